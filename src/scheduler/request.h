@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "chat/conversation.h"
+#include "scheduler/reports.h"
 
 // What goes down to the scheduler, and what comes back up.
 namespace hearth::scheduler {
@@ -35,6 +36,7 @@ struct Request {
   std::vector<std::string> stop;
   std::optional<size_t> logprobs;  // how many alternatives to give with each token
   bool streamed = false;           // the client sees the reply as it grows, and so may keep a part of it
+  bool prefill_only = false;       // the prompt is computed and kept, and there is no reply
 };
 
 // Why a request was not taken.
@@ -58,13 +60,6 @@ struct Logprobs {
   std::vector<TokenChance> top;
 };
 
-struct Usage {
-  size_t prompt_tokens = 0;
-  size_t cached_tokens = 0;
-  size_t completion_tokens = 0;
-  size_t reasoning_tokens = 0;
-};
-
 enum class Ending { complete, stop_string, length, cancelled, failed };
 
 // The last event of every stream.
@@ -72,6 +67,7 @@ struct Finished {
   Ending ending = Ending::complete;
   Usage usage;
   std::string detail;  // the stop string, or what failed
+  Turn turn;
 
   bool broken() const { return ending == Ending::cancelled || ending == Ending::failed; }
 };

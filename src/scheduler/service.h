@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <memory>
 
 #include "base/result.h"
@@ -14,14 +15,24 @@ namespace hearth::scheduler {
 
 struct Job;
 
+// Where the tokens come from that a decode step checks beside its own.
+enum class Draft { none, lookup, mtp };
+
 struct Options {
   std::vector<std::filesystem::path> model_files;
   engine::ModelOptions model;
   std::optional<size_t> context;  // nothing: what fits
   size_t slots = 4;
+  size_t most_running = 4;  // requests; there are at least as many slots
+  size_t chunk_tokens = engine::kBatchTokens;  // the longest chunk of a prefill, kBatchTokens at most
+  Draft draft = Draft::none;
+  size_t draft_tokens = 0;  // the longest draft; zero for the method's own choice
   int threads = 1;
   engine::KvType kv_type = engine::KvType::f16;
   chat::PromptPolicy policy;
+  bool reuse = true;     // false: every prompt is computed from its start, and no state is kept
+  bool excerpts = true;  // false: no report and no log line quotes a prompt
+  size_t reply_interval = cache::kReplyInterval;  // tokens between the snapshots of a streamed reply
   store::Options store;
   std::optional<uint64_t> cache_ram;  // nothing: a share of what the model leaves free
   // With a step of up to 4 s and the time to write, a kill then loses no more than 30 s.
@@ -39,6 +50,17 @@ class Service {
 
   // The tokens that the model would see. Runs nothing.
   Tokens prompt_for(const chat::Conversation& conversation) const;
+
+  // These three run nothing, but wait for the model's step to end.
+  Result<Forecast, Refusal> forecast(const Request& request);
+  std::vector<SnapshotNode> snapshots();  // of this model, parents first
+  // Forgets all state and the journal, but for what running requests hold.
+  Result<> clear_cache();
+
+  Activity activity() const;
+  // From now on `observer` gets each request that ends, on the model's thread and before the request's last event.
+  // Replacing it waits for a call that is under way.
+  void observe(std::function<void(const Turn&)> observer);
 
   // Histories that clients refer to by id. They last as long as the journal keeps them.
   void keep_transcript(std::string_view id, std::span<const std::string> items);

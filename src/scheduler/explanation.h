@@ -1,0 +1,26 @@
+#pragma once
+
+#include <array>
+#include <string>
+#include <string_view>
+
+namespace hearth::scheduler {
+
+// Why tokens that the model had seen before were computed again.
+enum class Cause { changed_id, edited_message, changed_tools, dropped_reply, evicted, damaged, other_model };
+inline constexpr std::array<std::string_view, 7> kCauseNames = {
+    "changed_id", "edited_message", "changed_tools", "dropped_reply", "evicted", "damaged", "other_model"};
+
+struct Explanation {
+  Cause cause = Cause::evicted;
+  std::string place;   // in the request, such as "messages[3]" or "tools[2]"
+  std::string before;  // short excerpts of valid UTF-8, both empty where no text changed
+  std::string after;
+  size_t tokens = 0;  // that the miss cost
+  double seconds = 0;
+  std::string advice;
+
+  std::string_view cause_name() const { return kCauseNames[static_cast<size_t>(cause)]; }
+};
+
+}  // namespace hearth::scheduler

@@ -172,6 +172,14 @@ void Cache::expire() {
   store_.remove_set_aside(false);
 }
 
+void Cache::clear() {
+  for (const Ranked& ranked : snapshots()) {
+    if (!ranked.snapshot->pinned()) tiers_.drop(*ranked.snapshot);
+  }
+  store_.remove_set_aside(true);
+  settle();
+}
+
 size_t Cache::verify() {
   std::vector<store::Name> names;
   for (const auto& [name, entry] : tree_.entries()) names.push_back(name);

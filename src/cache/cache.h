@@ -79,6 +79,8 @@ class Cache {
   // Waits for the writes, and for the removals that they allow.
   void settle();
   void expire();
+  // Removes the state of every identity, but for what is pinned, and the set-aside files. Waits for the disk.
+  void clear();
   // Reads every entry of this store in full, and deals with the broken ones as a restore would. Returns their count.
   size_t verify();
 

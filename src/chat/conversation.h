@@ -19,12 +19,16 @@ struct Message {
   std::string content;
   std::optional<std::string> reasoning;
   std::vector<ToolCall> calls;
+  // Where the request had it, such as "messages[3]", "system" or "input[2]". Only explanations use it, and name the
+  // index when it is empty.
+  std::string place;
 };
 
 struct Tool {
   std::string name;
   std::string definition;  // as the model is shown it; empty when a message introduces it instead
   std::string parameters;  // its JSON schema
+  std::string place;       // as for a message: "tools[2]"
 };
 
 enum class ReasoningHistory {

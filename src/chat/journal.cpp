@@ -162,6 +162,11 @@ void Journal::tend() {
   }
 }
 
+void Journal::clear() {
+  const std::lock_guard lock(mutex_);
+  while (!batches_.empty()) erase(batches_.begin());
+}
+
 uint64_t Journal::bytes() const {
   const std::lock_guard lock(mutex_);
   return bytes_;

@@ -50,6 +50,8 @@ class Journal {
   void add(std::vector<Record> records, const Hash& continues);
   // Writes again what could not be written, and removes what has expired.
   void tend();
+  // Forgets every record, and removes its file.
+  void clear();
 
   uint64_t bytes() const;
 

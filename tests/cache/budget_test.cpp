@@ -20,6 +20,22 @@ struct Chat {
   std::vector<Mark> marks = {{1500, Role::shared}};
 };
 
+TEST(Budget, ClearingLeavesOnlyWhatIsPinned) {
+  Rig rig;
+  Chat held{1000};
+  held.turn(rig);
+  rig.run(text(7, 3000));
+  rig.flush();
+  Lease lease = rig.cache->begin(held.tokens, held.tokens.size());
+  rig.cache->clear();
+  EXPECT_EQ(rig.cache->stats().snapshots, 1U);
+  EXPECT_EQ(rig.restore(held.tokens), held.tokens.size());
+
+  lease = {};
+  rig.cache->clear();
+  EXPECT_EQ(rig.store->usage().bytes, 0U);
+}
+
 TEST(Budget, OneOffWorkEvictsNeitherALiveConversationNorASharedPrefix) {
   // On disk, on disk across restarts, and with no disk at all.
   for (const auto& [disk, restarts] : {std::pair<uint64_t, bool>{500'000, false}, {500'000, true}, {0, false}}) {

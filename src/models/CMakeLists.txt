@@ -4,8 +4,8 @@ find_package(indicators REQUIRED)
 
 hearth_module(models
   SOURCES
-    aliases.cpp architecture.cpp file.cpp gguf_names.cpp gguf_writer.cpp json.cpp progress.cpp resolve.cpp
-    selection.cpp synthetic.cpp vocabulary.cpp
+    aliases.cpp architecture.cpp file.cpp gguf_names.cpp gguf_writer.cpp json.cpp on_disk.cpp progress.cpp
+    resolve.cpp selection.cpp synthetic.cpp vocabulary.cpp
     hub/cache.cpp hub/client.cpp hub/download.cpp hub/http.cpp hub/settings.cpp
     import/config.cpp import/convert.cpp import/quantisation.cpp import/safetensors.cpp import/tensors.cpp
     import/tokenizer.cpp

@@ -79,6 +79,13 @@ std::vector<TensorShape> tensor_shapes(const Architecture& model) {
                                      {"output_norm.weight", -1, {model.width}}};
   if (!model.tied_output) shapes.push_back({"output.weight", -1, {model.width, model.vocabulary}});
   for (int64_t layer = 0; layer < model.layers; ++layer) add_layer(shapes, model, layer);
+  if (model.has_mtp) {
+    add_layer(shapes, model, model.layers);
+    shapes.push_back({"nextn.eh_proj.weight", model.layers, {2 * model.width, model.width}});
+    for (const char* norm : {"nextn.enorm.weight", "nextn.hnorm.weight", "nextn.shared_head_norm.weight"}) {
+      shapes.push_back({norm, model.layers, {model.width}});
+    }
+  }
   return shapes;
 }
 
@@ -86,7 +93,8 @@ void add_architecture(GgufWriter& writer, const Architecture& model) {
   const std::string name = gguf_name(model);
   const auto set = [&](const char* key, int64_t value) { writer.set_u32(name + "." + key, value); };
   writer.set_string("general.architecture", name);
-  set("block_count", model.layers);
+  set("block_count", model.layers + (model.has_mtp ? 1 : 0));
+  if (model.has_mtp) set("nextn_predict_layers", 1);
   set("context_length", model.context);
   set("embedding_length", model.width);
   set("feed_forward_length", model.ffn);

@@ -34,6 +34,9 @@ struct Architecture {
   int64_t experts_used = 0;
   int64_t expert_ffn = 0;
 
+  // A multi-token-prediction head: one more attention layer, after the others, that drafts the token after the next.
+  bool has_mtp = false;
+
   int64_t vocabulary = 0;
   bool tied_output = false;
   int64_t context = 262144;
@@ -41,7 +44,9 @@ struct Architecture {
   float rope_base = 1e7F;
   float norm_epsilon = 1e-6F;
 
-  bool is_recurrent(int64_t layer) const { return family == Family::qwen35 && (layer + 1) % attention_interval != 0; }
+  bool is_recurrent(int64_t layer) const {
+    return family == Family::qwen35 && layer < layers && (layer + 1) % attention_interval != 0;
+  }
 };
 
 struct TensorShape {

@@ -132,6 +132,12 @@ bool is_file(const fs::path& path) {
   return fs::is_regular_file(path, ignored);
 }
 
+uint64_t size_or_zero(const fs::path& path) {
+  std::error_code absent;
+  const uint64_t size = fs::file_size(path, absent);
+  return absent ? 0 : size;
+}
+
 std::vector<std::string> list_files(const fs::path& folder) {
   std::vector<std::string> names;
   std::error_code error;

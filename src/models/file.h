@@ -47,6 +47,7 @@ Result<> write_text(const std::filesystem::path& path, std::string_view text);
 
 // Follows symbolic links. What cannot be examined is not a file.
 bool is_file(const std::filesystem::path& path);
+uint64_t size_or_zero(const std::filesystem::path& path);
 
 // The files in a folder and in its subfolders, two levels down, by their relative paths.
 std::vector<std::string> list_files(const std::filesystem::path& folder);

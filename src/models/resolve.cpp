@@ -63,7 +63,7 @@ Checkpoint hub_checkpoint(const std::string& repo, const fs::path& folder) {
 // What the hub would be asked for, if the snapshot has all of it.
 std::optional<Selection> select_cached(const Snapshot& snapshot, std::string_view quant) {
   const bool is_listed = !snapshot.listed.empty();
-  const auto selection = select_model(is_listed ? snapshot.listed : snapshot.present, quant);
+  const auto selection = select_model(snapshot.known(), quant);
   if (!selection) return std::nullopt;
   std::vector<std::string> needed = selection->files;
   if (selection->is_gguf) {

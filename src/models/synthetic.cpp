@@ -18,15 +18,22 @@ struct Shape {
   std::string_view name;
   ggml_type type;  // Q4_K shapes are for timing, and F32 ones for tests.
   Architecture model;
+  bool echoes = false;  // See `make_echo`.
 };
 
 constexpr int64_t kQwenVocabulary = 248320;
 
 // clang-format off
+constexpr Architecture tiny(bool has_mtp) {
+  return {.layers = 4, .width = 128, .ffn = 64, .heads = 2, .kv_heads = 1, .head_dim = 64,
+          .key_heads = 2, .value_heads = 4, .state_dim = 32, .experts = 4, .experts_used = 2, .expert_ffn = 64,
+          .has_mtp = has_mtp};
+}
+
 constexpr std::array kShapes = {
-    Shape{"tiny", GGML_TYPE_F32,
-          {.layers = 4, .width = 128, .ffn = 64, .heads = 2, .kv_heads = 1, .head_dim = 64,
-           .key_heads = 2, .value_heads = 4, .state_dim = 32, .experts = 4, .experts_used = 2, .expert_ffn = 64}},
+    Shape{"tiny", GGML_TYPE_F32, tiny(false)},
+    Shape{"tiny-mtp", GGML_TYPE_F32, tiny(true)},
+    Shape{"tiny-mtp-echo", GGML_TYPE_F32, tiny(true), true},
     Shape{"tiny-attention", GGML_TYPE_F32,
           {.family = Family::llama, .layers = 2, .width = 128, .ffn = 64, .heads = 2, .kv_heads = 1, .head_dim = 64}},
     Shape{"tiny-swa", GGML_TYPE_F32,
@@ -133,6 +140,18 @@ void fill_f32(Random& random, const Shape& shape, std::string_view kind, std::sp
   }
 }
 
+// Quietens what each layer adds to the residual stream, so that the next token follows mostly from the last one's
+// embedding, and passes that embedding through to the MTP head. The head then agrees with the trunk often, not always.
+void make_echo(std::string_view kind, int64_t index, std::span<float> row) {
+  constexpr float kQuiet = 0.01F;
+  const bool joins = kind == "nextn.eh_proj.weight";
+  if (joins || kind == "attn_output.weight" || kind == "ssm_out.weight" || kind.starts_with("ffn_down")) {
+    for (float& value : row) value *= kQuiet;
+  }
+  // The first half of its input is the normalised embedding, which this brings back to its own length.
+  if (joins) row[index] += std::sqrt(2 / static_cast<float>(row.size()));
+}
+
 void add_random_tensor(GgufWriter& writer, const Shape& shape, const TensorShape& tensor, const Vocabulary& vocabulary,
                        uint64_t seed) {
   const ggml_type type = tensor.quantisable() ? shape.type : GGML_TYPE_F32;
@@ -151,6 +170,7 @@ void add_random_tensor(GgufWriter& writer, const Shape& shape, const TensorShape
         std::ranges::fill(row, std::byte{0});
       } else {
         fill_f32(random, shape, tensor.kind, values);
+        if (shape.echoes) make_echo(tensor.kind, index, values);
         std::memcpy(row.data(), values.data(), row_bytes);
       }
     }

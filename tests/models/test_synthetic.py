@@ -17,6 +17,22 @@ def test_small_shapes_run_and_write_only_letters(tool, shape, hybrid, window):
         assert bytes([token]).isalpha() if token < 256 else first_pair <= token < first_pair + 27 * 26
 
 
+def test_an_mtp_head_leaves_the_trunk_as_it_is(tool):
+    for shape in ("tiny", "tiny-mtp"):
+        tool.run("synth", shape, shape)
+    assert tool.describe("tiny-mtp")["qwen35moe.nextn_predict_layers"] == "1"
+    assert (tool.logits("tiny-mtp", [97, 98, 99]) == tool.logits("tiny", [97, 98, 99])).all()
+
+
+def test_in_the_echo_the_next_token_follows_mostly_from_the_last(tool):
+    tool.run("synth", "tiny-mtp-echo", "m.gguf")
+    tokens = list(range(300, 500))
+    forwards, backwards = (tool.logits("m.gguf", order).argmax(axis=1) for order in (tokens, tokens[::-1]))
+    agreement = np.mean(forwards == backwards[::-1])
+    print(f"agreement {agreement:.2f}")
+    assert 0.5 < agreement < 0.95
+
+
 def test_the_seed_decides_the_bytes(tool):
     for name, seed in [("a", 1), ("b", 1), ("c", 2)]:
         tool.run("synth", "tiny", name, "--seed", seed)

@@ -12,15 +12,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::string_view kRepoPrefix = "models--";
+
 fs::path repo_folder(std::string repo) {
   repo.replace(repo.find('/'), 1, "--");
-  return hub_cache_dir() / ("models--" + repo);
-}
-
-uint64_t size_or_zero(const fs::path& path) {
-  std::error_code absent;
-  const uint64_t size = fs::file_size(path, absent);
-  return absent ? 0 : size;
+  return hub_cache_dir() / (std::string(kRepoPrefix) + repo);
 }
 
 bool is_whole(const fs::path& path, uint64_t size) { return is_file(path) && size_or_zero(path) == size; }
@@ -63,6 +59,20 @@ Result<> fetch_file(const fs::path& root, const Revision& revision, const HubFil
 }
 
 }  // namespace
+
+std::vector<std::string> cached_repos() {
+  std::vector<std::string> repos;
+  std::error_code error;
+  for (fs::directory_iterator entry(hub_cache_dir(), error), end; !error && entry != end; entry.increment(error)) {
+    std::string name = entry->path().filename().string();
+    if (!name.starts_with(kRepoPrefix)) continue;
+    name.erase(0, kRepoPrefix.size());
+    if (const size_t slash = name.find("--"); slash != std::string::npos) name.replace(slash, 2, "/");
+    if (is_repo_name(name)) repos.push_back(name);
+  }
+  std::ranges::sort(repos);
+  return repos;
+}
 
 std::vector<Snapshot> cached_snapshots(const std::string& repo) {
   const fs::path root = repo_folder(repo);

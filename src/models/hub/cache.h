@@ -21,7 +21,13 @@ struct Snapshot {
   std::filesystem::path folder;
   std::vector<std::string> present;
   std::vector<std::string> listed;  // All that the hub has. Empty if only other tools have been here.
+
+  // The files to choose a model among.
+  const std::vector<std::string>& known() const { return listed.empty() ? present : listed; }
 };
+
+// Every model repository that has a folder in the cache, as owner/repo, in order.
+std::vector<std::string> cached_repos();
 
 // Snapshots of the main branch, the latest first.
 std::vector<Snapshot> cached_snapshots(const std::string& repo);

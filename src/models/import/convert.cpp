@@ -86,6 +86,8 @@ Result<> convert(const Checkpoint& checkpoint, const Architecture& model, const 
 
 }  // namespace
 
+fs::path converted_dir() { return user_cache_dir() / "models"; }
+
 Result<fs::path> converted_gguf(const Checkpoint& checkpoint, std::string_view quant) {
   const auto model = read_config(checkpoint.folder);
   HEARTH_TRY(model);
@@ -94,7 +96,7 @@ Result<fs::path> converted_gguf(const Checkpoint& checkpoint, std::string_view q
   const auto version = fingerprint(checkpoint.folder);
   HEARTH_TRY(version);
 
-  const fs::path folder = user_cache_dir() / "models";
+  const fs::path folder = converted_dir();
   const std::string stem =
       fmt::format("{}-{}-{:.8}", checkpoint.name, quantisation->name, Hasher().add(checkpoint.origin).digest().hex());
   fs::path out = folder / fmt::format("{}-{:.16}.gguf", stem, version->hex());

@@ -21,6 +21,9 @@ struct Checkpoint {
   std::string origin;  // The same for every version of the model. A new conversion replaces the last of its origin.
 };
 
+// Where conversions are kept.
+std::filesystem::path converted_dir();
+
 // The GGUF of a safetensors model, among the user's caches. It is converted unless that was done before from the same
 // files. An empty `quant` picks by the model's size.
 Result<std::filesystem::path> converted_gguf(const Checkpoint& checkpoint, std::string_view quant);

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "base/result.h"
+
+namespace hearth::cli {
+
+// Prints the models that are on disk, with their sizes, and then the aliases.
+Result<> list_models(bool json);
+
+}  // namespace hearth::cli

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "base/result.h"
+
+namespace hearth::cli {
+
+// Downloads and converts a model as `serve` would, and prints the path of its GGUF: of the first shard, if it is split.
+Result<> pull(const std::string& model);
+
+}  // namespace hearth::cli

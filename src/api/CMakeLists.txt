@@ -5,3 +5,5 @@ hearth_module(api
           openai_chat.cpp openai_common.cpp openai_completions.cpp responses_reply.cpp responses_request.cpp
           server.cpp status.cpp
   USES hearth_base hearth_chat hearth_scheduler httplib::httplib nlohmann_json::nlohmann_json)
+
+include(page.cmake)

@@ -1,0 +1,22 @@
+# Embeds the files of page/ in hearth_api, as the rows of page.cpp's table. Editing one runs CMake again.
+block()
+  set(type.html "text/html; charset=utf-8")
+  set(type.css "text/css; charset=utf-8")
+  set(type.js "text/javascript; charset=utf-8")
+  set(type.svg "image/svg+xml")
+
+  file(GLOB files CONFIGURE_DEPENDS page/*.html page/*.css page/*.js page/*.svg)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+  set(rows "")
+  foreach(file IN LISTS files)
+    cmake_path(GET file FILENAME name)
+    cmake_path(GET file EXTENSION LAST_ONLY extension)
+    file(READ ${file} body HEX)
+    string(REGEX REPLACE "(..)" "\\\\x\\1" body "${body}")
+    string(APPEND rows "{\"/page/${name}\", {\"${type${extension}}\", \"${body}\"sv}},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT page_files.inc CONTENT "@rows@" @ONLY)
+endblock()
+
+target_sources(hearth_api PRIVATE page.cpp)
+target_include_directories(hearth_api PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -1,3 +1,3 @@
 hearth_module(engine
-  SOURCES context.cpp grammar.cpp logprobs.cpp model.cpp probe.cpp runtime.cpp sampler.cpp vocabulary.cpp
-  USES hearth_base hearth_kernels llama)
+  SOURCES context.cpp grammar.cpp logprobs.cpp model.cpp mtp_head.cpp probe.cpp runtime.cpp sampler.cpp vocabulary.cpp
+  USES hearth_base hearth_kernels llama ${CMAKE_DL_LIBS})

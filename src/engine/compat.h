@@ -1,7 +1,10 @@
 #pragma once
 
+#include <dlfcn.h>
 #include <llama.h>
 
+#include <optional>
+#include <string>
 #include <type_traits>
 
 // Every call whose form differs between the libllama versions that Hearth supports.
@@ -16,6 +19,33 @@ llama_sampler* penalties(int32_t vocabulary, int32_t window, float repetition, f
   } else {
     return init(window, repetition, frequency, presence);
   }
+}
+
+// Newer versions leave a file's MTP head out unless they are asked for it.
+template <class Params>
+void load_mtp(Params& params, bool wanted) {
+  if constexpr (requires { params.load_mtp; }) params.load_mtp = wanted;
+}
+
+// The model's last hidden row for each token, which an MTP head reads.
+struct HiddenRows {
+  void (*enable)(llama_context*, bool on, bool outputs_only);
+  float* (*all)(llama_context*);
+};
+
+// These are a staging interface: C++ functions with no installed header, whose names have changed once already.
+// A mangled name holds the types of the parameters, so a function whose parameters have changed is not found.
+inline std::optional<HiddenRows> hidden_rows() {
+  const auto find = [](const std::string& name, const char* more_parameters) {
+    const std::string mangled = "_Z" + std::to_string(name.size()) + name + "P13llama_context" + more_parameters;
+    return dlsym(RTLD_DEFAULT, mangled.c_str());
+  };
+  for (const std::string kind : {"nextn", "pre_norm"}) {
+    const HiddenRows rows{reinterpret_cast<decltype(HiddenRows::enable)>(find("llama_set_embeddings_" + kind, "bb")),
+                          reinterpret_cast<decltype(HiddenRows::all)>(find("llama_get_embeddings_" + kind, ""))};
+    if (rows.enable != nullptr && rows.all != nullptr) return rows;
+  }
+  return std::nullopt;
 }
 
 }  // namespace hearth::engine::compat

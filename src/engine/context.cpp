@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/check.h"
+#include "engine/mtp_head.h"
 #include "kernels/hook.h"
 
 namespace hearth::engine {
@@ -51,6 +52,11 @@ Result<std::unique_ptr<Context>> Context::create(const Model& model, const Conte
   if (made->context_ == nullptr) {
     return fail("cannot make a context of {} tokens: {}", options.tokens, take_library_error());
   }
+  if (model.uses_mtp()) {
+    auto head = MtpHead::create(model, made->context_, params);
+    HEARTH_TRY(head);
+    made->head_ = std::move(*head);
+  }
   if (model.has_recurrent_layers()) {
     made->empty_snapshot_.resize(llama_state_seq_get_size_ext(made->context_, made->spare(), kRecurrentOnly));
     if (!made->get(made->spare(), kRecurrentOnly, made->empty_snapshot_)) {
@@ -60,7 +66,38 @@ Result<std::unique_ptr<Context>> Context::create(const Model& model, const Conte
   return made;
 }
 
-Result<> Context::decode(std::span<const Append> batch) {
+Result<> Context::decode(std::span<const Append> batch) { return run(batch, 0); }
+
+// Two sequences share a recurrent state until one of them moves on, so the spare keeps the way back without a copy.
+Result<> Context::try_out(Slot& slot, TokenSpan tokens, size_t guesses) {
+  HEARTH_CHECK(guesses < tokens.size() && !slot.tokens_.empty());
+  trial_start_ = slot.tokens_.size();
+  copy(slot.id_, spare(), {trial_start_, trial_start_});
+  const Append trial{&slot, tokens, true};
+  auto ran = run({&trial, 1}, guesses);
+  if (!ran) clear(spare());
+  return ran;
+}
+
+Result<> Context::end_trial(Slot& slot, bool keep) {
+  if (!keep) {
+    copy(spare(), slot.id_, {trial_start_, trial_start_});
+    const auto last = static_cast<llama_pos>(trial_start_) - 1;
+    if (!cut(slot.id_, trial_start_) || llama_memory_seq_pos_max(llama_get_memory(context_), slot.id_) != last) {
+      return slot.abandon("cannot take back a draft");
+    }
+    slot.tokens_.resize(trial_start_);
+  }
+  clear(spare());
+  return {};
+}
+
+Tokens Context::guess(const Slot& slot, Token next, size_t count) {
+  HEARTH_CHECK(head_ != nullptr);
+  return head_->guess(slot.id_, slot.tokens_.size(), next, count);
+}
+
+Result<> Context::run(std::span<const Append> batch, size_t guesses) {
   Tokens tokens;
   std::vector<llama_pos> positions;
   std::vector<llama_seq_id*> sequences;
@@ -72,21 +109,24 @@ Result<> Context::decode(std::span<const Append> batch) {
     append(tokens, more);
     sequences.resize(tokens.size(), &slot->id_);
     outputs.resize(tokens.size());
-    outputs.back() = static_cast<int8_t>(wants_logits);
-    last_rows_.push_back(tokens.size() - 1);
+    for (size_t row = tokens.size() - 1 - guesses; row < tokens.size(); ++row) {
+      outputs[row] = static_cast<int8_t>(wants_logits);
+      last_rows_.push_back(row);
+    }
   }
   HEARTH_CHECK(!tokens.empty() && tokens.size() <= kBatchTokens);
   std::vector<int32_t> ones(tokens.size(), 1);
 
   take_library_error();
-  const int32_t status = llama_decode(context_, {.n_tokens = static_cast<int32_t>(tokens.size()),
-                                                 .token = tokens.data(),
-                                                 .pos = positions.data(),
-                                                 .n_seq_id = ones.data(),
-                                                 .seq_id = sequences.data(),
-                                                 .logits = outputs.data()});
+  const llama_batch whole{.n_tokens = static_cast<int32_t>(tokens.size()),
+                          .token = tokens.data(),
+                          .pos = positions.data(),
+                          .n_seq_id = ones.data(),
+                          .seq_id = sequences.data(),
+                          .logits = outputs.data()};
+  const int32_t status = llama_decode(context_, whole);
   llama_synchronize(context_);
-  if (status != 0) {
+  if (status != 0 || (head_ && !head_->follow(whole))) {
     // The micro-batches that did finish are left behind, and a recurrent state cannot be wound back.
     for (const Append& entry : batch) entry.slot->clear();
     return fail("the model failed to run (status {}): {}", status, take_library_error());
@@ -113,7 +153,24 @@ std::vector<std::string> Context::left_to_ggml() const {
   return hook_ ? hook_->left_to_ggml() : std::vector<std::string>();
 }
 
-void Context::clear(int sequence) { HEARTH_CHECK(llama_memory_seq_rm(llama_get_memory(context_), sequence, -1, -1)); }
+void Context::clear(int sequence) {
+  HEARTH_CHECK(llama_memory_seq_rm(llama_get_memory(context_), sequence, -1, -1));
+  if (head_) head_->cut(sequence, 0);
+}
+
+void Context::copy(int from, int to, Range range) {
+  llama_memory_seq_cp(llama_get_memory(context_), from, to, range.begin, range.end);
+  if (head_) head_->copy(from, to, range);
+}
+
+bool Context::cut(int sequence, size_t size) {
+  if (head_) head_->cut(sequence, size);
+  return llama_memory_seq_rm(llama_get_memory(context_), sequence, size, -1);
+}
+
+uint64_t Context::head_segment_bytes(size_t tokens) const { return head_ ? head_->segment_bytes(tokens) : 0; }
+
+uint64_t Context::head_snapshot_bytes() const { return head_ ? head_->snapshot_bytes() : 0; }
 
 bool Context::drop_recurrent_state(int sequence) {
   return !model_.has_recurrent_layers() || set(sequence, kRecurrentOnly, empty_snapshot_);
@@ -148,11 +205,10 @@ tl::unexpected<Error> Slot::abandon(std::string_view what) {
 
 Result<> Slot::begin_restore(TokenSpan tokens, const Slot& source, size_t resident) {
   HEARTH_CHECK(!tokens.empty() && resident <= common_prefix(tokens, source.tokens_));
-  llama_memory_t memory = llama_get_memory(context_->context_);
   if (&source != this || resident == 0) clear();
   if (resident > 0) {
-    llama_memory_seq_cp(memory, source.id_, id_, 0, resident);
-    if (!context_->drop_recurrent_state(id_) || !llama_memory_seq_rm(memory, id_, resident, -1)) {
+    context_->copy(source.id_, id_, {0, resident});
+    if (!context_->drop_recurrent_state(id_) || !context_->cut(id_, resident)) {
       return abandon("cannot cut a sequence");
     }
   }
@@ -164,14 +220,18 @@ Result<> Slot::begin_restore(TokenSpan tokens, const Slot& source, size_t reside
 
 Result<> Slot::save_segment(Range range, std::span<std::byte> out) {
   HEARTH_CHECK(range.begin < range.end && range.end <= tokens_.size());
-  const bool saved = context_->isolate(id_, range) && context_->get(context_->spare(), kWhole, out);
+  const size_t own = out.size() - context_->head_segment_bytes(range.size());
+  const bool saved = context_->isolate(id_, range) && context_->get(context_->spare(), kWhole, out.first(own)) &&
+                     (!context_->head_ || context_->head_->save_segment(id_, range, out.subspan(own)));
   context_->clear(context_->spare());
   if (!saved) return fail("cannot save a segment: {}", take_library_error());
   return {};
 }
 
 Result<> Slot::save_snapshot(std::span<std::byte> out) {
-  if (!context_->model_.has_recurrent_layers() || context_->get(id_, kRecurrentOnly, out)) return {};
+  const size_t own = out.size() - context_->head_snapshot_bytes();
+  if (context_->head_) context_->head_->save_snapshot(id_, out.subspan(own));
+  if (!context_->model_.has_recurrent_layers() || context_->get(id_, kRecurrentOnly, out.first(own))) return {};
   return fail("cannot save a snapshot: {}", take_library_error());
 }
 
@@ -180,9 +240,12 @@ Result<> Slot::load_segment(Range saved, Range wanted, ByteSpan bytes) {
   HEARTH_CHECK(saved.begin <= wanted.begin && wanted.end <= saved.end);
   llama_memory_t memory = llama_get_memory(context_->context_);
   const int spare = context_->spare();
+  const size_t own = bytes.size() - context_->head_segment_bytes(saved.size());
   // The size gives the number of tokens, and so with the first position the whole range.
-  if (bytes.size() != context_->layout_.segment_bytes(saved.size()) || !context_->set(spare, kWhole, bytes) ||
-      llama_memory_seq_pos_min(memory, spare) != static_cast<llama_pos>(saved.begin)) {
+  if (bytes.size() != context_->layout_.segment_bytes(saved.size()) ||
+      !context_->set(spare, kWhole, bytes.first(own)) ||
+      llama_memory_seq_pos_min(memory, spare) != static_cast<llama_pos>(saved.begin) ||
+      (context_->head_ && !context_->head_->load_segment(id_, wanted, bytes.subspan(own)))) {
     return abandon("a segment does not fit its place");
   }
   llama_memory_seq_cp(memory, spare, id_, wanted.begin, wanted.end);
@@ -196,9 +259,11 @@ Result<> Slot::load_snapshot(size_t position, ByteSpan bytes) {
   llama_memory_t memory = llama_get_memory(context_->context_);
   const auto last = static_cast<llama_pos>(position) - 1;
   bool loaded = restored_ == position && bytes.size() == context_->layout_.snapshot_bytes;
+  const size_t own = bytes.size() - context_->head_snapshot_bytes();
+  if (loaded && context_->head_) context_->head_->load_snapshot(id_, bytes.subspan(own));
   if (loaded && context_->model_.has_recurrent_layers()) {
     // A hybrid sequence's least position is that of its recurrent state.
-    loaded = context_->set(id_, kRecurrentOnly, bytes) && llama_memory_seq_pos_min(memory, id_) == last;
+    loaded = context_->set(id_, kRecurrentOnly, bytes.first(own)) && llama_memory_seq_pos_min(memory, id_) == last;
   }
   if (!loaded || llama_memory_seq_pos_max(memory, id_) != last) return abandon("a snapshot does not fit its place");
   tokens_ = std::exchange(restoring_, {});

@@ -30,6 +30,7 @@ struct ContextOptions {
 };
 
 class Context;
+class MtpHead;
 
 // One sequence of a context, and the tokens whose state it holds. A failed decode or load leaves it empty.
 class Slot final : public Sequence {
@@ -78,10 +79,17 @@ class Context {
   std::span<Slot> slots() { return slots_; }
   size_t capacity() const { return capacity_; }
 
-  // Runs one batch, of at most kBatchTokens, with each slot in it once.
+  // Runs one batch, of at most kBatchTokens, with each slot in it once. Several slots take one token each.
   Result<> decode(std::span<const Append> batch);
   // Of the last batch's entry `index`. Valid until the next decode.
   std::span<const float> logits(size_t index) const;
+
+  // Runs tokens, of which the last `guesses` may be wrong. logits(i) then follow the first i of the guesses.
+  // Nothing else may use the context until end_trial(), which keeps all of the tokens or none.
+  Result<> try_out(Slot& slot, TokenSpan tokens, size_t guesses);
+  Result<> end_trial(Slot& slot, bool keep);
+  // What the MTP head expects after the slot's tokens and `next`. Needs Model::uses_mtp().
+  Tokens guess(const Slot& slot, Token next, size_t count);
 
   // Every token that decode() has been given.
   uint64_t tokens_computed() const { return tokens_computed_; }
@@ -95,8 +103,15 @@ class Context {
   friend class Prober;
   Context(const Model& model, const ContextOptions& options, const StateLayout& layout);
 
+  Result<> run(std::span<const Append> batch, size_t guesses);
   int spare() const { return static_cast<int>(slots_.size()); }
   void clear(int sequence);
+  // Gives `to` the KV of `range`, and the recurrent state.
+  void copy(int from, int to, Range range);
+  // Cuts the KV to `size` tokens. The recurrent state must be none, or that after them.
+  bool cut(int sequence, size_t size);
+  uint64_t head_segment_bytes(size_t tokens) const;
+  uint64_t head_snapshot_bytes() const;
   bool drop_recurrent_state(int sequence);
   bool get(int sequence, uint32_t flags, std::span<std::byte> out);
   bool set(int sequence, uint32_t flags, ByteSpan bytes);
@@ -108,9 +123,11 @@ class Context {
   size_t capacity_;
   std::unique_ptr<kernels::Hook> hook_;
   llama_context* context_ = nullptr;
+  std::unique_ptr<MtpHead> head_;  // its state follows the model's own in each segment and snapshot
   std::vector<Slot> slots_;
   Bytes empty_snapshot_;
   std::vector<int32_t> last_rows_;
+  size_t trial_start_ = 0;
   uint64_t tokens_computed_ = 0;
 };
 

@@ -1,6 +1,6 @@
 #include "engine/model.h"
 
-#include <llama.h>
+#include "engine/compat.h"
 
 namespace hearth::engine {
 namespace {
@@ -25,6 +25,7 @@ Result<std::unique_ptr<Model>> Model::load(std::span<const std::filesystem::path
   params.n_gpu_layers = gpu.name.empty() ? 0 : options.gpu_layers;
   // A native ggml would repack the weights into layouts that our kernels do not read.
   params.use_extra_bufts = !options.own_kernels;
+  compat::load_mtp(params, options.mtp);
 
   std::vector<const char*> paths;
   for (const auto& file : files) paths.push_back(file.c_str());
@@ -40,7 +41,8 @@ Result<std::unique_ptr<Model>> Model::load(std::span<const std::filesystem::path
 Model::Model(Handle model, Gpu gpu, const ModelOptions& options)
     : model_(std::move(model)),
       vocabulary_(llama_model_get_vocab(handle()), metadata("tokenizer.ggml.pre").value_or("")),
-      gpu_(std::move(gpu)) {
+      gpu_(std::move(gpu)),
+      mtp_(options.mtp) {
   if (!gpu_.name.empty()) {
     const double layers = llama_model_n_layer(handle()) + 1;  // the output counts as one
     gpu_share_ = options.gpu_layers < 0 ? 1 : std::min(1.0, options.gpu_layers / layers);

@@ -18,6 +18,7 @@ namespace hearth::engine {
 struct ModelOptions {
   int gpu_layers = -1;  // negative: all of them, where there is a GPU
   bool own_kernels = true;
+  bool mtp = false;  // its contexts run the file's MTP head beside the model
 };
 
 struct RoleText {
@@ -48,6 +49,7 @@ class Model {
   // The part of the layers that is on the GPU, from 0 to 1.
   double gpu_share() const { return gpu_share_; }
   bool uses_own_kernels() const { return own_kernels_; }
+  bool uses_mtp() const { return mtp_; }
 
   llama_model* handle() const { return model_.get(); }
 
@@ -60,6 +62,7 @@ class Model {
   Gpu gpu_;
   double gpu_share_ = 0;
   bool own_kernels_ = false;
+  bool mtp_;
 };
 
 }  // namespace hearth::engine

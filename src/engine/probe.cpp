@@ -25,6 +25,7 @@ class Prober {
     if (context_.model_.has_recurrent_layers()) {
       layout.snapshot_bytes = llama_state_seq_get_size_ext(context_.context_, 0, LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY);
     }
+    layout.snapshot_bytes += context_.head_snapshot_bytes();
     Buffer segments[] = {Buffer(layout.segment_bytes(1)), Buffer(layout.segment_bytes(1))};
     Buffer snapshot(layout.snapshot_bytes);
     for (size_t i = 0; i < 2; ++i) HEARTH_TRY(slot_.save_segment({i, i + 1}, segments[i].span()));
@@ -55,7 +56,7 @@ class Prober {
     const bool isolated = context_.isolate(0, {0, tokens});
     const size_t size = llama_state_seq_get_size_ext(context_.context_, context_.spare(), 0);
     context_.clear(context_.spare());
-    return isolated ? size : 0;
+    return isolated ? size + context_.head_segment_bytes(tokens) : 0;
   }
 
   Context& context_;

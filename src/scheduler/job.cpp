@@ -1,5 +1,6 @@
 #include "scheduler/job.h"
 
+#include "base/log.h"
 #include "engine/logprobs.h"
 
 namespace hearth::scheduler {
@@ -8,7 +9,13 @@ namespace {
 constexpr std::string_view kTierNames[] = {"resident", "ram", "disk"};
 constexpr std::string_view kEndingNames[] = {"complete", "stop", "length", "cancelled", "failed"};
 
-double rate(size_t tokens, double seconds) { return seconds > 0 ? tokens / seconds : 0; }
+// One line, whatever the text holds.
+std::string describe(const Explanation& miss) {
+  std::string text(miss.cause_name());
+  if (!miss.place.empty()) text += " at " + miss.place;
+  if (!miss.before.empty() || !miss.after.empty()) text += fmt::format(", {:?} -> {:?}", miss.before, miss.after);
+  return text + fmt::format(", cost {} tokens and {:.2f}s. {}", miss.tokens, miss.seconds, miss.advice);
+}
 
 }  // namespace
 
@@ -49,20 +56,41 @@ void Job::close_reply(bool complete) {
   for (chat::Delta& delta : reply.finish(complete)) stream->push(std::move(delta));
 }
 
-Usage Job::usage() const { return {prompt.tokens.size(), start ? start->cached : 0, sampled, reasoning_tokens}; }
-
-std::string Job::log_line(Ending ending) const {
+Turn Job::turn(std::optional<Ending> ending) const {
   const Start began = start.value_or(Start{});
-  if (background)
-    return fmt::format("uid={} prepared the next turn: cached={} prefill={}", stream->uid(), began.cached, prefilled);
-  std::string line =
-      fmt::format("uid={} {} cached={} prefill={} tier={}", stream->uid(), began.cached > 0 ? "HIT" : "MISS",
-                  began.cached, prefilled, began.cached > 0 ? kTierNames[static_cast<int>(began.tier)] : "none");
-  if (began.reject) line += fmt::format(" rejected={}", cache::kRejectNames[static_cast<int>(*began.reject)]);
+  const std::string_view phase = slot == nullptr ? "waiting" : sampled == 0 ? "prefill" : "decode";
+  Turn turn{.uid = stream->uid(),
+            .arrived = arrived,
+            .phase = ending ? kEndingNames[static_cast<int>(*ending)] : phase,
+            .usage = {prompt.tokens.size(), began.cached, sampled, reasoning_tokens},
+            .tier = began.cached > 0 ? kTierNames[static_cast<int>(began.tier)] : "none",
+            .prefilled = prefilled,
+            .decoded = sampled > 0 ? sampled - 1 : 0,
+            .drafted = drafted,
+            .accepted = accepted,
+            .stabilized_lines = prompt.stabilized_lines,
+            .restore_seconds = began.seconds,
+            .prefill_seconds = prefill_seconds,
+            .decode_seconds = decode_seconds,
+            .first_token_seconds = first_token_seconds,
+            .miss = miss};
+  if (miss && prefilled > 0) turn.miss->seconds = prefill_seconds * miss->tokens / prefilled;
+  return turn;
+}
+
+void Job::log(const Turn& turn) const {
+  const size_t cached = turn.usage.cached_tokens;
+  if (background) return log::info("uid={} prepared the next turn: cached={} prefill={}", turn.uid, cached, prefilled);
+  std::string line = fmt::format("uid={} {} cached={} prefill={} tier={}", turn.uid, cached > 0 ? "HIT" : "MISS",
+                                 cached, prefilled, turn.tier);
+  if (start && start->reject)
+    line += fmt::format(" rejected={}", cache::kRejectNames[static_cast<int>(*start->reject)]);
   if (prompt.stabilized_lines > 0) line += fmt::format(" stabilized={}", prompt.stabilized_lines);
-  return line + fmt::format(" restore={:.2f}s ttft={:.2f}s prefill_rate={:.1f}/s reply={} decode_rate={:.1f}/s end={}",
-                            began.seconds, first_token_seconds, rate(prefilled, prefill_seconds), sampled,
-                            rate(decoded, decode_seconds), kEndingNames[static_cast<int>(ending)]);
+  line += fmt::format(" restore={:.2f}s ttft={:.2f}s prefill_rate={:.1f}/s reply={} decode_rate={:.1f}/s",
+                      turn.restore_seconds, first_token_seconds, turn.prefill_rate(), sampled, turn.decode_rate());
+  if (drafted > 0) line += fmt::format(" accepted={}/{}", accepted, drafted);
+  log::info("{} end={}", line, turn.phase);
+  if (turn.miss) log::info("uid={} why: {}", turn.uid, describe(*turn.miss));
 }
 
 }  // namespace hearth::scheduler

@@ -6,6 +6,7 @@
 #include "chat/prompter.h"
 #include "chat/steering.h"
 #include "engine/context.h"
+#include "scheduler/drafts.h"
 #include "scheduler/stream.h"
 
 namespace hearth::scheduler {
@@ -25,14 +26,15 @@ struct Job {
 
   size_t position() const { return slot->tokens().size(); }
   size_t pending() const { return tokens.size() - position(); }
-  bool decoding() const { return pending() == 1 && !reply.tokens().empty(); }
+  bool decoding() const { return pending() == 1 + undone && !reply.tokens().empty(); }
 
   // Draws the next token and sends what it means. Returns how the reply has ended, if it has.
   std::optional<Ending> advance(std::span<const float> logits);
   // Sends the text that was held back.
   void close_reply(bool complete);
-  Usage usage() const;
-  std::string log_line(Ending ending) const;
+  // As it stands, or as it has ended.
+  Turn turn(std::optional<Ending> ending = std::nullopt) const;
+  void log(const Turn& turn) const;
 
   const Request request;
   chat::Prompt prompt;
@@ -42,25 +44,30 @@ struct Job {
   chat::Steering steering;
   chat::Reply reply;
   Tokens tokens;  // the prompt, then the reply
-  // Work that nobody waits for. It computes the history of its prompt, and only while no request is here.
+  // Work that nobody waits for. It runs only while no request is here.
   bool background = false;
   // Makes the background job, if any, that follows a complete reply.
   std::function<std::unique_ptr<Job>(const Job&)> successor;
 
   engine::Slot* slot = nullptr;  // none while it waits
   std::optional<Start> start;
+  std::optional<Explanation> miss;
   cache::Lease lease;
   std::deque<cache::Mark> plan;  // the snapshots that its prefill has yet to take
   size_t last_snapshot = 0;
   size_t first_call = 0;  // where its first tool call begins, if it has one
   size_t passed_over = 0;
+  size_t undone = 0;  // tokens of the reply that its slot lost with a wrong draft
+  DraftBudget draft_budget;
 
+  const UnixTime arrived = unix_now();
   Stopwatch age;
   double first_token_seconds = 0;
   double prefill_seconds = 0;
   double decode_seconds = 0;
   size_t prefilled = 0;
-  size_t decoded = 0;
+  size_t drafted = 0;
+  size_t accepted = 0;
   size_t sampled = 0;
   size_t reasoning_tokens = 0;
 };

@@ -14,9 +14,16 @@ constexpr double kUpkeep = 10;
 // Whether a later request could hold just a part of the reply.
 bool may_be_cut(const Job& job) { return job.request.streamed || !job.request.stop.empty(); }
 
+// Whether its last snapshot no longer serves the place where it stands.
+bool has_moved_on(const Job& job) { return job.position() > job.last_snapshot + cache::kSlack; }
+
 }  // namespace
 
 void Keeper::seated(Job& job, Start start) {
+  if (!policy_.reuse) {
+    job.start = job.start.value_or(start);
+    return;
+  }
   std::vector<cache::Mark> marks = job.prompt.marks;
   const cache::Match match = cache_.match(job.prompt.tokens);
   if (match.forks && match.common > start.cached + cache::kSlack && match.common < job.prompt.history) {
@@ -47,20 +54,25 @@ void Keeper::stepped(Job& job) {
   } else if (job.first_call > 0 && job.position() == job.first_call) {
     // Clients drop an unfinished call, and some rewrite a finished one.
     if (job.position() > job.last_snapshot + 2 * cache::kSlack) save(job, cache::Role::rolling);
-  } else if (job.decoding() && job.position() >= job.last_snapshot + cache::kReplyInterval) {
+  } else if (job.decoding() && job.position() >= job.last_snapshot + policy_.reply_interval) {
     checkpoint(job);
   }
+}
+
+size_t Keeper::tokens_until_due(const Job& job) const {
+  const size_t due = job.last_snapshot + policy_.reply_interval;
+  return may_be_cut(job) && job.position() < due ? due - std::min(due, job.tokens.size()) : SIZE_MAX;
 }
 
 void Keeper::checkpoint(Job& job) {
   const size_t prompt = job.prompt.tokens.size();
   // A client can return neither a reply that it was never shown nor half a call.
   const bool matchable = job.position() <= prompt || (may_be_cut(job) && job.reply.trail()[job.position() - prompt]);
-  if (matchable && job.position() > job.last_snapshot + cache::kSlack) save(job, cache::Role::rolling);
+  if (matchable && has_moved_on(job)) save(job, cache::Role::rolling);
 }
 
 void Keeper::suspended(Job& job) {
-  if (job.position() > job.last_snapshot + cache::kSlack) save(job, cache::Role::rolling);
+  if (has_moved_on(job)) save(job, cache::Role::rolling);
 }
 
 void Keeper::finished(Job& job, Ending ending) {
@@ -81,7 +93,7 @@ void Keeper::finished(Job& job, Ending ending) {
   }
   // A reply that was cut keeps its rolling snapshots, since the client may have less of it than was sent.
   const cache::Role role = ending == Ending::cancelled ? cache::Role::rolling : cache::Role::tip;
-  if (job.position() <= matchable && job.position() > job.last_snapshot + cache::kSlack) {
+  if (job.position() <= matchable && has_moved_on(job)) {
     save(job, role);
   } else if (job.position() <= matchable) {
     const cache::Mark end{job.position(), role};
@@ -92,14 +104,14 @@ void Keeper::finished(Job& job, Ending ending) {
 }
 
 void Keeper::save(Job& job, cache::Role role) {
-  cache_.save(job.slot->tokens(), role, *job.slot, job.lease);
+  if (policy_.reuse) cache_.save(job.slot->tokens(), role, *job.slot, job.lease);
   job.last_snapshot = job.position();
   while (!job.plan.empty() && job.plan.front().position <= job.position()) job.plan.pop_front();
 }
 
 void Keeper::computed(double seconds, std::span<Job* const> seated) {
   unsaved_seconds_ += seconds;
-  if (unsaved_seconds_ < flush_after_) return;
+  if (unsaved_seconds_ < policy_.flush_after) return;
   for (Job* job : seated) {
     checkpoint(*job);
     if (job->request.streamed) prompter_.record(job->prompt, job->reply, true);
@@ -124,6 +136,17 @@ void Keeper::idle(double seconds) {
   flush(cache::Flush::all);
   dirty_ = false;
   since_upkeep_ = {};
+}
+
+Result<> Keeper::clear() {
+  if (store_.options().capacity > 0 && !store_.owned()) {
+    return fail("cannot clear {}, since it is read-only or another Hearth process is using it",
+                store_.folder().string());
+  }
+  cache_.clear();
+  journal_.clear();
+  cache_.settle();
+  return {};
 }
 
 void Keeper::shut_down() {

@@ -1,21 +1,23 @@
 #pragma once
 
 #include "scheduler/job.h"
+#include "scheduler/policy.h"
 
 namespace hearth::scheduler {
 
 // Decides when a job's state is worth a snapshot, and when snapshots go to disk. For the scheduler's thread.
 class Keeper {
  public:
-  // `flush_after` is how many seconds of compute may be unsaved.
   Keeper(store::Store& store, cache::Cache& cache, chat::Journal& journal, const chat::Prompter& prompter,
-         double flush_after)
-      : store_(store), cache_(cache), journal_(journal), prompter_(prompter), flush_after_(flush_after) {}
+         const Policy& policy)
+      : store_(store), cache_(cache), journal_(journal), prompter_(prompter), policy_(policy) {}
 
   // The job has just been given a slot, for the first time or again.
   void seated(Job& job, Start start);
   // The job's slot has grown, and its reply goes on.
   void stepped(Job& job);
+  // How far its slot may go beyond its tokens without passing the place of a snapshot.
+  size_t tokens_until_due(const Job& job) const;
   // Takes a snapshot where the job stands, if another request could use it.
   void checkpoint(Job& job);
   // The job is about to lose its slot before it is done.
@@ -27,6 +29,8 @@ class Keeper {
   void computed(double seconds, std::span<Job* const> seated);
   // Nothing has run for this long.
   void idle(double seconds);
+  // Forgets all state and the journal, but for what running jobs hold.
+  Result<> clear();
   // Returns once everything is on disk.
   void shut_down();
 
@@ -38,7 +42,7 @@ class Keeper {
   cache::Cache& cache_;
   chat::Journal& journal_;
   const chat::Prompter& prompter_;
-  const double flush_after_;
+  const Policy policy_;
   double unsaved_seconds_ = 0;
   bool dirty_ = false;
   Stopwatch since_upkeep_;

@@ -5,37 +5,25 @@
 namespace hearth::scheduler {
 namespace {
 
-// A chunk bounds the wait of a disconnect, a short request and a checkpoint, so a slow machine gets smaller ones.
-constexpr double kLongestChunkSeconds = 4;
-constexpr size_t kSmallestChunk = 32;
-// The shortest prefill goes first, but one chunk in this many goes to the oldest.
-constexpr size_t kOldestTurn = 4;
 // A request with no more than this to compute is short, and may take room that a long prefill will want later.
 constexpr size_t kShortTokens = 4096;
-// Room that a job should find for its reply before it starts beside others.
-constexpr size_t kReplyHeadroom = 256;
 // How often later requests may overtake one that is waiting for room.
 constexpr size_t kMostPassedOver = 16;
-// A request waits for one chunk of background work at most.
-constexpr double kBackgroundChunkSeconds = 0.2;
-constexpr size_t kSmallestBackgroundChunk = 8;
 constexpr size_t kMostBackgroundJobs = 4;
 constexpr auto kIdleTick = std::chrono::milliseconds(200);
 
-// The size of the next chunk, after one of `count` tokens.
-size_t adapt(size_t chunk, size_t count, double seconds, double longest, size_t smallest) {
-  if (seconds > longest) return std::max(chunk / 2, smallest);
-  return count == chunk && seconds < longest / 3 ? std::min(chunk * 2, engine::kBatchTokens) : chunk;
-}
-
 }  // namespace
 
-Scheduler::Scheduler(engine::Context& context, cache::Cache& cache, Keeper& keeper)
+Scheduler::Scheduler(engine::Context& context, cache::Cache& cache, Keeper& keeper, Inspector& inspector, Board& board,
+                     const Policy& policy)
     : context_(context),
       cache_(cache),
       keeper_(keeper),
-      seating_(context, cache),
-      background_chunk_(kSmallestBackgroundChunk) {
+      inspector_(inspector),
+      board_(board),
+      policy_(policy),
+      seating_(context, cache, policy.reuse),
+      stepper_(context, seating_, keeper, policy) {
   publish();
   thread_ = std::thread([this] { run(); });
 }
@@ -48,11 +36,46 @@ bool Scheduler::submit(std::unique_ptr<Job> job) {
   return true;
 }
 
-Stats Scheduler::stats() const {
+size_t Scheduler::unseen() const {
   const std::lock_guard lock(mutex_);
-  Stats stats = published_;
-  stats.waiting += inbox_.size();
-  return stats;
+  return inbox_.size();
+}
+
+template <class Errand>
+auto Scheduler::between_steps(Errand errand) -> std::optional<decltype(errand())> {
+  std::optional<decltype(errand())> result;
+  std::unique_lock lock(mutex_);
+  if (stopping_) return result;
+  auto done = errands_.emplace_back([&] { result = errand(); }).get_future();
+  lock.unlock();
+  submitted_.notify_one();
+  done.get();
+  return result;
+}
+
+std::optional<Forecast> Scheduler::forecast(const Request& request, const chat::Prompt& prompt) {
+  return between_steps([&] {
+    const size_t cached = seating_.cached(prompt.tokens);
+    return Forecast{.prompt_tokens = prompt.tokens.size(),
+                    .cached_tokens = cached,
+                    .stabilized_lines = prompt.stabilized_lines,
+                    .prefill_seconds = stepper_.pace().seconds(cached, prompt.tokens.size() - cached),
+                    .miss = explain(request, prompt, {.cached = cached})};
+  });
+}
+
+std::optional<std::vector<SnapshotNode>> Scheduler::snapshots() {
+  return between_steps([&] { return inspector_.snapshots(context_.slots()); });
+}
+
+std::optional<Result<>> Scheduler::clear_cache() {
+  return between_steps([&]() -> Result<> {
+    HEARTH_TRY(keeper_.clear());
+    set_back_.clear();
+    seating_.clear_idle();
+    publish();
+    return {};
+  });
 }
 
 void Scheduler::stop() {
@@ -72,10 +95,10 @@ void Scheduler::run() {
     }
     switch_background();
     seat_waiting();
-    const Stopwatch watch;
-    step();
-    keeper_.computed(watch.seconds(), seated());
     publish();
+    const Stopwatch watch;
+    for (Ended& ended : stepper_.step(seated())) finish(*ended.job, ended.ending, std::move(ended.detail));
+    keeper_.computed(watch.seconds(), seated());
   }
   while (!jobs_.empty()) finish(*jobs_.front(), Ending::cancelled, "the server is shutting down");
   keeper_.shut_down();
@@ -84,7 +107,9 @@ void Scheduler::run() {
 
 bool Scheduler::wait_for_work() {
   std::unique_lock lock(mutex_);
-  const auto wanted = [&] { return stopping_ || !inbox_.empty() || !jobs_.empty() || !set_back_.empty(); };
+  const auto wanted = [&] {
+    return stopping_ || !inbox_.empty() || !errands_.empty() || !jobs_.empty() || !set_back_.empty();
+  };
   while (!submitted_.wait_for(lock, kIdleTick, wanted)) {
     lock.unlock();
     keeper_.idle(quiet_.seconds());
@@ -92,7 +117,11 @@ bool Scheduler::wait_for_work() {
     lock.lock();
   }
   jobs_.splice(jobs_.end(), inbox_);
-  return !stopping_;
+  auto errands = std::exchange(errands_, {});
+  const bool goes_on = !stopping_;
+  lock.unlock();
+  for (auto& errand : errands) errand();
+  return goes_on;
 }
 
 std::vector<Job*> Scheduler::seated() {
@@ -118,18 +147,30 @@ void Scheduler::switch_background() {
 void Scheduler::seat_waiting() {
   std::vector<Job*> blocked;
   for (const auto& job : jobs_) {
-    if (seating_.free_slots() == 0) return;
+    if (context_.slots().size() - seating_.free_slots() >= policy_.most_running) return;
     if (job->slot != nullptr) continue;
-    const size_t cached = cache_.match(job->tokens).position;
-    if (waits_for_twin(*job, cached)) continue;
+    const size_t cached = seating_.cached(job->tokens);
+    if (policy_.reuse && waits_for_twin(*job, cached)) continue;
     if (!has_room_for(*job, job->tokens.size() - cached)) {
       if (job->passed_over >= kMostPassedOver) return;
       blocked.push_back(job.get());
       continue;
     }
     for (Job* older : blocked) ++older->passed_over;
-    keeper_.seated(*job, seating_.seat(*job));
+    seat(*job);
   }
+}
+
+void Scheduler::seat(Job& job) {
+  const bool first = !job.start;
+  keeper_.seated(job, seating_.seat(job));
+  if (first && !job.background) job.miss = explain(job.request, job.prompt, *job.start);
+}
+
+std::optional<Explanation> Scheduler::explain(const Request& request, const chat::Prompt& prompt, const Start& start) {
+  auto miss = policy_.reuse ? inspector_.explain(request, prompt, start) : std::nullopt;
+  if (miss) miss->seconds = stepper_.pace().seconds(start.cached, miss->tokens).value_or(0);
+  return miss;
 }
 
 bool Scheduler::has_room_for(const Job& job, size_t to_compute) const {
@@ -164,93 +205,12 @@ bool Scheduler::waits_for_twin(const Job& job, size_t cached) {
   return false;
 }
 
-void Scheduler::step() {
-  std::vector<Job*> decoding;
-  std::vector<Job*> prefilling;
-  for (Job* job : seated()) (job->decoding() ? decoding : prefilling).push_back(job);
-  if (decoding.empty() && prefilling.empty()) return;
-
-  Job* chosen = choose_prefill(prefilling);
-  const bool can_decode = !decoding.empty() && decoding.size() <= seating_.room();
-  if (can_decode && (chosen == nullptr || decode_credit_ > 0)) {
-    decode(decoding);
-  } else if (chosen != nullptr) {
-    prefill(*chosen);
-  } else {
-    suspend_smallest();
-  }
-}
-
-Job* Scheduler::choose_prefill(std::span<Job* const> prefilling) {
-  // Prefill leaves the last of the room to the replies that are under way.
-  const size_t kept = (seated().size() - prefilling.size()) * kReplyHeadroom;
-  if (prefilling.empty() || seating_.room() <= kept) return nullptr;
-  if (chunks_run_ % kOldestTurn == kOldestTurn - 1 && prefilling.front()->pending() <= seating_.room()) {
-    return prefilling.front();
-  }
-  return *std::ranges::min_element(prefilling, {}, &Job::pending);
-}
-
-void Scheduler::prefill(Job& job) {
-  if (job.background && (job.plan.empty() || job.pending() == 1)) return finish(job, Ending::complete);
-  size_t& most = job.background ? background_chunk_ : chunk_;
-  size_t count = std::min({job.pending(), most, seating_.room()});
-  if (!job.plan.empty()) count = std::min(count, job.plan.front().position - job.position());
-  seating_.make_room(count);
-  const engine::Append chunk{job.slot, TokenSpan(job.tokens).subspan(job.position(), count), count == job.pending()};
-  const Stopwatch watch;
-  if (const auto ran = context_.decode({&chunk, 1}); !ran) return finish(job, Ending::failed, ran.error().message);
-  const double seconds = watch.seconds();
-  job.prefill_seconds += seconds;
-  job.prefilled += count;
-  decode_credit_ = seconds;
-  ++chunks_run_;
-  most = job.background ? adapt(most, count, seconds, kBackgroundChunkSeconds, kSmallestBackgroundChunk)
-                        : adapt(most, count, seconds, kLongestChunkSeconds, kSmallestChunk);
-  record(job, 0);
-}
-
-void Scheduler::decode(std::span<Job* const> jobs) {
-  seating_.make_room(jobs.size());
-  std::vector<engine::Append> batch;
-  for (Job* job : jobs) batch.push_back({job->slot, TokenSpan(job->tokens).last(1), true});
-  const Stopwatch watch;
-  const auto ran = context_.decode(batch);
-  const double seconds = watch.seconds();
-  decode_credit_ -= seconds;
-  for (size_t row = 0; row < jobs.size(); ++row) {
-    Job& job = *jobs[row];
-    job.decode_seconds += seconds;
-    ++job.decoded;
-    ran ? record(job, row) : finish(job, Ending::failed, ran.error().message);
-  }
-}
-
-void Scheduler::record(Job& job, size_t row) {
-  if (job.pending() == 0) {
-    const bool first = job.sampled == 0;
-    const Stopwatch watch;
-    const auto ending = job.advance(context_.logits(row));
-    if (!first) job.decode_seconds += watch.seconds();
-    if (ending == Ending::failed) return finish(job, *ending, "no token can continue the reply within its schema");
-    if (ending) return finish(job, *ending, job.reply.parser().stopped_by().value_or(""));
-  }
-  keeper_.stepped(job);
-}
-
-// The context is full of running jobs. The one that is cheapest to bring back gives way.
-void Scheduler::suspend_smallest() {
-  std::vector<Job*> jobs = seated();
-  Job& job = **std::ranges::min_element(jobs, {}, [](const Job* at) { return at->tokens.size(); });
-  keeper_.suspended(job);
-  seating_.release(job);
-}
-
 void Scheduler::finish(Job& job, Ending ending, std::string detail) {
-  job.close_reply(ending == Ending::complete);
+  job.close_reply(ending == Ending::complete && !job.request.prefill_only);
   keeper_.finished(job, ending);
   if (job.slot != nullptr) seating_.release(job);
-  const Usage usage = job.usage();
+  const Turn turn = job.turn(ending);
+  const Usage& usage = turn.usage;
   if (ending == Ending::complete && job.successor) {
     if (auto next = job.successor(job)) set_back_.push_front(std::move(next));
     if (set_back_.size() > kMostBackgroundJobs) set_back_.pop_back();
@@ -262,7 +222,7 @@ void Scheduler::finish(Job& job, Ending ending, std::string detail) {
     counts_.prompt_tokens += usage.prompt_tokens;
     counts_.cached_tokens += usage.cached_tokens;
   }
-  log::info("{}", job.log_line(ending));
+  job.log(turn);
   if (ending == Ending::failed) log::warn("uid={} failed: {}", job.stream->uid(), detail);
   for (const std::string& node : context_.left_to_ggml()) {
     if (std::ranges::count(reported_slow_, node) > 0) continue;
@@ -272,9 +232,10 @@ void Scheduler::finish(Job& job, Ending ending, std::string detail) {
 
   // A client that has its reply must find the journal and the counts up to date.
   const std::shared_ptr<Stream> stream = job.stream;
+  if (!job.background) board_.ended(turn);
   jobs_.remove_if([&](const auto& at) { return at.get() == &job; });
   publish();
-  stream->push(Finished{ending, usage, std::move(detail)});
+  stream->push(Finished{ending, usage, std::move(detail), turn});
 }
 
 void Scheduler::publish() {
@@ -288,8 +249,13 @@ void Scheduler::publish() {
   counts_.ram_bytes = cache.ram_bytes;
   for (size_t i = 0; i < cache.rejects.size(); ++i)
     counts_.rejects[std::string(cache::kRejectNames[i])] = cache.rejects[i];
-  const std::lock_guard lock(mutex_);
-  published_ = counts_;
+  std::vector<Turn> running;
+  for (const auto& job : jobs_) {
+    if (job->background) continue;
+    Turn& turn = running.emplace_back(job->turn());
+    if (turn.phase == "prefill") turn.seconds_left = stepper_.pace().seconds(job->position(), job->pending());
+  }
+  board_.post(counts_, std::move(running));
 }
 
 }  // namespace hearth::scheduler

@@ -4,7 +4,8 @@
 
 namespace hearth::scheduler {
 
-Seating::Seating(engine::Context& context, cache::Cache& cache) : context_(context), cache_(cache) {
+Seating::Seating(engine::Context& context, cache::Cache& cache, bool reuse)
+    : context_(context), cache_(cache), reuse_(reuse) {
   for (engine::Slot& slot : context.slots()) seats_.push_back({&slot});
 }
 
@@ -31,19 +32,27 @@ void Seating::make_room(size_t tokens) {
   }
 }
 
+// The last token is always computed, for its logits.
+TokenSpan Seating::reusable(TokenSpan tokens) const { return tokens.first(reuse_ ? tokens.size() - 1 : 0); }
+
+size_t Seating::cached(TokenSpan tokens) {
+  const size_t position = cache_.match(reusable(tokens)).position;
+  const Seat* resident = holding_prefix_of(reusable(tokens), position);
+  return resident != nullptr ? resident->slot->tokens().size() : position;
+}
+
 Start Seating::seat(Job& job) {
   const Stopwatch watch;
   Start start;
-  // The last token is always computed, for its logits.
-  const TokenSpan reusable = TokenSpan(job.tokens).first(job.tokens.size() - 1);
-  for (size_t limit = reusable.size(); job.slot == nullptr;) {
-    const size_t position = cache_.match(reusable.first(limit)).position;
-    if (Seat* resident = holding_prefix_of(reusable, position)) {
+  const TokenSpan wanted = reusable(job.tokens);
+  for (size_t limit = wanted.size(); job.slot == nullptr;) {
+    const size_t position = cache_.match(wanted.first(limit)).position;
+    if (Seat* resident = holding_prefix_of(wanted, position)) {
       take(*resident, job);
     } else if (position == 0) {
       take(least_needed(), job);
       job.slot->clear();
-    } else if (const auto tier = restore(reusable.first(position), job)) {
+    } else if (const auto tier = restore(wanted.first(position), job)) {
       start.tier = *tier;
     } else {
       start.reject = start.reject.value_or(tier.error().reason);
@@ -106,6 +115,13 @@ void Seating::release(Job& job) {
   seat.taken = false;
   seat.left_at = ++departures_;
   job.slot = nullptr;
+  job.undone = 0;
+}
+
+void Seating::clear_idle() {
+  for (const Seat& seat : seats_) {
+    if (!seat.taken) seat.slot->clear();
+  }
 }
 
 }  // namespace hearth::scheduler

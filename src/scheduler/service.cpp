@@ -21,18 +21,34 @@ struct Service::Parts {
   std::optional<cache::Cache> cache;
   std::optional<chat::Prompter> prompter;
   std::optional<Keeper> keeper;
+  std::optional<Inspector> inspector;
+  Board board;
   std::optional<Scheduler> scheduler;
   std::atomic<uint64_t> requests = 0;
 };
 
 namespace {
 
+const Refusal kShuttingDown{Refusal::Kind::unavailable, "", "the server is shutting down"};
+
+size_t slots_for(const Options& options) { return std::max(options.slots, options.most_running); }
+
+Policy policy_of(const Options& options) {
+  return {.most_running = options.most_running,
+          .chunk_tokens = std::min(options.chunk_tokens, engine::kBatchTokens),
+          .draft = options.draft,
+          .draft_tokens = options.draft_tokens,
+          .reuse = options.reuse,
+          .reply_interval = options.reply_interval,
+          .flush_after = options.flush_after};
+}
+
 Result<MemoryPlan> plan_for(const engine::Model& model, const StateLayout& layout, const Options& options) {
   auto plan = plan_memory({usable_memory(), model.gpu().memory, model.gpu().shares_host_memory},
                           {.weight_bytes = model.weight_bytes(),
                            .gpu_share = model.gpu_share(),
                            .layout = layout,
-                           .slots = options.slots,
+                           .slots = slots_for(options),
                            .trained_context = model.trained_context(),
                            .context = options.context,
                            .cache_ram = options.cache_ram,
@@ -75,11 +91,13 @@ Result<void, Refusal> check_token(const engine::Vocabulary& vocabulary, int64_t 
 Result<std::unique_ptr<Service>> Service::open(const Options& options) {
   auto parts = std::make_unique<Parts>();
   const auto keep = [](auto& into) { return [&into](auto&& made) { into = std::forward<decltype(made)>(made); }; };
-  HEARTH_TRY(engine::Model::load(options.model_files, options.model).map(keep(parts->model)));
+  engine::ModelOptions weights_options = options.model;
+  weights_options.mtp = options.draft == Draft::mtp;
+  HEARTH_TRY(engine::Model::load(options.model_files, weights_options).map(keep(parts->model)));
   const engine::Model& model = *parts->model;
   HEARTH_TRY(chat::choose_format(model).map(keep(parts->format)));
 
-  engine::ContextOptions context{.slots = options.slots, .threads = options.threads, .kv_type = options.kv_type};
+  engine::ContextOptions context{.slots = slots_for(options), .threads = options.threads, .kv_type = options.kv_type};
   const auto state = engine::probe(model, context);
   HEARTH_TRY(state);
   HEARTH_TRY(plan_for(model, state->layout, options).map(keep(parts->plan)));
@@ -106,8 +124,10 @@ Result<std::unique_ptr<Service>> Service::open(const Options& options) {
             format_size(plan.cache_ram));
 
   parts->prompter.emplace(model.vocabulary(), *parts->format, *parts->journal, options.policy);
-  parts->keeper.emplace(store, *parts->cache, *parts->journal, *parts->prompter, options.flush_after);
-  parts->scheduler.emplace(*parts->context, *parts->cache, *parts->keeper);
+  parts->keeper.emplace(store, *parts->cache, *parts->journal, *parts->prompter, policy_of(options));
+  parts->inspector.emplace(*parts->cache, *parts->journal, model.vocabulary(), options.excerpts);
+  parts->scheduler.emplace(*parts->context, *parts->cache, *parts->keeper, *parts->inspector, parts->board,
+                           policy_of(options));
   return std::unique_ptr<Service>(new Service(std::move(parts)));
 }
 
@@ -124,10 +144,35 @@ Result<std::shared_ptr<Stream>, Refusal> Service::submit(Request request) {
   (*job)->age = age;
   (*job)->successor = [this](const Job& done) { return prepare_next_turn(done); };
   auto stream = (*job)->stream;
-  if (!parts_->scheduler->submit(std::move(*job))) {
-    return tl::unexpected(Refusal{Refusal::Kind::unavailable, "", "the server is shutting down"});
-  }
+  if (!parts_->scheduler->submit(std::move(*job))) return tl::unexpected(kShuttingDown);
   return stream;
+}
+
+Result<Forecast, Refusal> Service::forecast(const Request& request) {
+  const auto prompt = prompt_of(request);
+  HEARTH_TRY(prompt);
+  HEARTH_TRY(check_length(*prompt));
+  auto forecast = parts_->scheduler->forecast(request, *prompt);
+  if (!forecast) return tl::unexpected(kShuttingDown);
+  for (const Token token : prompt->tokens) forecast->prompt += parts_->model->vocabulary().piece(token);
+  return std::move(*forecast);
+}
+
+std::vector<SnapshotNode> Service::snapshots() {
+  return parts_->scheduler->snapshots().value_or(std::vector<SnapshotNode>());
+}
+
+Result<> Service::clear_cache() { return parts_->scheduler->clear_cache().value_or(fail("{}", kShuttingDown.message)); }
+
+Activity Service::activity() const { return parts_->board.activity(); }
+
+void Service::observe(std::function<void(const Turn&)> observer) { parts_->board.observe(std::move(observer)); }
+
+Result<void, Refusal> Service::check_length(const chat::Prompt& prompt) const {
+  const size_t length = prompt.tokens.size();
+  if (length == 0) return invalid("prompt", "prompt must not be empty");
+  if (length < context_tokens()) return {};
+  return tl::unexpected(Refusal{Refusal::Kind::too_long, "messages", "", length, context_tokens()});
 }
 
 Result<chat::Prompt, Refusal> Service::prompt_of(const Request& request) const {
@@ -157,8 +202,7 @@ Result<std::unique_ptr<Job>, Refusal> Service::make_job(uint64_t uid, Request re
   const chat::Format& format = *parts_->format;
   const size_t context = context_tokens();
   const size_t length = prompt.tokens.size();
-  if (length == 0) return invalid("prompt", "prompt must not be empty");
-  if (length >= context) return tl::unexpected(Refusal{Refusal::Kind::too_long, "messages", "", length, context});
+  HEARTH_TRY(check_length(prompt));
   for (const auto& [token, bias] : request.sampling.logit_bias)
     HEARTH_TRY(check_token(vocabulary, token, "logit_bias"));
 
@@ -177,11 +221,11 @@ Result<std::unique_ptr<Job>, Refusal> Service::make_job(uint64_t uid, Request re
 }
 
 std::unique_ptr<Job> Service::prepare_next_turn(const Job& done) const {
-  if (done.prompt.opening == chat::Opening::raw) return nullptr;
+  if (done.prompt.opening == chat::Opening::raw || done.request.prefill_only) return nullptr;
   auto prompt =
       parts_->prompter->rewritten_after(done.request.conversation, done.reply.message(), context_tokens() - 1);
   if (!prompt) return nullptr;
-  auto job = make_job(done.stream->uid(), {}, std::move(*prompt)).value_or(nullptr);
+  auto job = make_job(done.stream->uid(), {.prefill_only = true}, std::move(*prompt)).value_or(nullptr);
   if (job) job->background = true;
   return job;
 }
@@ -201,7 +245,9 @@ Tokens Service::prompt_for(const chat::Conversation& conversation) const {
 size_t Service::context_tokens() const { return parts_->plan.context; }
 
 Stats Service::stats() const {
-  Stats stats = parts_->scheduler->stats();
+  const size_t unseen = parts_->scheduler->unseen();
+  Stats stats = parts_->board.stats();
+  stats.waiting += unseen;
   const store::Usage usage = parts_->store->usage();
   stats.ram_bytes += parts_->journal->bytes();
   stats.ram_budget = parts_->plan.cache_ram;

@@ -7,6 +7,7 @@
 #include "base/result.h"
 #include "chat/prompter.h"
 #include "engine/context.h"
+#include "scheduler/drafts.h"
 #include "scheduler/stats.h"
 #include "scheduler/stream.h"
 #include "store/store.h"
@@ -15,15 +16,12 @@ namespace hearth::scheduler {
 
 struct Job;
 
-// Where the tokens come from that a decode step checks beside its own.
-enum class Draft { none, lookup, mtp };
-
 struct Options {
   std::vector<std::filesystem::path> model_files;
   engine::ModelOptions model;
   std::optional<size_t> context;  // nothing: what fits
   size_t slots = 4;
-  size_t most_running = 4;  // requests; there are at least as many slots
+  size_t most_running = 4;                     // requests; there are at least as many slots
   size_t chunk_tokens = engine::kBatchTokens;  // the longest chunk of a prefill, kBatchTokens at most
   Draft draft = Draft::none;
   size_t draft_tokens = 0;  // the longest draft; zero for the method's own choice
@@ -75,6 +73,7 @@ class Service {
   struct Parts;
   explicit Service(std::unique_ptr<Parts> parts);
   Result<chat::Prompt, Refusal> prompt_of(const Request& request) const;
+  Result<void, Refusal> check_length(const chat::Prompt& prompt) const;
   Result<std::unique_ptr<Job>, Refusal> make_job(uint64_t uid, Request request, chat::Prompt prompt) const;
   std::unique_ptr<Job> prepare_next_turn(const Job& done) const;
 

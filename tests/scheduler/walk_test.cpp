@@ -35,7 +35,7 @@ class Walk : public Client, public testing::WithParamInterface<unsigned> {
 
 TEST_P(Walk, EveryStepEqualsCold) {
   options.context = 4096;
-  options.slots = 1 + GetParam() % 4;
+  options.slots = options.most_running = 1 + GetParam() % 4;
   // Half of the walks are short of both disk and memory.
   if (GetParam() % 2 == 0) {
     options.store.capacity = kMiB;

@@ -1,0 +1,123 @@
+#include "engine/mtp_head.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace hearth::engine {
+
+MtpHead::MtpHead(const Model& model, llama_context* trunk, compat::HiddenRows rows, size_t sequences)
+    : model_(model),
+      trunk_(trunk),
+      rows_(rows),
+      width_(llama_model_n_embd(model.handle())),
+      last_hidden_(sequences, std::vector<float>(width_)) {}
+
+Result<std::unique_ptr<MtpHead>> MtpHead::create(const Model& model, llama_context* trunk,
+                                                 llama_context_params params) {
+  // Other architectures' heads keep their state in other ways.
+  const std::string architecture = model.architecture();
+  if (!architecture.starts_with("qwen35") ||
+      model.metadata((architecture + ".nextn_predict_layers").c_str()).value_or("0") == "0") {
+    return fail("this model file has no Qwen3.5 MTP head; use one that has, or --draft lookup");
+  }
+  const auto rows = compat::hidden_rows();
+  if (!rows) return fail("this libllama does not expose what an MTP head needs; use --draft lookup");
+
+  std::unique_ptr<MtpHead> head(new MtpHead(model, trunk, *rows, params.n_seq_max));
+  params.ctx_type = LLAMA_CONTEXT_TYPE_MTP;
+  head->context_ = llama_init_from_model(model.handle(), params);
+  if (head->context_ == nullptr) return fail("cannot make a context for the MTP head: {}", take_library_error());
+  rows->enable(trunk, true, false);
+  rows->enable(head->context_, true, true);
+  if (!head->measure()) return fail("cannot run the MTP head: {}", take_library_error());
+  return head;
+}
+
+bool MtpHead::measure() {
+  uint64_t sizes[2] = {};
+  for (size_t position = 0; position < 2; ++position) {
+    if (!run_one(spare(), position, 0, last_hidden_[spare()])) return false;
+    sizes[position] = llama_state_seq_get_size(context_, spare());
+  }
+  cut(spare(), 0);
+  layout_ = {2 * sizes[0] - sizes[1], sizes[1] - sizes[0], width_ * sizeof(float)};
+  return true;
+}
+
+bool MtpHead::follow(const llama_batch& batch) {
+  const float* rows = rows_.all(trunk_);
+  if (rows == nullptr) return false;
+  std::vector<float> shifted;
+  shifted.reserve(batch.n_tokens * width_);
+  for (int32_t i = 0; i < batch.n_tokens; ++i, rows += width_) {
+    std::vector<float>& last = last_hidden_[batch.seq_id[i][0]];
+    shifted.insert(shifted.end(), last.begin(), last.end());
+    last.assign(rows, rows + width_);
+  }
+  std::vector<int8_t> no_outputs(batch.n_tokens);
+  llama_batch own = batch;
+  own.embd = shifted.data();
+  own.logits = no_outputs.data();
+  const bool ran = llama_decode(context_, own) == 0;
+  llama_synchronize(context_);
+  return ran;
+}
+
+bool MtpHead::run_one(int sequence, size_t position, Token token, std::vector<float> hidden) {
+  auto at = static_cast<llama_pos>(position);
+  int32_t one = 1;
+  llama_seq_id* sequences = &sequence;
+  int8_t output = 1;
+  const bool ran = llama_decode(context_, {1, &token, hidden.data(), &at, &one, &sequences, &output}) == 0;
+  llama_synchronize(context_);
+  return ran;
+}
+
+Tokens MtpHead::guess(int sequence, size_t position, Token next, size_t count) {
+  Tokens guessed;
+  const float* hidden = last_hidden_[sequence].data();
+  while (guessed.size() < count && hidden != nullptr &&
+         run_one(sequence, position + guessed.size(), next, {hidden, hidden + width_})) {
+    const std::span<const float> logits(llama_get_logits_ith(context_, 0), model_.vocabulary().size());
+    next = static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
+    guessed.push_back(next);
+    hidden = rows_.all(context_);
+  }
+  llama_memory_seq_rm(memory(), sequence, position, -1);
+  return guessed;
+}
+
+void MtpHead::copy(int from, int to, Range range) {
+  llama_memory_seq_cp(memory(), from, to, range.begin, range.end);
+  last_hidden_[to] = last_hidden_[from];
+}
+
+void MtpHead::cut(int sequence, size_t size) {
+  llama_memory_seq_rm(memory(), sequence, size, -1);
+  if (size == 0) last_hidden_[sequence].assign(width_, 0);
+}
+
+bool MtpHead::save_segment(int sequence, Range range, std::span<std::byte> out) {
+  copy(sequence, spare(), range);
+  const size_t size = llama_state_seq_get_data(context_, reinterpret_cast<uint8_t*>(out.data()), out.size(), spare());
+  cut(spare(), 0);
+  return size == out.size();
+}
+
+bool MtpHead::load_segment(int sequence, Range wanted, ByteSpan bytes) {
+  const auto* data = reinterpret_cast<const uint8_t*>(bytes.data());
+  const bool loaded = llama_state_seq_set_data(context_, data, bytes.size(), spare()) == bytes.size();
+  copy(spare(), sequence, wanted);
+  cut(spare(), 0);
+  return loaded && llama_memory_seq_pos_max(memory(), sequence) + 1 == static_cast<llama_pos>(wanted.end);
+}
+
+void MtpHead::save_snapshot(int sequence, std::span<std::byte> out) const {
+  std::memcpy(out.data(), last_hidden_[sequence].data(), snapshot_bytes());
+}
+
+void MtpHead::load_snapshot(int sequence, ByteSpan bytes) {
+  std::memcpy(last_hidden_[sequence].data(), bytes.data(), snapshot_bytes());
+}
+
+}  // namespace hearth::engine

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <llama.h>
+
+#include "engine/compat.h"
+#include "engine/context.h"
+
+namespace hearth::engine {
+
+// A model's multi-token-prediction head: one more attention layer, in a context of its own, that guesses the token
+// after the next. At each position it reads that token and the trunk's hidden row from the position before. Its state
+// is therefore a KV, kept in step with the trunk's under the same sequence ids, and the last hidden row.
+class MtpHead {
+ public:
+  // `params` are those of the trunk, whose last sequence is the spare.
+  static Result<std::unique_ptr<MtpHead>> create(const Model& model, llama_context* trunk, llama_context_params params);
+  ~MtpHead() { llama_free(context_); }
+
+  // Takes in the batch that the trunk has just run.
+  bool follow(const llama_batch& batch);
+  // The likeliest tokens after `next`, which is to go at `position`. Fewer if the head fails. Leaves the state as it
+  // was.
+  Tokens guess(int sequence, size_t position, Token next, size_t count);
+
+  // Gives `to` the KV of `range`, and the last hidden row.
+  void copy(int from, int to, Range range);
+  // Cuts the KV to `size` tokens. Unless that is none, a copy() or a load_snapshot() must supply the hidden row.
+  void cut(int sequence, size_t size);
+
+  uint64_t segment_bytes(size_t tokens) const { return layout_.segment_bytes(tokens); }
+  uint64_t snapshot_bytes() const { return layout_.snapshot_bytes; }
+  bool save_segment(int sequence, Range range, std::span<std::byte> out);
+  bool load_segment(int sequence, Range wanted, ByteSpan bytes);
+  void save_snapshot(int sequence, std::span<std::byte> out) const;
+  void load_snapshot(int sequence, ByteSpan bytes);
+
+ private:
+  MtpHead(const Model& model, llama_context* trunk, compat::HiddenRows rows, size_t sequences);
+  bool run_one(int sequence, size_t position, Token token, std::vector<float> hidden);
+  bool measure();
+  int spare() const { return static_cast<int>(last_hidden_.size()) - 1; }
+  llama_memory_t memory() const { return llama_get_memory(context_); }
+
+  const Model& model_;
+  llama_context* trunk_;
+  llama_context* context_ = nullptr;
+  compat::HiddenRows rows_;
+  size_t width_;
+  std::vector<std::vector<float>> last_hidden_;  // by sequence
+  StateLayout layout_;
+};
+
+}  // namespace hearth::engine

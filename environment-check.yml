@@ -19,3 +19,10 @@ dependencies:
   - clang-tools 22.*
   - ruff
   - mypy
+  - nodejs >=22
+  - biome 2.*
+  - typescript
+  - actionlint
+  - shellcheck
+  - pip:
+      - playwright

@@ -1,0 +1,108 @@
+import { startChat } from "./chat.js";
+import { find, setText } from "./dom.js";
+import { count } from "./format.js";
+import * as server from "./server.js";
+import { showTotals } from "./totals.js";
+import { showTree } from "./tree.js";
+import { showTurns } from "./turns.js";
+
+const BUSY_SECONDS = 0.5;
+const IDLE_SECONDS = 1.5;
+// The tree is read on the model's thread and can be large, so it is asked for only after a change, and seldom.
+const TREE_SECONDS = 4;
+
+const main = find("main", "main");
+const problem = find("p", "problem");
+const unlock = find("form", "unlock");
+const keyInput = find("input", "key");
+
+/**
+ * @param {"idle" | "busy" | "down"} state
+ * @param {string} text
+ * @param {string} detail
+ */
+function setStatus(state, text, detail = "") {
+  document.body.dataset.state = state;
+  setText(find("p", "status"), text);
+  setText(problem, detail);
+  problem.hidden = !detail;
+}
+
+const tree = { version: "", due: 0 };
+
+/** @param {Stats} stats */
+async function refreshTree(stats) {
+  // The minute is part of it because the rows show their ages.
+  const version = JSON.stringify([stats.entries, stats.ram, stats.disk, stats.tokens.prompt, new Date().getMinutes()]);
+  if (version === tree.version || performance.now() < tree.due) return;
+  tree.due = Number.POSITIVE_INFINITY;
+  // A failure is tried again, and the next refresh reports it if it lasts.
+  const snapshots = await server.snapshots().catch(() => null);
+  tree.due = performance.now() + TREE_SECONDS * 1000;
+  if (!snapshots) return;
+  tree.version = version;
+  showTree(snapshots);
+}
+
+let connected = false;
+
+/** @returns {Promise<number>} seconds until the next refresh */
+async function refresh() {
+  if (!connected) {
+    const model = await server.model();
+    setText(find("p", "model"), `${model.id} · context ${count(model.max_model_len)}`);
+  }
+  const [activity, stats] = await Promise.all([server.activity(), server.stats()]);
+  connected = true;
+  unlock.hidden = true;
+  main.hidden = false;
+  showTotals(stats, activity);
+  showTurns(activity);
+  void refreshTree(stats);
+  const busy = activity.running.length > 0;
+  setStatus(busy ? "busy" : "idle", busy ? "Working" : "Idle");
+  return busy ? BUSY_SECONDS : IDLE_SECONDS;
+}
+
+/**
+ * @param {unknown} error
+ * @returns {number | null} seconds until the next refresh, or null to wait for the user
+ */
+function report(error) {
+  connected = false;
+  if (!(error instanceof server.Refusal)) {
+    setStatus("down", "Offline", "The server does not answer. This page keeps trying.");
+    return IDLE_SECONDS;
+  }
+  if (error.status === 401) {
+    setStatus("down", "Locked");
+    main.hidden = true;
+    unlock.hidden = false;
+    find("p", "wrong-key").hidden = !server.hasKey();
+    keyInput.select();
+    keyInput.focus();
+    return null;
+  }
+  setStatus("down", error.status === 503 ? "Not ready" : "Refused", error.message);
+  return Math.max(error.retrySeconds, IDLE_SECONDS);
+}
+
+let wake = () => {};
+
+unlock.addEventListener("submit", (event) => {
+  event.preventDefault();
+  server.setKey(keyInput.value.trim());
+  wake();
+});
+document.addEventListener("visibilitychange", () => wake());
+startChat(() => wake());
+
+for (;;) {
+  const woken = new Promise((resolve) => {
+    wake = () => resolve(null);
+  });
+  const seconds = document.hidden ? null : await refresh().catch(report);
+  const timer = seconds === null ? undefined : setTimeout(wake, seconds * 1000);
+  await woken;
+  clearTimeout(timer);
+}

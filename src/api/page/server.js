@@ -1,0 +1,90 @@
+const KEY_ITEM = "hearth-api-key";
+let key = "";
+try {
+  key = sessionStorage.getItem(KEY_ITEM) ?? "";
+} catch {
+  // A browser that blocks storage asks for the key on each visit.
+}
+
+export const hasKey = () => key !== "";
+
+/** @param {string} value */
+export function setKey(value) {
+  key = value;
+  try {
+    sessionStorage.setItem(KEY_ITEM, value);
+  } catch {
+    // As above.
+  }
+}
+
+/** The server answered, with an error. */
+export class Refusal extends Error {
+  /**
+   * @param {Response} response
+   * @param {string | undefined} message
+   */
+  constructor(response, message) {
+    super(message ?? `The server answered ${response.status}.`);
+    this.status = response.status;
+    this.retrySeconds = Number(response.headers.get("Retry-After")) || 0;
+  }
+}
+
+/**
+ * Paths are relative, so that the page also works under a proxy's prefix.
+ * @param {string} path
+ * @param {RequestInit} options
+ */
+async function request(path, options = {}) {
+  const headers = new Headers(options.headers);
+  if (key) headers.set("Authorization", `Bearer ${key}`);
+  const response = await fetch(path, { ...options, headers, cache: "no-store" });
+  if (response.ok) return response;
+  const body = await response.json().catch(() => null);
+  throw new Refusal(response, body?.error?.message);
+}
+
+/** @returns {Promise<Activity>} */
+export const activity = async () => (await request("v1/cache/turns")).json();
+
+/** @returns {Promise<Stats>} */
+export const stats = async () => (await request("v1/cache/stats")).json();
+
+/** @returns {Promise<Snapshot[]>} */
+export const snapshots = async () => (await (await request("v1/cache/tree")).json()).snapshots;
+
+/** @returns {Promise<{id: string, max_model_len: number}>} */
+export const model = async () => (await (await request("v1/models")).json()).data[0];
+
+/**
+ * The chunks of a reply. Throws if the stream fails or ends early.
+ * @param {Message[]} messages
+ * @param {AbortSignal} signal
+ * @returns {AsyncGenerator<Chunk>}
+ */
+export async function* reply(messages, signal) {
+  const response = await request("v1/chat/completions", {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify({ messages, stream: true }),
+    signal,
+  });
+  const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();
+  let rest = "";
+  while (reader) {
+    const { done, value } = await reader.read();
+    if (done) break;
+    const lines = (rest + value).split("\n");
+    rest = lines.pop() ?? "";
+    for (const line of lines) {
+      if (line === "data: [DONE]") return;
+      if (!line.startsWith("data: ")) continue;
+      /** @type {Chunk} */
+      const chunk = JSON.parse(line.slice("data: ".length));
+      if (chunk.error) throw new Error(chunk.error.message);
+      yield chunk;
+    }
+  }
+  throw new Error("The reply broke off.");
+}

@@ -1,0 +1,74 @@
+// What the server sends. Only the type checker reads this file.
+
+interface Miss {
+  cause: string;
+  place: string;
+  before: string;
+  after: string;
+  tokens: number;
+  seconds: number;
+  advice: string;
+}
+
+interface Turn {
+  uid: number;
+  arrived: number;
+  phase: "waiting" | "prefill" | "decode" | "complete" | "stop" | "length" | "cancelled" | "failed";
+  prompt_tokens: number;
+  cached_tokens: number;
+  completion_tokens: number;
+  tier: string;
+  prefilled: number;
+  decoded: number;
+  drafted: number;
+  accepted: number;
+  stabilized_lines: number;
+  restore_seconds: number;
+  prefill_seconds: number;
+  decode_seconds: number;
+  first_token_seconds: number;
+  seconds_left: number | null;
+  miss: Miss | null;
+}
+
+interface Activity {
+  running: Turn[];
+  recent: Turn[];
+}
+
+interface Snapshot {
+  id: string;
+  parent: string | null;
+  position: number;
+  role: string;
+  resident: boolean;
+  in_ram: boolean;
+  on_disk: boolean;
+  bytes: number;
+  used: number;
+  excerpt: string;
+}
+
+interface Tier {
+  bytes: number;
+  budget: number;
+}
+
+interface Stats {
+  tokens: { prompt: number; cached: number; computed: number };
+  entries: { segments: number; snapshots: number; evictions: number };
+  ram: Tier;
+  disk: Tier & { writable: boolean };
+}
+
+interface Message {
+  role: "user" | "assistant";
+  content: string;
+  reasoning_content?: string;
+}
+
+interface Chunk {
+  choices?: { delta: { content?: string | null; reasoning_content?: string | null } }[];
+  error?: { message: string };
+  hearth?: Turn;
+}

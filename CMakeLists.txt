@@ -13,6 +13,8 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+# libllama is seldom in a folder that the loader searches by itself.
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers)
 
 find_package(Threads REQUIRED)
@@ -38,6 +40,19 @@ add_subdirectory(src/chat)
 add_subdirectory(src/scheduler)
 add_subdirectory(src/api)
 add_subdirectory(src/cli)
+
+# A ggml whose backends are plug-ins installs them here, but by default looks for them beside the running program.
+if(NOT GGML_BACKEND_DIR)
+  cmake_path(SET GGML_BACKEND_DIR NORMALIZE "${GGML_INCLUDE_DIR}/../bin")
+endif()
+set_property(SOURCE src/engine/runtime.cpp TARGET_DIRECTORY hearth_engine
+             APPEND PROPERTY COMPILE_DEFINITIONS HEARTH_BACKEND_DIR="${GGML_BACKEND_DIR}")
+
+include(GNUInstallDirs)
+install(TARGETS hearth)
+install(FILES LICENSE README.md TYPE DOC)
+install(DIRECTORY docs TYPE DOC)
+install(DIRECTORY packaging/launchd packaging/systemd DESTINATION ${CMAKE_INSTALL_DATADIR}/hearth)
 
 if(HEARTH_BUILD_TESTS)
   enable_testing()

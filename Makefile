@@ -1,6 +1,7 @@
 MODEL ?= qwen3.5-0.8b
 BUILD ?= build
 DEPS ?= .deps
+PREFIX ?= $(HOME)/.local
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
 IN_BUILD_ENV := scripts/in-env $(DEPS)/build
@@ -15,9 +16,10 @@ CLIENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1
   @earendil-works/pi-coding-agent@1.10.0 @qwen-code/qwen-code@0.24.4
 # The clients can reach nothing but loopback, and none outlives the tests.
 ISOLATED := unshare --map-root-user --net --pid --fork --mount-proc --kill-child
+SHELL_FILES = $(shell grep -ls '^.!/usr/bin/env bash' .ci/run scripts/*)
 CXX_FILES = $(shell find src tests bench -name '*.cpp' -o -name '*.h' 2>/dev/null)
 
-.PHONY: hearth run everything test test-long test-clients lint format clean
+.PHONY: hearth run install everything test test-long test-clients lint format clean
 .NOTPARALLEL:
 
 hearth: $(BUILD)/build.ninja
@@ -25,6 +27,9 @@ hearth: $(BUILD)/build.ninja
 
 run: hearth
 	$(BUILD)/hearth serve $(MODEL) $(ARGS)
+
+install: hearth
+	$(IN_BUILD_ENV) cmake --install $(BUILD) --prefix "$(PREFIX)"
 
 everything: $(BUILD)/build.ninja
 	$(IN_BUILD_ENV) cmake --build $(BUILD) -j $(JOBS)
@@ -48,11 +53,16 @@ lint: $(BUILD)/build.ninja $(DEPS)/check/.ready
 	$(IN_CHECK_ENV) ruff check
 	$(IN_CHECK_ENV) ruff format --check
 	$(IN_CHECK_ENV) mypy
+	$(IN_CHECK_ENV) biome check --error-on-warnings
+	$(IN_CHECK_ENV) tsc --project src/api/page
+	$(IN_CHECK_ENV) shellcheck $(SHELL_FILES)
+	$(IN_CHECK_ENV) actionlint .github/workflows/*.yml
 	$(IN_CHECK_ENV) scripts/tidy $(BUILD) $(DEPS)/build $(JOBS)
 
 format: $(DEPS)/check/.ready
 	@$(IN_CHECK_ENV) clang-format -i $(CXX_FILES)
 	$(IN_CHECK_ENV) ruff format
+	$(IN_CHECK_ENV) biome check --write --linter-enabled=false
 
 clean:
 	rm -rf $(BUILD)

@@ -31,6 +31,7 @@ void start_runtime(bool own_kernels) {
   static std::once_flag started;
   std::call_once(started, [] {
     llama_log_set(on_log, nullptr);
+    if (ggml_backend_reg_count() == 0) ggml_backend_load_all_from_path(HEARTH_BACKEND_DIR);
     if (ggml_backend_reg_count() == 0) ggml_backend_load_all();
     llama_backend_init();
   });

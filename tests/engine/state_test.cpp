@@ -1,14 +1,13 @@
 #include <gmock/gmock.h>
 
-#include <cmath>
-#include <random>
-
-#include "support/tiny_model.h"
+#include "engine/logits.h"
 
 namespace hearth::engine {
 namespace {
 
+using test::distance;
 using test::must;
+using test::random_tokens;
 using test::run;
 
 // Warm and cold runs here split their batches alike, so only the order of cells in the context differs.
@@ -20,21 +19,8 @@ struct Variant {
   KvType kv_type = KvType::f16;
   bool own_kernels = true;
   bool gpu = false;
+  bool mtp = false;
 };
-
-Tokens random_tokens(size_t count, unsigned seed) {
-  std::mt19937 random(seed);
-  Tokens tokens(count);
-  for (Token& token : tokens) token = static_cast<Token>(random() % 900);
-  return tokens;
-}
-
-float distance(const std::vector<float>& a, const std::vector<float>& b) {
-  float largest = 0;
-  for (size_t i = 0; i < a.size(); ++i)
-    largest = std::isnan(a[i] - b[i]) ? INFINITY : std::max(largest, std::abs(a[i] - b[i]));
-  return largest;
-}
 
 // A conversation of 300 tokens, saved as the segments [0, 100) and [100, 300), with snapshots at 100, 200 and 300.
 class State : public testing::TestWithParam<Variant> {
@@ -45,7 +31,7 @@ class State : public testing::TestWithParam<Variant> {
       ASSERT_FALSE(env("HEARTH_REQUIRE_GPU")) << "no GPU was found";
       GTEST_SKIP() << "no GPU; Mesa's software Vulkan driver would do";
     }
-    model = test::load_model(GetParam().shape, {GetParam().gpu ? -1 : 0, GetParam().own_kernels});
+    model = test::load_model(GetParam().shape, {GetParam().gpu ? -1 : 0, GetParam().own_kernels, GetParam().mtp});
     ASSERT_EQ(model->gpu_share(), GetParam().gpu ? 1 : 0);
     options.kv_type = GetParam().kv_type;
     layout = must(probe(*model, options)).layout;
@@ -157,6 +143,7 @@ INSTANTIATE_TEST_SUITE_P(On, State,
                                          Variant{"q4_0", "tiny", KvType::q4_0},
                                          Variant{"ggml_kernels", "tiny", KvType::f16, false},
                                          Variant{"attention_only", "tiny-attention"},
+                                         Variant{.name = "mtp", .shape = "tiny-mtp", .mtp = true},
                                          Variant{"gpu", "tiny", KvType::f16, true, true}),
                          [](const auto& info) { return info.param.name; });
 

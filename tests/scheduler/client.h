@@ -65,7 +65,8 @@ class Client : public testing::Test {
   // In a log-probability. Hearth's kernels sum in the same order however the batches are split.
   static constexpr float kTolerance = 1e-3F;
 
-  Client() {
+  explicit Client(const std::string& shape = "tiny") : model(load_model(shape)) {
+    options.model_files = {model_file(shape)};
     log::set_level(log::Level::warning);
     options.store.cache_dir = dir.path();
     options.store.min_free = 0;
@@ -83,7 +84,7 @@ class Client : public testing::Test {
   Pending send(std::vector<Message> messages, size_t max_tokens = 40, bool may_end = false) {
     if (!service) restart();
     scheduler::Request request{.conversation = {std::move(messages), tools, thinking},
-                               .sampling = {.temperature = 1, .presence_penalty = 0, .seed = ++seed},
+                               .sampling = {.temperature = temperature, .presence_penalty = 0, .seed = ++seed},
                                .max_tokens = max_tokens,
                                .stop = stop,
                                .logprobs = 3,
@@ -128,13 +129,14 @@ class Client : public testing::Test {
   }
 
   const TempDir dir;
-  const std::unique_ptr<engine::Model> model = load_model();
+  const std::unique_ptr<engine::Model> model;
   const std::unique_ptr<engine::Context> cold = must(engine::Context::create(*model, {.tokens = 16384}, {}));
   std::map<std::string, Token> ids;
-  scheduler::Options options{.model_files = {model_file()}, .model = {.gpu_layers = 0}, .context = 16384};
+  scheduler::Options options{.model = {.gpu_layers = 0}, .context = 16384};
   std::unique_ptr<scheduler::Service> service;
   std::vector<chat::Tool> tools;
   std::vector<std::string> stop;
+  float temperature = 1;
   bool thinking = false;
   bool streamed = true;
   uint64_t seed = 0;

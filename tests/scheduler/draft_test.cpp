@@ -1,0 +1,134 @@
+#include <numeric>
+
+#include "scheduler/client.h"
+#include "scheduler/pace.h"
+
+namespace hearth::test {
+namespace {
+
+using scheduler::Draft;
+
+Tokens counting(Token from, size_t count) {
+  Tokens tokens(count);
+  std::iota(tokens.begin(), tokens.end(), from);
+  return tokens;
+}
+
+Tokens look_up(std::initializer_list<Tokens> parts, size_t most, bool sure = false) {
+  Tokens tokens;
+  for (const Tokens& part : parts) append(tokens, part);
+  const TokenSpan found = scheduler::look_up(tokens, most, sure);
+  return {found.begin(), found.end()};
+}
+
+TEST(LookUp, GuessesMoreAsACopyGoesOn) {
+  const Tokens file = counting(0, 200);
+  EXPECT_EQ(look_up({file, counting(50, 7)}, 15), Tokens());
+  EXPECT_EQ(look_up({file, counting(50, 8)}, 15), counting(58, 4));
+  EXPECT_EQ(look_up({file, counting(50, 8)}, 15, true), Tokens());
+  EXPECT_EQ(look_up({file, counting(50, 60)}, 15, true), counting(110, 15));
+  EXPECT_EQ(look_up({}, 15), Tokens());
+}
+
+TEST(LookUp, PrefersTheLongestMatchAndThenTheLatest) {
+  const Tokens longer = counting(0, 20);
+  const Tokens shorter = counting(10, 10);
+  EXPECT_EQ(look_up({longer, {901}, shorter, {902}, longer}, 1), Tokens{901});
+  EXPECT_EQ(look_up({longer, {901}, longer, {902}, longer}, 1), Tokens{902});
+}
+
+TEST(DraftBudget, GuessesThatAreAlwaysWrongGetFewSteps) {
+  scheduler::DraftBudget budget;
+  size_t drafted = 0;
+  for (int step = 0; step < 10'000; ++step) {
+    const size_t draft = budget.allows(0) ? 4 : 0;
+    budget.stepped(draft, 0);
+    drafted += draft;
+  }
+  EXPECT_GT(drafted, 100U);
+  EXPECT_LT(drafted, 400U);
+}
+
+TEST(Pace, ForeseesThatDeeperTokensCostMore) {
+  scheduler::Pace pace;
+  EXPECT_FALSE(pace.seconds(0, 100));
+  const auto cost = [](double from, double tokens) { return tokens * (0.002 + 1e-7 * (from + tokens / 2)); };
+  for (size_t at = 0; at < 20'000; at += 500) pace.ran(at, 500, cost(at, 500));
+  EXPECT_NEAR(pace.seconds(20'000, 100'000).value_or(0), cost(20'000, 100'000), 0.05 * cost(20'000, 100'000));
+}
+
+// The echo shape's next token follows mostly from its last, so a reply soon copies itself, and now and then does not.
+class Drafts : public Client, public testing::WithParamInterface<std::pair<Draft, size_t>> {
+ protected:
+  Drafts() : Client("tiny-mtp-echo") { temperature = 0.02F; }
+
+  void use(Draft draft) {
+    options.draft = draft;
+    options.draft_tokens = GetParam().second;
+    seed = 0;
+    restart();
+  }
+
+  std::vector<Answer> talk(bool restarts) {
+    std::vector<Message> history;
+    std::vector<Answer> answers;
+    for (unsigned turn = 0; turn < 6; ++turn) {
+      if (restarts) restart();
+      history.push_back({Role::user, prose(turn, 30)});
+      answers.push_back(ask(history, 150 + 31 * turn));
+      history.push_back(answers.back().message());
+    }
+    return answers;
+  }
+};
+
+TEST_P(Drafts, ChangeNoReplyAndLeaveTheCacheExact) {
+  options.reuse = false;
+  use(Draft::none);
+  const std::vector<Answer> expected = talk(false);
+  options.reuse = true;
+  use(GetParam().first);
+  const std::vector<Answer> answers = talk(true);
+
+  size_t drafted = 0;
+  size_t accepted = 0;
+  for (size_t i = 0; i < answers.size(); ++i) {
+    const scheduler::Turn turn = answers[i].finished->turn;
+    EXPECT_EQ(answers[i].deltas, expected[i].deltas);
+    EXPECT_LT(error_of(answers[i]), kTolerance);
+    EXPECT_EQ(expected[i].cached(), 0U);
+    EXPECT_LE(turn.prefilled, 30U + 32U);
+    drafted += turn.drafted;
+    accepted += turn.accepted;
+  }
+  fmt::print("accepted {} of {}\n", accepted, drafted);
+  EXPECT_GT(accepted, 100U);
+  EXPECT_GT(drafted, accepted + 10);
+}
+
+TEST_P(Drafts, StayExactBesideOtherRepliesAndAtAStopString) {
+  use(GetParam().first);
+  const std::vector<Message> history = {{Role::user, prose(1, 30)}};
+  Pending first = send(history, 400);
+  first.read([](const Answer& answer) { return answer.deltas.size() > 60; });
+  EXPECT_LT(error_of(ask({{Role::user, prose(2, 200)}}, 30)), kTolerance);
+  const Answer whole = first.read().answer;
+  EXPECT_LT(error_of(whole), kTolerance);
+
+  // The same reply again, stopped by a run of its own text that it first completes late.
+  stop = {whole.message(120).content.substr(whole.message(60).content.size())};
+  seed = 0;
+  const Answer cut = ask(history, 400);
+  EXPECT_EQ(cut.finished->ending, scheduler::Ending::stop_string);
+  EXPECT_LT(error_of(cut), kTolerance);
+  stop.clear();
+  restart();
+  cost_of({history[0], cut.message(), {Role::user, "go on"}});
+}
+
+INSTANTIATE_TEST_SUITE_P(Of, Drafts,
+                         testing::Values(std::pair(Draft::lookup, 0), std::pair(Draft::mtp, 1),
+                                         std::pair(Draft::mtp, 3)));
+
+}  // namespace
+}  // namespace hearth::test

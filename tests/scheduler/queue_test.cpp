@@ -1,0 +1,65 @@
+#include <set>
+
+#include "scheduler/client.h"
+
+namespace hearth::test {
+namespace {
+
+using Queue = Client;
+
+TEST_F(Queue, NoMoreRunThanAreAllowedAndAllStayExact) {
+  options.most_running = 2;
+  std::vector<Pending> all;
+  for (unsigned i = 0; i < 5; ++i) all.push_back(send({{Role::user, prose(i, 20)}}, 200));
+  size_t most = 0;
+  for (Pending& pending : all) {
+    pending.read([&](const Answer&) { return (most = std::max(most, service->stats().running)) == SIZE_MAX; });
+  }
+  EXPECT_EQ(most, 2U);
+  for (const Pending& pending : all) EXPECT_LT(error_of(pending.answer), kTolerance);
+}
+
+TEST_F(Queue, AReplyGoesOnThroughALongPrefillWhoseProgressShows) {
+  options.chunk_tokens = 64;
+  Pending reply = send({{Role::user, "hello"}}, 5000);
+  reply.read([](const Answer& answer) { return !answer.deltas.empty(); });
+  Pending prompt = send({{Role::user, prose(1, 6000)}}, 1);
+  std::set<size_t> lengths;
+  prompt.read([&](const Answer&) {
+    const std::vector<scheduler::Turn> running = service->activity().running;
+    if (running.size() == 2 && running[1].prefilled > 0 && running[1].seconds_left > 0) {
+      lengths.insert(running[0].usage.completion_tokens);
+    }
+    return false;
+  });
+  reply.cancel();
+  EXPECT_GT(lengths.size(), 5U);
+}
+
+TEST_F(Queue, AForecastRunsNothingAndAWarmedPromptHits) {
+  restart();
+  scheduler::Request request{.conversation = {{{Role::user, prose(1, 300)}}, {}, false}, .prefill_only = true};
+  EXPECT_EQ(service->forecast(request).value().cached_tokens, 0U);
+  EXPECT_EQ(service->stats().computed_tokens, 0U);
+
+  const Answer warmed = Pending{service->submit(request).value()}.read().answer;
+  EXPECT_EQ(warmed.finished->usage.completion_tokens, 0U);
+  const scheduler::Forecast forecast = service->forecast(request).value();
+  EXPECT_GT(forecast.cached_tokens, 300U);
+  EXPECT_EQ(cost_of(request.conversation.messages), forecast.prompt_tokens - forecast.cached_tokens);
+}
+
+TEST_F(Queue, ClearingSparesARunningRequestAndNothingElse) {
+  const std::vector<Message> old = {{Role::user, prose(1, 300)}};
+  ask(old);
+  restart();
+  ask(old);
+  Pending running = send({{Role::user, prose(2, 300)}}, 600);
+  running.read([](const Answer& answer) { return !answer.deltas.empty(); });
+  must(service->clear_cache());
+  EXPECT_LT(error_of(running.read().answer), kTolerance);
+  EXPECT_LT(ask(old).cached(), 10U);
+}
+
+}  // namespace
+}  // namespace hearth::test

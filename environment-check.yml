@@ -9,6 +9,7 @@ dependencies:
   - pytest
   - openai
   - anthropic
+  - prometheus_client
   - jsonschema
   - jinja2
   - numpy

@@ -11,6 +11,7 @@ dependencies:
   - llama.cpp >=9222
   - libhwy >=1.4
   - cpp-httplib >=0.43
+  - prometheus-cpp
   - cpp-expected
   - nlohmann_json
   - xxhash

@@ -7,7 +7,7 @@ namespace hearth::api {
 // POST /v1/messages, and /v1/messages/count_tokens
 class Anthropic final : public Dialect {
  public:
-  Call read(const Field& body, const std::string& model) override;
+  Call read(const Field& body, const Settings& settings) override;
   Json error(int status, const Refusal& refusal) const override;
 };
 

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "api/anthropic.h"
+#include "api/status.h"
 #include "base/hash.h"
 
 namespace hearth::api {
@@ -29,6 +30,8 @@ class AnthropicResponder final : public Responder {
       : thinking_(thinking), message_{{"id", random_id("msg_")},   {"type", "message"},        {"role", "assistant"},
                                       {"model", std::move(model)}, {"content", Json::array()}, {"stop_reason", nullptr},
                                       {"stop_sequence", nullptr}} {}
+
+  std::string id() const override { return message_["id"]; }
 
   // How much is cached is not known yet. The last delta says.
   std::string open(size_t prompt_tokens) override {
@@ -114,7 +117,8 @@ class AnthropicResponder final : public Responder {
       delta = {{"stop_reason", "stop_sequence"}, {"stop_sequence", finished.detail}};
     message_.update(delta);
     message_["usage"] = usage_json(finished.usage);
-    return out + event("message_delta", {{"delta", delta}, {"usage", message_["usage"]}}) + event("message_stop");
+    const Json turn = message_["hearth"] = turn_json(finished.turn);
+    return out + event("message_delta", {{"delta", delta}, {"usage", message_["usage"]}, {"hearth", turn}}) + event("message_stop");
   }
 
   const bool thinking_;
@@ -128,8 +132,11 @@ class AnthropicResponder final : public Responder {
 
 Json anthropic_error(int status, const Refusal& refusal) {
   const char* type = status == 503 ? "overloaded_error" : status >= 500 ? "api_error" : "invalid_request_error";
+  if (status == 401) type = "authentication_error";
+  if (status == 403) type = "permission_error";
   if (status == 404) type = "not_found_error";
   if (status == 413) type = "request_too_large";
+  if (status == 429) type = "rate_limit_error";
   // Claude Code compacts when it reads exactly this.
   const std::string message =
       refusal.kind == Refusal::Kind::too_long

@@ -12,6 +12,8 @@ using chat::Role;
 
 // Claude Code's first system block. It differs between conversations, and is not meant for the model.
 constexpr std::string_view kBillingHeader = "x-anthropic-billing-header:";
+// A short reference stands for a tool's whole definition. No context holds this much of them.
+constexpr size_t kMostReferredBytes = 16 * kMiB;
 
 class Reader {
  public:
@@ -19,55 +21,64 @@ class Reader {
 
   // A deferred tool is shown where it is referred to, so that loading one leaves the start of the prompt alone.
   void read_tools(const Field& tools) {
-    for (const Field& field : tools.items()) {
+    size_t index = 0;
+    for (const Field& field : tools_of(tools)) {
+      const std::string place = place_of("tools", index++);
       const Field schema = field.required()["input_schema"];
       if (!schema && field["type"].string().value_or("custom") != "custom") {
-        log::debug("{} runs on Anthropic's servers, and is left out", field.path());
+        log::debug("{} runs on Anthropic's servers, and is left out", place);
         continue;
       }
-      chat::Tool tool = make_tool(field["name"].required().text(), field["description"].text(), schema.required());
-      if (field["defer_loading"].boolean().value_or(false)) deferred_[tool.name] = std::exchange(tool.definition, {});
+      const std::string name = read_name(field["name"]);
+      chat::Tool tool = make_tool(name, field["description"].text(), schema.required(), place);
+      if (field["defer_loading"].boolean().value_or(false)) {
+        deferred_[name] =
+            "This function is now available too:\n<tools>\n" + std::exchange(tool.definition, {}) + "\n</tools>";
+      }
       conversation_.tools.push_back(std::move(tool));
     }
   }
 
-  void read_system(const Field& system) {
-    if (std::string text = joined(system); !text.empty())
-      conversation_.messages.push_back({Role::system, std::move(text)});
+  void read_system(const Field& system, const std::string& place) {
+    if (std::string text = joined(system); !text.empty()) add(Role::system, std::move(text), place);
   }
 
-  void read_message(const Field& message) {
-    const std::string role = message.required()["role"].required().text();
+  void read_message(const Field& message, const std::string& place) {
+    const std::string_view role = message.required()["role"].required().text();
     const Field content = message["content"];
-    if (role == "system") return read_system(content);
-    if (role == "assistant") return read_reply(content);
+    if (role == "system") return read_system(content, place);
+    if (role == "assistant") return read_reply(content, place);
     if (role != "user") return message["role"].reject("must be user, assistant or system");
 
-    std::vector<std::string> texts;
+    std::optional<std::string> text;
     const size_t before = conversation_.messages.size();
     for (const Field& block : parts_of(content)) {
       if (block.is_object() && block["type"].text() == "tool_result") {
         const bool failed = block["is_error"].boolean().value_or(false);
-        conversation_.messages.push_back({Role::tool, (failed ? "Error: " : "") + joined(block["content"])});
+        add(Role::tool, (failed ? "Error: " : "") + joined(block["content"]), place);
       } else {
-        texts.push_back(text_of(block));
+        add_paragraph(text ? *text : text.emplace(), text_of(block));
       }
     }
-    if (!texts.empty() || conversation_.messages.size() == before)
-      conversation_.messages.push_back({Role::user, join_texts(texts)});
+    if (text || conversation_.messages.size() == before) add(Role::user, std::move(text).value_or(""), place);
   }
 
  private:
-  void read_reply(const Field& content) {
+  void add(Role role, std::string content, const std::string& place) {
+    conversation_.messages.push_back({.role = role, .content = std::move(content), .place = place});
+  }
+
+  void read_reply(const Field& content, const std::string& place) {
     std::vector<chat::Message>& messages = conversation_.messages;
-    if (messages.empty() || messages.back().role != Role::assistant) messages.push_back({Role::assistant, "", ""});
+    if (messages.empty() || messages.back().role != Role::assistant)
+      messages.push_back({.role = Role::assistant, .reasoning = "", .place = place});
     chat::Message& reply = messages.back();
     for (const Field& block : parts_of(content)) {
-      const std::string type = block.is_object() ? block["type"].text() : "text";
+      const std::string_view type = block.is_object() ? block["type"].text() : "text";
       if (type == "thinking") {
         *reply.reasoning += block["thinking"].text();
       } else if (type == "tool_use") {
-        reply.calls.push_back({block["name"].required().text(), json_text(block["input"])});
+        reply.calls.push_back({std::string(block["name"].required().text()), json_text(block["input"])});
       } else if (type != "redacted_thinking") {
         reply.content += text_of(block);
       }
@@ -75,31 +86,37 @@ class Reader {
   }
 
   std::string joined(const Field& content) {
-    std::vector<std::string> texts;
+    std::string whole;
     for (const Field& block : parts_of(content)) {
-      std::string text = text_of(block);
-      if (text.starts_with(kBillingHeader)) text.erase(0, text.find('\n'));
-      texts.push_back(std::move(text));
+      std::string_view text = text_of(block);
+      if (text.starts_with(kBillingHeader)) text.remove_prefix(std::min(text.find('\n'), text.size()));
+      add_paragraph(whole, text);
     }
-    return join_texts(texts);
+    return whole;
   }
 
-  std::string text_of(const Field& block) {
-    const std::string type = block.is_object() ? block["type"].text() : "";
+  // Good until the next call.
+  std::string_view text_of(const Field& block) {
+    const std::string_view type = block.is_object() ? block["type"].text() : "";
     if (type == "document" && block["source"]["type"].text() == "text") return block["source"]["data"].text();
     if (type != "tool_reference") return read_part(block);
-    const std::string name = block["tool_name"].required().text();
+    const std::string_view name = block["tool_name"].required().text();
     const auto tool = deferred_.find(name);
-    return tool == deferred_.end() ? "The tool " + name + " is available."
-                                   : "This function is now available too:\n<tools>\n" + tool->second + "\n</tools>";
+    if (tool == deferred_.end()) return notice_ = fmt::format("The tool {} is available.", name);
+    referred_bytes_ += tool->second.size();
+    if (referred_bytes_ <= kMostReferredBytes) return tool->second;
+    block.reject(fmt::format("takes the tools that are referred to beyond {}", format_size(kMostReferredBytes)));
+    return "";
   }
 
   chat::Conversation& conversation_;
-  std::map<std::string, std::string> deferred_;
+  std::map<std::string, std::string, std::less<>> deferred_;  // the text for a reference to each
+  size_t referred_bytes_ = 0;
+  std::string notice_;
 };
 
 void read_tool_choice(const Field& choice, chat::ReplyRules& rules) {
-  const std::string type = choice ? choice["type"].required().text() : "auto";
+  const std::string_view type = choice ? choice["type"].required().text() : "auto";
   if (type == "none") {
     rules.tool_choice = chat::ToolChoice::none;
   } else if (type == "any" || type == "tool") {
@@ -113,23 +130,23 @@ void read_tool_choice(const Field& choice, chat::ReplyRules& rules) {
 
 }  // namespace
 
-Call Anthropic::read(const Field& body, const std::string& model) {
+Call Anthropic::read(const Field& body, const Settings& settings) {
   scheduler::Request request;
   chat::Conversation& conversation = request.conversation;
   Reader reader(conversation);
   reader.read_tools(body["tools"]);
-  reader.read_system(body["system"]);
+  reader.read_system(body["system"], "system");
   const std::vector<Field> messages = body["messages"].required().items();
   if (messages.empty()) body["messages"].reject("must not be empty");
-  for (const Field& message : messages) reader.read_message(message);
+  for (size_t i = 0; i < messages.size(); ++i) reader.read_message(messages[i], place_of("messages", i));
 
   // In this API thinking is off unless asked for, and the effort does not turn it on.
   const Field thinking = body["thinking"];
   conversation.thinking = thinking && thinking["type"].required().text() != "disabled";
   if (*conversation.thinking) read_effort(body["output_config"]["effort"], request);
   if (const auto budget = thinking["budget_tokens"].integer(0)) request.rules.thinking_budget = budget;
-  read_options(body, request);
-  request.max_tokens = body["max_tokens"].integer(1);
+  read_options(body, settings.defaults, request);
+  request.max_tokens = read_max_tokens(body["max_tokens"], settings.defaults);
   request.stop = read_stop(body["stop_sequences"]);
   read_tool_choice(body["tool_choice"], request.rules);
   const Field format = body["output_config"]["format"] ? body["output_config"]["format"] : body["output_format"];
@@ -142,7 +159,7 @@ Call Anthropic::read(const Field& body, const std::string& model) {
     conversation.thinking = false;
     conversation.messages.pop_back();
   }
-  auto responder = make_anthropic_responder(body["model"].string().value_or(model), *conversation.thinking);
+  auto responder = make_anthropic_responder(read_model(body, settings), *conversation.thinking);
   return {std::move(request), std::move(responder)};
 }
 

@@ -3,29 +3,39 @@
 #include <charconv>
 #include <nlohmann/json.hpp>
 
-#include "base/log.h"
-
 namespace hearth::api {
 namespace {
 
 // Each is searched for after every token.
 constexpr size_t kMostStops = 64;
 constexpr size_t kLongestStop = 1024;
+// Names are repeated: a model's in every event, and a namespace's in each of its tools.
+constexpr size_t kLongestName = 1024;
+// An agent with many MCP servers sends some hundreds.
+constexpr size_t kMostTools = 4096;
 constexpr std::pair<std::string_view, size_t> kEffortBudgets[] = {{"minimal", 256}, {"low", 2048}, {"medium", 8192}};
+
+template <class T>
+std::optional<T> first_of(std::optional<T> given, std::optional<T> otherwise) {
+  return given ? given : otherwise;
+}
 
 }  // namespace
 
-void read_options(const Field& body, scheduler::Request& request) {
-  scheduler::SamplingChoices& sampling = request.sampling;
-  sampling.temperature = body["temperature"].number(0, 2);
-  sampling.top_p = body["top_p"].number(0, 1);
+void read_options(const Field& body, const ReplyDefaults& defaults, scheduler::Request& request) {
+  scheduler::SamplingChoices& sampling = request.sampling = defaults.sampling;
+  const auto read = [](std::optional<float>& choice, const Field& field, double least, double most) {
+    choice = first_of(field.number(least, most), choice);
+  };
+  read(sampling.temperature, body["temperature"], 0, 2);
+  read(sampling.top_p, body["top_p"], 0, 1);
   // vLLM's clients send -1 for no limit.
   if (const auto top_k = body["top_k"].integer(-1)) sampling.top_k = std::clamp<int64_t>(*top_k, 0, 1 << 30);
-  sampling.min_p = body["min_p"].number(0, 1);
-  sampling.repetition_penalty = body.either("repetition_penalty", "repeat_penalty").number(0.01, 10);
-  sampling.frequency_penalty = body["frequency_penalty"].number(-2, 2);
-  sampling.presence_penalty = body["presence_penalty"].number(-2, 2);
-  sampling.seed = body["seed"].integer(std::numeric_limits<int64_t>::min());
+  read(sampling.min_p, body["min_p"], 0, 1);
+  read(sampling.repetition_penalty, body.either("repetition_penalty", "repeat_penalty"), 0.01, 10);
+  read(sampling.frequency_penalty, body["frequency_penalty"], -2, 2);
+  read(sampling.presence_penalty, body["presence_penalty"], -2, 2);
+  if (const auto seed = body["seed"].integer(std::numeric_limits<int64_t>::min())) sampling.seed = seed;
   for (const auto& [key, bias] : body["logit_bias"].members()) {
     int64_t token = 0;
     const auto parsed = std::from_chars(key.data(), key.data() + key.size(), token);
@@ -45,7 +55,25 @@ void read_options(const Field& body, scheduler::Request& request) {
     request.conversation.reasoning_history =
         *preserve ? chat::ReasoningHistory::keep : chat::ReasoningHistory::as_template;
   }
+  if (defaults.no_thinking) request.conversation.thinking = false;
 }
+
+std::optional<size_t> read_max_tokens(const Field& count, const ReplyDefaults& defaults) {
+  return first_of<size_t>(count.integer(1), defaults.max_tokens);
+}
+
+std::string read_model(const Field& body, const Settings& settings) {
+  return body["model"] ? read_name(body["model"]) : settings.model;
+}
+
+std::string read_name(const Field& name) {
+  const std::string_view text = name.required().text();
+  if (text.size() <= kLongestName) return std::string(text);
+  name.reject(fmt::format("may be {} bytes long at most", kLongestName));
+  return "";
+}
+
+std::string place_of(std::string_view list, size_t index) { return fmt::format("{}[{}]", list, index); }
 
 std::vector<std::string> read_stop(const Field& stop) {
   std::vector<std::string> strings = stop.strings();
@@ -68,8 +96,8 @@ void read_effort(const Field& effort, scheduler::Request& request) {
 }
 
 void read_format(const Field& format, const Field& schema, scheduler::Request& request) {
-  const std::string type = format ? format["type"].required().text() : "text";
-  request.schema_field = format.path();
+  const std::string_view type = format ? format["type"].required().text() : "text";
+  if (type != "text") request.schema_field = format.path();
   if (type == "json_object") {
     request.rules.json_schema = R"({"type": "object"})";
   } else if (type == "json_schema") {
@@ -92,29 +120,43 @@ std::string read_content(const Field& content) {
   return text;
 }
 
-std::string join_texts(const std::vector<std::string>& texts) {
-  std::string joined;
-  for (const std::string& text : texts) joined += (joined.empty() || text.empty() ? "" : "\n\n") + text;
-  return joined;
+void add_paragraph(std::string& text, std::string_view more) {
+  if (!text.empty() && !more.empty()) text += "\n\n";
+  text += more;
 }
 
-std::string json_text(const Field& field) { return !field || field.is_string() ? field.text() : field.json().dump(); }
+std::string json_text(const Field& field) {
+  return !field || field.is_string() ? std::string(field.text()) : field.json().dump();
+}
 
-std::string read_part(const Field& part) {
+std::string_view read_part(const Field& part) {
   if (part.required().is_string()) return part.text();
-  const std::string type = part["type"].text();
+  const std::string_view type = part["type"].text();
   if (type.empty() || type.ends_with("text")) return part["text"].required().text();
   if (type == "refusal") return part["refusal"].text();
-  const std::string_view kind = type.find("image") != std::string::npos ? "image" : "attachment";
-  log::warn("{} is an {}, and Hearth reads only text; the model sees a placeholder", part.path(), kind);
-  return fmt::format("[{} omitted: this model reads only text]", kind);
+  if (type.find("image") != std::string::npos) {
+    part.warn("is an image, and Hearth reads only text; the model sees a placeholder");
+    return "[image omitted: this model reads only text]";
+  }
+  part.warn("is an attachment, and Hearth reads only text; the model sees a placeholder");
+  return "[attachment omitted: this model reads only text]";
 }
 
-chat::Tool make_tool(const std::string& name, const std::string& description, const Field& parameters) {
+std::vector<Field> tools_of(const Field& list, size_t earlier) {
+  if (!list.is_array() || earlier + list.json().size() <= kMostTools) return list.items();
+  list.reject(fmt::format("makes more than the {} tools that a request may have", kMostTools));
+  return {};
+}
+
+chat::Tool make_tool(const std::string& name, std::string_view description, const Field& parameters,
+                     std::string place) {
   if (parameters && !parameters.is_object()) parameters.reject("must be an object");
-  Json function = {{"name", name}, {"description", description}};
-  if (parameters) function["parameters"] = parameters.json();
-  return {name, chat::python_json({{"type", "function"}, {"function", function}}), json_text(parameters)};
+  // As python_json would write the whole, without a copy of the schema to put in it.
+  std::string definition =
+      fmt::format(R"({{"type": "function", "function": {{"name": "{}", "description": "{}"{}}}}})",
+                  chat::escape_json(name), chat::escape_json(description),
+                  parameters ? R"(, "parameters": )" + chat::python_json(parameters.json()) : "");
+  return {name, std::move(definition), json_text(parameters), std::move(place)};
 }
 
 }  // namespace hearth::api

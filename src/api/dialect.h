@@ -3,13 +3,22 @@
 #include <memory>
 
 #include "api/field.h"
+#include "api/http.h"
+#include "api/options.h"
 
 namespace hearth::api {
+
+inline constexpr const char* kJson = "application/json";
+// After a 503.
+inline constexpr size_t kRetrySeconds = 2;
 
 // Writes one reply in one dialect. The streamed and the whole form come from the same events.
 class Responder {
  public:
   virtual ~Responder() = default;
+
+  // The response's id, as the client sees it.
+  virtual std::string id() const = 0;
 
   // These three return the server-sent events to write, which may be none.
   virtual std::string open(size_t prompt_tokens) = 0;
@@ -26,15 +35,25 @@ struct Call {
   std::unique_ptr<Responder> responder;
 };
 
+// What the server puts in where a request is silent.
+struct Settings {
+  std::string model;
+  ReplyDefaults defaults;
+};
+
 // One HTTP API. Safe from any thread.
 class Dialect {
  public:
   virtual ~Dialect() = default;
 
-  // Faults go to the body's Field. `model` is the name to answer with when the request gives none.
-  virtual Call read(const Field& body, const std::string& model) = 0;
+  // Faults go to the body's document. The call does not need the document to last.
+  virtual Call read(const Field& body, const Settings& settings) = 0;
   virtual Json error(int status, const Refusal& refusal) const = 0;
 };
+
+HttpResponse json_response(int status, const Json& body);
+HttpResponse error_response(const Dialect& dialect, const HttpError& error);
+HttpResponse error_response(const Dialect& dialect, const Refusal& refusal);
 
 // Never throws: bytes that are not UTF-8 become U+FFFD.
 std::string dump(const Json& json);

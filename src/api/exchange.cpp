@@ -2,24 +2,45 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/clock.h"
-
 namespace hearth::api {
 namespace {
+
+using scheduler::Ending;
 
 // How soon a disconnect is seen while there is nothing to write.
 constexpr auto kPoll = std::chrono::milliseconds(10);
 
 }  // namespace
 
+bool Exchange::out_of_time() const {
+  return terms_.timeout_seconds > 0 && terms_.age.seconds() >= terms_.timeout_seconds;
+}
+
+void Exchange::conclude(scheduler::Finished& finished) {
+  status_ = finished.ending == Ending::failed ? 500 : finished.ending == Ending::cancelled ? 503 : 200;
+  if (finished.ending == Ending::cancelled && ticket_->cancelled()) {
+    // Clients send a request again after an error. A reply that was cut short is one that they keep.
+    finished.ending = Ending::length;
+    status_ = 200;
+  } else if (finished.ending == Ending::cancelled && out_of_time()) {
+    finished.ending = Ending::failed;
+    finished.detail = fmt::format("the request took longer than {} s (--timeout)", terms_.timeout_seconds);
+    status_ = 504;
+  }
+  if (auto& miss = finished.turn.miss; miss && !terms_.excerpts) miss->before = miss->after = "";
+  // Before the client hears of the end, so that its next request finds room.
+  ticket_.reset();
+}
+
 std::optional<std::string> Exchange::next(bool streamed) {
   std::string out;
-  for (const Stopwatch quiet; out.empty() && !ending_ && quiet.seconds() < keep_alive_seconds_;) {
-    if (!connected_()) return std::nullopt;
-    for (const scheduler::Event& event : stream_->take(kPoll)) {
+  for (const Stopwatch quiet; out.empty() && !status_ && quiet.seconds() < terms_.keep_alive_seconds;) {
+    if (!terms_.connected()) return std::nullopt;
+    if (ticket_->cancelled() || out_of_time()) stream_->cancel();
+    for (scheduler::Event& event : stream_->take(kPoll)) {
+      if (auto* finished = std::get_if<scheduler::Finished>(&event)) conclude(*finished);
       const std::string frames = responder_->on_event(event);
       if (streamed) out += frames;
-      if (const auto* finished = std::get_if<scheduler::Finished>(&event)) ending_ = finished->ending;
     }
   }
   return out;
@@ -27,7 +48,7 @@ std::optional<std::string> Exchange::next(bool streamed) {
 
 bool Exchange::stream(const Write& write) {
   if (!write(responder_->open(stream_->prompt_tokens()))) return false;
-  while (!ending_) {
+  while (!status_) {
     const auto frames = next(true);
     if (!frames || !write(frames->empty() ? responder_->keep_alive() : *frames)) return false;
   }
@@ -36,21 +57,17 @@ bool Exchange::stream(const Write& write) {
 
 bool Exchange::finishes_soon() {
   responder_->open(stream_->prompt_tokens());
-  return next(false) && ending_;
+  return next(false) && status_;
 }
 
 bool Exchange::pad_until_whole(const Write& write) {
-  while (!ending_) {
+  while (!status_) {
     if (!write(" ") || !next(false)) return false;
   }
   // The status has gone out, so a broken connection is the only failure that every client would notice.
-  return status() == 200 && write(whole());
+  return write(whole()) && status_ == 200;
 }
 
 std::string Exchange::whole() { return dump(responder_->whole()); }
-
-int Exchange::status() const {
-  return ending_ == scheduler::Ending::failed ? 500 : ending_ == scheduler::Ending::cancelled ? 503 : 200;
-}
 
 }  // namespace hearth::api

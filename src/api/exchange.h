@@ -1,8 +1,9 @@
 #pragma once
 
-#include <functional>
-
 #include "api/dialect.h"
+#include "api/http.h"
+#include "api/open_requests.h"
+#include "base/clock.h"
 #include "scheduler/stream.h"
 
 namespace hearth::api {
@@ -10,16 +11,20 @@ namespace hearth::api {
 // Carries one request's events to its client. When it goes, for whatever reason, the work stops.
 class Exchange {
  public:
-  // Each returns false once the client has gone.
-  using Write = std::function<bool(std::string_view)>;
-  using Connected = std::function<bool()>;
+  struct Terms {
+    std::function<bool()> connected;
+    double keep_alive_seconds = 0;
+    double timeout_seconds = 0;  // zero: none
+    Stopwatch age;
+    bool excerpts = true;  // false for a client that may not see what others have sent
+  };
 
-  Exchange(std::shared_ptr<scheduler::Stream> stream, std::unique_ptr<Responder> responder, Connected connected,
-           double keep_alive_seconds)
+  Exchange(std::shared_ptr<scheduler::Stream> stream, std::unique_ptr<Responder> responder,
+           std::unique_ptr<OpenRequests::Ticket> ticket, Terms terms)
       : stream_(std::move(stream)),
         responder_(std::move(responder)),
-        connected_(std::move(connected)),
-        keep_alive_seconds_(keep_alive_seconds) {}
+        ticket_(std::move(ticket)),
+        terms_(std::move(terms)) {}
   Exchange(const Exchange&) = delete;
   Exchange& operator=(const Exchange&) = delete;
   ~Exchange() { stream_->cancel(); }
@@ -31,18 +36,22 @@ class Exchange {
   // Then this sends spaces, which JSON allows before a value, until the body is ready.
   bool pad_until_whole(const Write& write);
 
-  int status() const;
+  // Once the reply has ended.
+  int status() const { return *status_; }
   std::string whole();
 
  private:
   // Returns once there is something to write, an interval has passed, or the client has gone (then nothing).
   std::optional<std::string> next(bool streamed);
+  bool out_of_time() const;
+  // Makes the scheduler's last event the one that this client is to see.
+  void conclude(scheduler::Finished& finished);
 
   std::shared_ptr<scheduler::Stream> stream_;
   std::unique_ptr<Responder> responder_;
-  Connected connected_;
-  double keep_alive_seconds_;
-  std::optional<scheduler::Ending> ending_;
+  std::unique_ptr<OpenRequests::Ticket> ticket_;  // until the last event
+  const Terms terms_;
+  std::optional<int> status_;
 };
 
 }  // namespace hearth::api

@@ -1,63 +1,47 @@
 #include "api/field.h"
 
-#include <charconv>
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
+
+#include "base/log.h"
 
 namespace hearth::api {
 namespace {
 
-tl::unexpected<Refusal> bad_body(std::string message) {
-  return tl::unexpected(Refusal{Refusal::Kind::invalid, "", std::move(message)});
-}
-
-// The code unit of a \uXXXX escape at `at`, or zero.
-unsigned escaped_unit(const std::string& text, size_t at) {
-  unsigned unit = 0;
-  if (at + 6 > text.size() || text.compare(at, 2, "\\u") != 0) return 0;
-  return std::from_chars(&text[at + 2], &text[at + 6], unit, 16).ptr == &text[at + 6] ? unit : 0;
-}
-
-void mend_surrogates(std::string& text) {
-  for (size_t at = text.find('\\'); at != std::string::npos; at = text.find('\\', at + 2)) {
-    const unsigned unit = escaped_unit(text, at);
-    if ((unit & 0xF800) != 0xD800) continue;
-    if (unit < 0xDC00 && (escaped_unit(text, at + 6) & 0xFC00) == 0xDC00) {
-      at += 6;
-    } else {
-      text.replace(at + 2, 4, "FFFD");
-    }
+// Such as ".messages[0].role", or nothing if `target` is not within `value`.
+std::optional<std::string> path_to(const Json* target, const Json& value) {
+  if (&value == target) return "";
+  if (!value.is_structured()) return std::nullopt;
+  for (auto item = value.begin(); item != value.end(); ++item) {
+    if (const auto rest = path_to(target, *item))
+      return (value.is_object() ? fmt::format(".{:.100}", item.key()) : fmt::format("[{}]", item - value.begin())) + *rest;
   }
+  return std::nullopt;
 }
 
 }  // namespace
 
-Result<Json, Refusal> parse_body(std::string body) {
-  if (chat::nests_too_deep(body))
-    return bad_body(fmt::format("the body nests deeper than {} levels", chat::kMaxJsonDepth));
-  mend_surrogates(body);
-  try {
-    Json json = Json::parse(body);
-    if (!json.is_object()) return bad_body("the body must be a JSON object");
-    return json;
-  } catch (const Json::exception& error) {
-    // Without the library's code in front, and without the quoted text, which may be long or not UTF-8.
-    std::string_view cause = error.what();
-    cause.remove_prefix(cause.find("] ") + 2);
-    return bad_body(fmt::format("the body is not valid JSON: {:.200}", cause.substr(0, cause.find("; last read"))));
-  }
-}
+Document::Document(Json json) : root(std::make_shared<const Json>(std::move(json))) {}
 
-Field Field::child(const Json* value, std::string path) const {
-  Field field = *this;
-  field.value_ = value == nullptr || value->is_null() ? nullptr : value;
-  field.path_ = std::move(path);
+Field Field::child(const Json& value) const {
+  Field field(*document_);
+  field.value_ = value.is_null() ? nullptr : &value;
+  field.nearest_ = &value;
   return field;
 }
 
 Field Field::operator[](const char* key) const {
-  const bool found = expect(is_object(), "an object") && value_->contains(key);
-  return child(found ? &(*value_)[key] : nullptr, path_.empty() ? key : path_ + '.' + key);
+  if (expect(is_object(), "an object")) {
+    const std::string_view wanted = key;
+    for (const auto& [name, value] : value_->get_ref<const Json::object_t&>()) {
+      if (name == wanted) return child(value);
+    }
+  }
+  Field absent = *this;
+  absent.value_ = nullptr;
+  if (const auto free = std::ranges::find(absent.missing_, nullptr); free != absent.missing_.end()) *free = key;
+  return absent;
 }
 
 Field Field::either(const char* key, const char* other) const {
@@ -68,16 +52,15 @@ Field Field::either(const char* key, const char* other) const {
 std::vector<Field> Field::items() const {
   std::vector<Field> fields;
   if (!expect(is_array(), "an array")) return fields;
-  for (const Json& item : *value_) fields.push_back(child(&item, fmt::format("{}[{}]", path_, fields.size())));
+  fields.reserve(value_->size());
+  for (const Json& item : *value_) fields.push_back(child(item));
   return fields;
 }
 
-std::vector<std::pair<std::string, Field>> Field::members() const {
-  std::vector<std::pair<std::string, Field>> fields;
+std::vector<std::pair<std::string_view, Field>> Field::members() const {
+  std::vector<std::pair<std::string_view, Field>> fields;
   if (!expect(is_object(), "an object")) return fields;
-  for (auto item = value_->begin(); item != value_->end(); ++item) {
-    fields.emplace_back(item.key(), child(&*item, path_ + '.' + item.key()));
-  }
+  for (const auto& [name, value] : value_->get_ref<const Json::object_t&>()) fields.emplace_back(name, child(value));
   return fields;
 }
 
@@ -90,15 +73,16 @@ bool Field::is_string() const { return value_ != nullptr && value_->is_string();
 bool Field::is_array() const { return value_ != nullptr && value_->is_array(); }
 bool Field::is_object() const { return value_ != nullptr && value_->is_object(); }
 
-std::optional<std::string> Field::string() const {
-  return expect(is_string(), "a string") ? std::optional(value_->get<std::string>()) : std::nullopt;
+std::optional<std::string_view> Field::string() const {
+  if (!expect(is_string(), "a string")) return std::nullopt;
+  return value_->get_ref<const std::string&>();
 }
 
 std::vector<std::string> Field::strings() const {
-  if (is_string()) return {text()};
+  if (is_string()) return {std::string(text())};
   std::vector<std::string> texts;
   if (!expect(is_array(), "a string or an array of strings")) return texts;
-  for (const Field& item : items()) texts.push_back(item.required().text());
+  for (const Field& item : items()) texts.emplace_back(item.required().text());
   return texts;
 }
 
@@ -109,8 +93,9 @@ std::optional<bool> Field::boolean() const {
 std::optional<float> Field::number(double least, double most) const {
   if (!*this) return std::nullopt;
   const bool fits = value_->is_number() && least <= value_->get<double>() && value_->get<double>() <= most;
-  if (!expect(fits, fmt::format("a number from {} to {}", least, most))) return std::nullopt;
-  return value_->get<float>();
+  if (fits) return value_->get<float>();
+  reject(fmt::format("must be a number from {} to {}", least, most));
+  return std::nullopt;
 }
 
 std::optional<int64_t> Field::integer(int64_t least, int64_t most) const {
@@ -124,10 +109,12 @@ std::optional<int64_t> Field::integer(int64_t least, int64_t most) const {
   } else if (value_->is_number() && std::trunc(value_->get<double>()) == value_->get<double>()) {
     whole = static_cast<int64_t>(std::clamp(value_->get<double>(), -0x1p62, 0x1p62));
   }
+  if (whole && least <= *whole && *whole <= most) return whole;
   const std::string range = most < kLargest     ? fmt::format(" from {} to {}", least, most)
                             : least > -kLargest ? fmt::format(" of at least {}", least)
                                                 : "";
-  return expect(whole && least <= *whole && *whole <= most, "an integer" + range) ? whole : std::nullopt;
+  reject("must be an integer" + range);
+  return std::nullopt;
 }
 
 bool Field::expect(bool fits, std::string_view kind) const {
@@ -136,7 +123,21 @@ bool Field::expect(bool fits, std::string_view kind) const {
 }
 
 void Field::reject(std::string_view problem) const {
-  if (!*fault_) *fault_ = Refusal{Refusal::Kind::invalid, path_, fmt::format("{} {}", path_, problem)};
+  if (document_->fault) return;
+  const std::string place = path();
+  document_->fault = Refusal{Refusal::Kind::invalid, place, fmt::format("{} {}", place, problem)};
+}
+
+void Field::warn(std::string_view problem) const {
+  if (!std::exchange(document_->warned, true)) log::warn("{} {}", path(), problem);
+}
+
+std::string Field::path() const {
+  std::string path = *path_to(nearest_, *document_->root);
+  for (const char* key : missing_) {
+    if (key != nullptr) path += fmt::format(".{}", key);
+  }
+  return path.erase(0, 1);
 }
 
 }  // namespace hearth::api

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "api/common_fields.h"
+#include "api/status.h"
 #include "base/clock.h"
 
 namespace hearth::api {
@@ -11,24 +12,26 @@ namespace {
 using chat::Delta;
 using scheduler::Ending;
 
-chat::Message read_message(const Field& field) {
-  chat::Message message{read_role(field.required()["role"]), read_content(field["content"])};
+chat::Message read_message(const Field& field, size_t index) {
+  chat::Message message{.role = read_role(field.required()["role"]),
+                        .content = read_content(field["content"]),
+                        .place = place_of("messages", index)};
   if (message.role != chat::Role::assistant) return message;
 
   message.reasoning = field.either("reasoning_content", "reasoning").string();
   for (const Field& call : field["tool_calls"].items()) {
     const Field function = call["function"].required();
-    message.calls.push_back({function["name"].required().text(), json_text(function["arguments"])});
+    message.calls.push_back({std::string(function["name"].required().text()), json_text(function["arguments"])});
   }
   return message;
 }
 
-chat::Tool read_tool(const Field& field) {
+chat::Tool read_tool(const Field& field, size_t index) {
   const Field function = field.required()["function"].required();
   const Field parameters = function["parameters"];
   if (parameters && !parameters.is_object()) parameters.reject("must be an object");
-  return {function["name"].required().text(), field ? chat::python_json(field.json()) : "",
-          parameters ? parameters.json().dump() : "{}"};
+  return {read_name(function["name"]), field ? chat::python_json(field.json()) : "",
+          parameters ? parameters.json().dump() : "{}", place_of("tools", index)};
 }
 
 Json chance_json(const scheduler::TokenChance& chance) {
@@ -43,6 +46,7 @@ class ChatResponder final : public Responder {
   ChatResponder(std::string model, bool logprobs, bool usage_chunk)
       : model_(std::move(model)), with_logprobs_(logprobs), usage_chunk_(usage_chunk) {}
 
+  std::string id() const override { return id_; }
   std::string open(size_t /*prompt_tokens*/) override { return chunk({{"role", "assistant"}, {"content", ""}}); }
   std::string keep_alive() override { return chunk(Json::object()); }
   std::string on_event(const scheduler::Event& event) override {
@@ -61,6 +65,7 @@ class ChatResponder final : public Responder {
                                {"logprobs", with_logprobs_ ? Json{{"content", logprobs_}} : Json()},
                                {"finish_reason", finish_reason()}});
     body["usage"] = openai_usage(finished_.usage);
+    body["hearth"] = turn_json(finished_.turn);
     return body;
   }
 
@@ -112,6 +117,7 @@ class ChatResponder final : public Responder {
                                {"delta", delta},
                                {"logprobs", logprobs},
                                {"finish_reason", finish_reason != nullptr ? Json(finish_reason) : Json()}});
+    if (finish_reason != nullptr) body["hearth"] = turn_json(finished_.turn);
     return sse(body);
   }
 
@@ -141,17 +147,17 @@ class ChatResponder final : public Responder {
 
 }  // namespace
 
-Call OpenAiChat::read(const Field& body, const std::string& model) {
+Call OpenAiChat::read(const Field& body, const Settings& settings) {
   scheduler::Request request;
   chat::Conversation& conversation = request.conversation;
   for (const Field& message : body["messages"].required().items())
-    conversation.messages.push_back(read_message(message));
+    conversation.messages.push_back(read_message(message, conversation.messages.size()));
   if (conversation.messages.empty()) body["messages"].reject("must not be empty");
-  for (const Field& tool : body["tools"].items()) conversation.tools.push_back(read_tool(tool));
+  for (const Field& tool : tools_of(body["tools"])) conversation.tools.push_back(read_tool(tool, conversation.tools.size()));
 
   read_effort(body["reasoning_effort"], request);
-  read_options(body, request);
-  request.max_tokens = body.either("max_completion_tokens", "max_tokens").integer(1);
+  read_options(body, settings.defaults, request);
+  request.max_tokens = read_max_tokens(body.either("max_completion_tokens", "max_tokens"), settings.defaults);
   request.stop = read_stop(body["stop"]);
   read_one_choice(body["n"]);
   read_openai_tool_choice(body, request.rules);
@@ -163,7 +169,7 @@ Call OpenAiChat::read(const Field& body, const std::string& model) {
     body["top_logprobs"].reject("needs logprobs to be true");
   }
 
-  auto responder = std::make_unique<ChatResponder>(body["model"].string().value_or(model), request.logprobs.has_value(),
+  auto responder = std::make_unique<ChatResponder>(read_model(body, settings), request.logprobs.has_value(),
                                                    body["stream_options"]["include_usage"].boolean().value_or(false));
   return {std::move(request), std::move(responder)};
 }

@@ -7,7 +7,7 @@ namespace hearth::api {
 // POST /v1/chat/completions
 class OpenAiChat final : public OpenAiDialect {
  public:
-  Call read(const Field& body, const std::string& model) override;
+  Call read(const Field& body, const Settings& settings) override;
 };
 
 }  // namespace hearth::api

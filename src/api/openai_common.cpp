@@ -7,7 +7,7 @@ namespace hearth::api {
 Json OpenAiDialect::error(int status, const Refusal& refusal) const { return openai_error(status, refusal); }
 
 chat::Role read_role(const Field& role) {
-  const std::string name = role.required().text();
+  const std::string_view name = role.required().text();
   if (name == "system" || name == "developer") return chat::Role::system;
   if (name == "assistant") return chat::Role::assistant;
   if (name == "tool" || name == "function") return chat::Role::tool;
@@ -18,7 +18,9 @@ chat::Role read_role(const Field& role) {
 void read_openai_tool_choice(const Field& body, chat::ReplyRules& rules) {
   rules.parallel_calls = body["parallel_tool_calls"].boolean().value_or(true);
   const Field choice = body["tool_choice"];
-  const std::string mode = choice.is_object() ? "required" : choice.string().value_or("auto");
+  const std::string_view mode = choice.is_object() ? "required" : choice.string().value_or("auto");
+  if (choice.is_object() && choice["type"].text() == "allowed_tools")
+    choice["type"].reject("cannot be allowed_tools; name one function, or send only the tools that are allowed");
   if (choice.is_object())
     rules.tool_name = (choice["function"] ? choice["function"] : choice)["name"].required().text();
   if (mode == "none") {
@@ -39,6 +41,8 @@ Json openai_error(int status, const Refusal& refusal) {
                 {"type", status >= 500 ? "server_error" : "invalid_request_error"},
                 {"param", refusal.field.empty() ? Json() : Json(refusal.field)},
                 {"code", nullptr}};
+  if (status == 401) error["code"] = "invalid_api_key";
+  if (status == 429) error["code"] = "rate_limit_exceeded";
   if (refusal.kind == Refusal::Kind::too_long) {
     // Clients look for this code or these words, and then compact their history.
     error["code"] = "context_length_exceeded";

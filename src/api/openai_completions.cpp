@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "api/common_fields.h"
+#include "api/status.h"
 #include "base/clock.h"
 
 namespace hearth::api {
@@ -16,6 +17,7 @@ class CompletionResponder final : public Responder {
   CompletionResponder(std::string model, std::string echo, bool usage_chunk)
       : model_(std::move(model)), usage_chunk_(usage_chunk), text_(std::move(echo)), offset_(text_.size()) {}
 
+  std::string id() const override { return id_; }
   std::string open(size_t /*prompt_tokens*/) override { return chunk(text_); }
   std::string keep_alive() override { return chunk(""); }
 
@@ -45,8 +47,10 @@ class CompletionResponder final : public Responder {
   }
 
   Json envelope(const Json& choices, const Json& usage) const {
-    return {{"id", id_},       {"object", "text_completion"}, {"created", created_},
-            {"model", model_}, {"choices", choices},          {"usage", usage}};
+    Json body = {{"id", id_},       {"object", "text_completion"}, {"created", created_},
+                 {"model", model_}, {"choices", choices},          {"usage", usage}};
+    if (finished_ && !choices.empty()) body["hearth"] = turn_json(finished_->turn);
+    return body;
   }
 
   Json choices(const std::string& text, size_t first_token) const {
@@ -76,7 +80,7 @@ class CompletionResponder final : public Responder {
 
 }  // namespace
 
-Call OpenAiCompletions::read(const Field& body, const std::string& model) {
+Call OpenAiCompletions::read(const Field& body, const Settings& settings) {
   scheduler::Request request;
   Field prompt = body["prompt"].required();
   if (const auto batch = prompt.is_array() ? prompt.items() : std::vector<Field>();
@@ -89,11 +93,11 @@ Call OpenAiCompletions::read(const Field& body, const std::string& model) {
     for (const Field& id : prompt.items()) ids.push_back(id.required().integer(0).value_or(0));
     request.raw_prompt = std::move(ids);
   } else {
-    request.raw_prompt = prompt.text();
+    request.raw_prompt = std::string(prompt.text());
   }
 
-  read_options(body, request);
-  request.max_tokens = body["max_tokens"].integer(1).value_or(kDefaultMaxTokens);
+  read_options(body, settings.defaults, request);
+  request.max_tokens = read_max_tokens(body["max_tokens"], settings.defaults).value_or(kDefaultMaxTokens);
   request.stop = read_stop(body["stop"]);
   request.logprobs = body["logprobs"].integer(0, 20);
   read_one_choice(body["n"]);
@@ -105,7 +109,7 @@ Call OpenAiCompletions::read(const Field& body, const std::string& model) {
     body["echo"].reject("works only for a text prompt without logprobs");
 
   auto responder = std::make_unique<CompletionResponder>(
-      body["model"].string().value_or(model), echo && prompt.is_string() ? prompt.text() : "",
+      read_model(body, settings), std::string(echo && prompt.is_string() ? prompt.text() : ""),
       body["stream_options"]["include_usage"].boolean().value_or(false));
   return {std::move(request), std::move(responder)};
 }

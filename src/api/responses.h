@@ -18,7 +18,7 @@ class Responses final : public OpenAiDialect {
  public:
   explicit Responses(Transcripts transcripts) : transcripts_(std::move(transcripts)) {}
 
-  Call read(const Field& body, const std::string& model) override;
+  Call read(const Field& body, const Settings& settings) override;
 
  private:
   Transcripts transcripts_;
@@ -32,7 +32,7 @@ struct ResponsesTool {
 };
 
 // `echoed` holds the request's fields that a response repeats. `store`, if set, gets the id and the output items.
-std::unique_ptr<Responder> make_responses_responder(const Json& echoed, std::map<std::string, ResponsesTool> tools,
+std::unique_ptr<Responder> make_responses_responder(Json echoed, std::map<std::string, ResponsesTool> tools,
                                                     std::function<void(const std::string&, const Json&)> store);
 
 }  // namespace hearth::api

@@ -1,6 +1,7 @@
 #include <nlohmann/json.hpp>
 
 #include "api/responses.h"
+#include "api/status.h"
 #include "base/clock.h"
 
 namespace hearth::api {
@@ -21,14 +22,18 @@ class ResponsesResponder final : public Responder {
  public:
   using Store = std::function<void(const std::string&, const Json&)>;
 
-  ResponsesResponder(const Json& echoed, std::map<std::string, ResponsesTool> tools, Store store)
+  ResponsesResponder(Json echoed, std::map<std::string, ResponsesTool> tools, Store store)
       : tools_(std::move(tools)),
         store_(std::move(store)),
         response_{{"id", random_id("resp_")}, {"object", "response"}, {"created_at", unix_now()},
                   {"status", "in_progress"},  {"error", nullptr},     {"incomplete_details", nullptr},
                   {"output", Json::array()},  {"usage", nullptr}} {
-    response_.update(echoed);
+    // With room for all, since an object that grows copies what it holds, and the tools are large.
+    response_.get_ref<Json::object_t&>().reserve(response_.size() + echoed.size() + 1);
+    for (auto& [key, value] : echoed.get_ref<Json::object_t&>()) response_[key] = std::move(value);
   }
+
+  std::string id() const override { return response_["id"]; }
 
   std::string open(size_t /*prompt_tokens*/) override {
     const std::string created = event("response.created", {{"response", response_}});
@@ -123,7 +128,9 @@ class ResponsesResponder final : public Responder {
     if (finished.broken()) response_["error"] = {{"code", "server_error"}, {"message", finished.detail}};
     failure_ = openai_failure(finished);
     if (store_ && !failure_) store_(response_["id"], response_["output"]);
-    frames_ += event(std::string("response.") + status, {{"response", response_}});
+    const Json turn = turn_json(finished.turn);
+    frames_ += event(std::string("response.") + status, {{"response", response_}, {"hearth", turn}});
+    response_["hearth"] = turn;
   }
 
   // An event about the open item.
@@ -151,9 +158,9 @@ class ResponsesResponder final : public Responder {
 
 }  // namespace
 
-std::unique_ptr<Responder> make_responses_responder(const Json& echoed, std::map<std::string, ResponsesTool> tools,
+std::unique_ptr<Responder> make_responses_responder(Json echoed, std::map<std::string, ResponsesTool> tools,
                                                     std::function<void(const std::string&, const Json&)> store) {
-  return std::make_unique<ResponsesResponder>(echoed, std::move(tools), std::move(store));
+  return std::make_unique<ResponsesResponder>(std::move(echoed), std::move(tools), std::move(store));
 }
 
 }  // namespace hearth::api

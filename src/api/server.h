@@ -1,42 +1,12 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <string>
-#include <vector>
 
-#include "base/units.h"
+#include "api/options.h"
 #include "scheduler/service.h"
 
 namespace hearth::api {
-
-// For what a request leaves out.
-struct ReplyDefaults {
-  std::optional<size_t> max_tokens;  // nothing: the room in the context
-  bool no_thinking = false;
-  scheduler::SamplingChoices sampling;
-};
-
-struct ServerOptions {
-  std::string host = "127.0.0.1";
-  int port = 8000;  // zero: any free one
-  // Well inside the 120 s after which the least patient client gives up.
-  double keep_alive_seconds = 10;
-
-  std::string api_key;                     // empty: none is asked for
-  size_t rate_limit = 0;                   // requests to the model a minute, for each address; zero: no limit
-  std::vector<std::string> cors_origins;   // such as "http://localhost:3000", or "*" for all
-  std::vector<std::string> allowed_hosts;  // Host names that a loopback listener takes beside its own, or "*"
-
-  // Agents send screenshots in base64, and keep them in the history. Zero: no limit.
-  uint64_t max_request_bytes = 128 * kMiB;
-  // From a request's arrival to the end of its reply. Zero: no limit, since one prefill can rightly take an hour.
-  double timeout_seconds = 0;
-  size_t max_concurrent_requests = 256;  // running and waiting; the next one gets a 503. At least one.
-
-  std::string served_model_name;  // empty: the name that `serve` is given
-  ReplyDefaults defaults;
-};
 
 // The HTTP server, on threads of its own. It listens from the start, and answers 503 until it is given a service.
 class Server {
@@ -50,10 +20,10 @@ class Server {
   std::string url() const;
 
  private:
-  class Routes;
-  explicit Server(std::unique_ptr<Routes> routes);
+  struct Parts;
+  explicit Server(std::unique_ptr<Parts> parts);
 
-  std::unique_ptr<Routes> routes_;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace hearth::api

@@ -1,0 +1,115 @@
+#include "api/access.h"
+
+#include <openssl/crypto.h>
+#include <openssl/sha.h>
+
+#include "api/addresses.h"
+#include "base/text.h"
+
+namespace hearth::api {
+namespace {
+
+tl::unexpected<HttpError> refuse(int status, std::string message) {
+  return tl::unexpected(HttpError{status, std::move(message)});
+}
+
+std::array<unsigned char, SHA256_DIGEST_LENGTH> digest_of(std::string_view text) {
+  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+  SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data());
+  return digest;
+}
+
+std::string_view bearer_token(std::string_view authorization) {
+  constexpr std::string_view kScheme = "bearer ";
+  const bool bearer = lower_case(authorization.substr(0, kScheme.size())) == kScheme;
+  return bearer ? trim(authorization.substr(kScheme.size())) : "";
+}
+
+}  // namespace
+
+Access::Access(const ServerOptions& options, bool loopback) : loopback_(loopback) {
+  if (!options.api_key.empty()) key_ = {digest_of(options.api_key), digest_of(as_received(options.api_key))};
+  if (loopback) hosts_.insert(host_name(options.host));
+  for (const std::string& host : options.allowed_hosts) hosts_.insert(host_name(host));
+  for (std::string_view origin : options.cors_origins) {
+    if (origin.ends_with('/')) origin.remove_suffix(1);
+    origins_.insert(lower_case(origin));
+  }
+}
+
+// A page from elsewhere can point its own name at this machine, and the browser then takes us for its server. But
+// the Host header still has that name.
+bool Access::names_this_machine(const HttpRequest& request) const {
+  const std::string name = host_name(request.header("host"));
+  return !request.headers.contains("host") || name == "localhost" || name.ends_with(".localhost") ||
+         is_loopback_address(name) || hosts_.contains(name) || hosts_.contains("*");
+}
+
+bool Access::is_shared_with(std::string_view origin) const {
+  return origins_.contains("*") || origins_.contains(lower_case(origin));
+}
+
+bool Access::is_own_page(const HttpRequest& request) const {
+  const std::string origin = lower_case(request.header("origin"));
+  const std::string host = lower_case(request.header("host"));
+  if (origin != "http://" + host && origin != "https://" + host) return false;
+  // Under a name that we do not know it may be another's page, which only the key would stop.
+  return !key_.empty() || names_this_machine(request) || is_numeric_address(host_name(host));
+}
+
+// Digests are compared, so that the time taken tells neither the key's length nor how much of it matched.
+bool Access::is_key(std::string_view given) const {
+  const Digest digest = digest_of(given);
+  bool same = false;
+  for (const Digest& key : key_) same |= CRYPTO_memcmp(key.data(), digest.data(), digest.size()) == 0;
+  return same;
+}
+
+Result<void, HttpError> Access::check_site(const HttpRequest& request) const {
+  if (loopback_ && !names_this_machine(request)) {
+    return refuse(403, fmt::format("the Host {:.100} is not a loopback name; to accept it, add it to --allowed-hosts",
+                                   host_name(request.header("host"))));
+  }
+  if (request.headers.contains("origin") && !is_shared_with(request.header("origin")) && !is_own_page(request)) {
+    return refuse(403, fmt::format("the Origin {:.100} may not use this server; to let it, add it to --cors-origins",
+                                   request.header("origin")));
+  }
+  return {};
+}
+
+Result<void, HttpError> Access::check(const HttpRequest& request, Audience audience) const {
+  if (audience == Audience::anyone) return {};
+  if (key_.empty()) {
+    const bool local = loopback_ || (is_loopback_address(request.peer) && names_this_machine(request));
+    if (local || audience == Audience::clients) return {};
+    return refuse(403, "without --api-key this answers only on loopback, and under a name such as localhost");
+  }
+  const std::string_view token = bearer_token(request.header("authorization"));
+  const std::string_view key = request.header("x-api-key");
+  if (audience == Audience::page || is_key(token) || is_key(key)) return {};
+  return refuse(401, token.empty() && key.empty()
+                         ? "an API key is needed; send it as `Authorization: Bearer KEY` or as `x-api-key: KEY`"
+                         : "the API key is wrong");
+}
+
+HttpHeaders Access::cors_headers(const HttpRequest& request) const {
+  if (origins_.empty()) return {};
+  HttpHeaders headers = {{"Vary", "Origin"}};
+  const std::string_view origin = request.header("origin");
+  if (origin.empty() || !is_shared_with(origin)) return headers;
+  headers.emplace_back("Access-Control-Allow-Origin", origins_.contains("*") ? "*" : origin);
+  if (request.method != "OPTIONS") {
+    headers.emplace_back("Access-Control-Expose-Headers",
+                         "Retry-After, X-Request-Id, X-Hearth-Dialect, X-Hearth-Stabilized");
+    return headers;
+  }
+  headers.emplace_back("Access-Control-Allow-Methods", "GET, POST, DELETE");
+  // The SDKs send a dozen headers of their own.
+  if (const auto asked = request.header("access-control-request-headers"); !asked.empty())
+    headers.emplace_back("Access-Control-Allow-Headers", asked);
+  headers.emplace_back("Access-Control-Allow-Private-Network", "true");
+  headers.emplace_back("Access-Control-Max-Age", "600");
+  return headers;
+}
+
+}  // namespace hearth::api

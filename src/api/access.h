@@ -1,0 +1,45 @@
+#pragma once
+
+#include <array>
+#include <set>
+
+#include "api/http.h"
+#include "api/options.h"
+
+namespace hearth::api {
+
+// Whom a route is for. An owner has the key or, where there is none, is on this machine.
+enum class Audience {
+  anyone,   // health checks
+  page,     // the page's files: an owner, or whoever may then type in the key
+  clients,  // whoever has the key, if there is one
+  owner,    // what shows or changes the conversations of others
+};
+
+// Who may ask for what. Safe from any thread.
+class Access {
+ public:
+  // `loopback` is whether the listener can be reached from this machine alone.
+  Access(const ServerOptions& options, bool loopback);
+
+  // Turns away a web page from elsewhere, whatever it asks for.
+  Result<void, HttpError> check_site(const HttpRequest& request) const;
+  Result<void, HttpError> check(const HttpRequest& request, Audience audience) const;
+  // For the response to a request from one of the configured origins, or to its preflight. Otherwise none.
+  HttpHeaders cors_headers(const HttpRequest& request) const;
+
+ private:
+  using Digest = std::array<unsigned char, 32>;
+
+  bool names_this_machine(const HttpRequest& request) const;
+  bool is_shared_with(std::string_view origin) const;
+  bool is_own_page(const HttpRequest& request) const;
+  bool is_key(std::string_view given) const;
+
+  const bool loopback_;
+  std::vector<Digest> key_;  // of its spellings; empty without one
+  std::set<std::string> hosts_;
+  std::set<std::string> origins_;
+};
+
+}  // namespace hearth::api

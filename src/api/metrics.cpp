@@ -1,0 +1,151 @@
+#include "api/metrics.h"
+
+#include <prometheus/counter.h>
+#include <prometheus/histogram.h>
+#include <prometheus/registry.h>
+#include <prometheus/text_serializer.h>
+
+#include <span>
+
+namespace hearth::api {
+namespace {
+
+using prometheus::Counter;
+using prometheus::Histogram;
+using prometheus::MetricFamily;
+using prometheus::MetricType;
+
+constexpr std::string_view kEndings[] = {"complete", "stop", "length", "cancelled", "failed"};
+constexpr std::string_view kSources[] = {"memory", "disk"};
+constexpr std::string_view kKinds[] = {"cold", "extend", "exact"};
+
+// A counter for each value of one label. All are there from the start, so that a rate sees the first event.
+class Labelled {
+ public:
+  Labelled(prometheus::Family<Counter>& family, const char* label, std::span<const std::string_view> values)
+      : family_(family), label_(label) {
+    for (const std::string_view value : values) (*this)[value];
+  }
+
+  Counter& operator[](std::string_view value) { return family_.Add({{label_, std::string(value)}}); }
+
+  double sum() const {
+    double total = 0;
+    const std::vector<MetricFamily> collected = family_.Collect();
+    for (const auto& one : collected.front().metric) total += one.counter.value;
+    return total;
+  }
+
+ private:
+  prometheus::Family<Counter>& family_;
+  const char* label_;
+};
+
+std::string prefixed(const char* name) { return std::string("hearth_") + name; }
+
+// What the scheduler counts by itself, and so is read when asked for.
+std::vector<MetricFamily> families_of(const scheduler::Stats& stats) {
+  std::vector<MetricFamily> families;
+  const auto add = [&](MetricType type, const char* name, const char* help, uint64_t value) {
+    prometheus::ClientMetric metric;
+    metric.counter.value = metric.gauge.value = static_cast<double>(value);
+    families.push_back({prefixed(name), help, type, {metric}});
+  };
+  const auto add_labelled = [&](const char* name, const char* help, const char* label,
+                                const std::map<std::string, uint64_t>& counts) {
+    MetricFamily& family = families.emplace_back(MetricFamily{prefixed(name), help, MetricType::Counter});
+    for (const auto& [value, count] : counts)
+      family.metric.push_back({.label = {{label, value}}, .counter = {static_cast<double>(count)}});
+  };
+  constexpr MetricType kCounter = MetricType::Counter;
+  constexpr MetricType kGauge = MetricType::Gauge;
+  add_labelled("kv_restore_total", "Requests that began from cached state, and those that did not.", "result",
+               {{"hit", stats.hits}, {"miss", stats.misses}});
+  add_labelled("kv_restore_reject_total", "Cached entries that could not be used.", "reason", stats.rejects);
+  add(kCounter, "kv_checkpoint_evictions_total", "Entries evicted from the cache.", stats.evictions);
+  add(kCounter, "kv_checkpoint_written_bytes_total", "Bytes written to the cache's folder.", stats.bytes_written);
+  add(kCounter, "kv_checkpoint_read_bytes_total", "Bytes read from the cache's folder.", stats.bytes_read);
+  add(kCounter, "kv_checkpoint_write_failures_total", "Files that could not be written.", stats.write_failures);
+  add(kGauge, "kv_checkpoint_bytes", "The size of the cache on disk.", stats.disk_bytes);
+  add(kGauge, "cache_ram_bytes", "The size of the cache in RAM.", stats.ram_bytes);
+  add(kGauge, "cache_snapshots", "Snapshots in the cache.", stats.snapshots);
+  add(kCounter, "stabilized_total", "Requests whose changed system text was kept stable.", stats.stabilized);
+  add(kGauge, "requests_running", "Requests that the model is working on.", stats.running);
+  add(kGauge, "requests_waiting", "Requests that wait for the model.", stats.waiting);
+  return families;
+}
+
+}  // namespace
+
+struct Metrics::Series {
+  prometheus::Family<Counter>& family(const char* name, const char* help) {
+    return prometheus::BuildCounter().Name(prefixed(name)).Help(help).Register(registry);
+  }
+  Counter& counter(const char* name, const char* help) { return family(name, help).Add({}); }
+  Histogram& histogram(const char* name, const char* help, const Histogram::BucketBoundaries& bounds) {
+    return prometheus::BuildHistogram().Name(prefixed(name)).Help(help).Register(registry).Add({}, bounds);
+  }
+
+  const Stopwatch age;
+  prometheus::Registry registry;
+  Labelled requests{family("requests_total", "Requests that have ended."), "ending", kEndings};
+  Counter& offered = counter("prompt_tokens_offered_total", "Prompt tokens of the requests that began.");
+  Counter& computed = counter("prompt_tokens_computed_total", "Prompt tokens that the model computed.");
+  Labelled reused{family("prompt_tokens_reused_total", "Prompt tokens that came from the cache."), "source", kSources};
+  Labelled kinds{family("prefill_kind_total", "Requests that reused none, some or all of their prompt."), "kind", kKinds};
+  Counter& loads = counter("kv_checkpoint_loads_total", "Requests whose state came from the disk.");
+  Counter& completion = counter("completion_tokens_total", "Tokens of replies.");
+  Counter& drafted = counter("draft_tokens_total", "Tokens that were drafted.");
+  Counter& accepted = counter("draft_tokens_accepted_total", "Drafted tokens that the model took.");
+  Labelled misses{family("cache_misses_total", "Requests that computed tokens again."), "cause", scheduler::kCauseNames};
+  Labelled miss_tokens{family("cache_miss_tokens_total", "Tokens that were computed again."), "cause", scheduler::kCauseNames};
+  Histogram& first_token = histogram("ttft_seconds", "From a request's arrival to its first token.",
+                                     {0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800});
+  Histogram& prefill_rate = histogram("prefill_tokens_per_second", "Computed prompt tokens over the time spent on them.",
+                                      {10, 25, 50, 100, 200, 400, 800, 1600, 3200, 6400});
+  Histogram& decode_rate = histogram("decode_tokens_per_second", "Reply tokens after the first over the time spent on them.",
+                                     {1, 2, 5, 10, 20, 30, 40, 50, 75, 100, 150, 250});
+};
+
+Metrics::Metrics() : series_(std::make_unique<Series>()) {}
+
+Metrics::~Metrics() = default;
+
+void Metrics::record(const scheduler::Turn& turn) {
+  Series& series = *series_;
+  const scheduler::Usage& usage = turn.usage;
+  series.requests[turn.phase].Increment();
+  // It ended while it waited.
+  if (turn.prefilled == 0 && usage.cached_tokens == 0) return;
+
+  const bool from_disk = turn.tier == "disk";
+  series.offered.Increment(usage.prompt_tokens);
+  series.computed.Increment(turn.prefilled);
+  series.reused[from_disk ? "disk" : "memory"].Increment(usage.cached_tokens);
+  if (from_disk) series.loads.Increment();
+  // The last token is always computed, for its logits.
+  const bool exact = usage.cached_tokens + 1 >= usage.prompt_tokens;
+  series.kinds[usage.cached_tokens == 0 ? "cold" : exact ? "exact" : "extend"].Increment();
+  series.completion.Increment(usage.completion_tokens);
+  series.drafted.Increment(turn.drafted);
+  series.accepted.Increment(turn.accepted);
+  if (turn.miss) {
+    series.misses[turn.miss->cause_name()].Increment();
+    series.miss_tokens[turn.miss->cause_name()].Increment(turn.miss->tokens);
+  }
+  if (turn.first_token_seconds > 0) series.first_token.Observe(turn.first_token_seconds);
+  if (turn.prefill_rate() > 0) series.prefill_rate.Observe(turn.prefill_rate());
+  if (turn.decode_rate() > 0) series.decode_rate.Observe(turn.decode_rate());
+}
+
+std::string Metrics::text(const scheduler::Stats& stats) const {
+  const prometheus::TextSerializer serializer;
+  return serializer.Serialize(series_->registry.Collect()) + serializer.Serialize(families_of(stats));
+}
+
+Totals Metrics::totals() const {
+  return {series_->age.seconds(), static_cast<uint64_t>(series_->requests.sum()),
+          static_cast<uint64_t>(series_->completion.Value())};
+}
+
+}  // namespace hearth::api

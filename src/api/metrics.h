@@ -1,0 +1,26 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "api/status.h"
+
+namespace hearth::api {
+
+// Adds up the requests that have ended, for Prometheus. Safe from any thread.
+class Metrics {
+ public:
+  Metrics();
+  ~Metrics();
+
+  void record(const scheduler::Turn& turn);
+  // In Prometheus's text format, together with the scheduler's own counts.
+  std::string text(const scheduler::Stats& stats) const;
+  Totals totals() const;
+
+ private:
+  struct Series;
+  std::unique_ptr<Series> series_;
+};
+
+}  // namespace hearth::api

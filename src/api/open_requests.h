@@ -1,0 +1,44 @@
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <memory>
+#include <mutex>
+#include <string>
+
+namespace hearth::api {
+
+// The requests that wait for the model or run on it: a limit on their number, and their names. Safe from any thread.
+class OpenRequests {
+ public:
+  // A request is open for as long as this lasts. It must not outlive the OpenRequests.
+  class Ticket {
+   public:
+    Ticket(OpenRequests& all, std::string response_id) : all_(all), response_id_(std::move(response_id)) {}
+    ~Ticket();
+
+    void set_uid(uint64_t uid) { uid_ = uid; }
+    bool cancelled() const { return cancelled_; }
+
+   private:
+    friend OpenRequests;
+    OpenRequests& all_;
+    const std::string response_id_;
+    std::atomic<uint64_t> uid_ = 0;  // zero until the scheduler has given one
+    std::atomic<bool> cancelled_ = false;
+  };
+
+  explicit OpenRequests(size_t most) : most_(most) {}
+
+  // Null when there is no room.
+  std::unique_ptr<Ticket> admit(std::string response_id);
+  // Marks the request with this response id or uid, and returns whether there is one.
+  bool cancel(std::string_view name);
+
+ private:
+  const size_t most_;
+  std::mutex mutex_;
+  std::list<Ticket*> tickets_;
+};
+
+}  // namespace hearth::api

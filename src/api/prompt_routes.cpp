@@ -1,0 +1,139 @@
+#include "api/prompt_routes.h"
+
+#include <nlohmann/json.hpp>
+
+#include "api/status.h"
+
+namespace hearth::api {
+namespace {
+
+// For a prompt that is only computed. It is never streamed.
+class WarmResponder final : public Responder {
+ public:
+  explicit WarmResponder(const Dialect& dialect) : dialect_(dialect) {}
+
+  std::string id() const override { return id_; }
+  std::string open(size_t /*prompt_tokens*/) override { return ""; }
+  std::string keep_alive() override { return ""; }
+  std::string on_event(const scheduler::Event& event) override {
+    if (const auto* finished = std::get_if<scheduler::Finished>(&event)) finished_ = *finished;
+    return "";
+  }
+
+  Json whole() override {
+    if (finished_.broken()) return dialect_.error(500, {.message = finished_.detail});
+    return {{"hearth", turn_json(finished_.turn)}};
+  }
+
+ private:
+  const Dialect& dialect_;
+  const std::string id_ = random_id("warm_");
+  scheduler::Finished finished_;
+};
+
+}  // namespace
+
+PromptRoutes::PromptRoutes(const ServerOptions& options, scheduler::Service& service, const std::string& model)
+    : options_(options),
+      service_(service),
+      settings_{model, options.defaults},
+      rate_(options.rate_limit),
+      open_(options.max_concurrent_requests),
+      responses_({[&service](const auto& id, const auto& items) { service.keep_transcript(id, items); },
+                  [&service](const auto& id) { return service.find_transcript(id); }}) {}
+
+HttpResponse PromptRoutes::answer(const HttpRequest& request, Action action, std::optional<Api> api, bool owner) {
+  const Exchange::Terms terms{.connected = request.connected,
+                              .keep_alive_seconds = options_.keep_alive_seconds,
+                              .timeout_seconds = options_.timeout_seconds,
+                              .excerpts = owner};
+  auto body = take_body(request);
+  if (!body) return error_response(dialect_of(api.value_or(Api::chat)), body.error());
+  const bool detected = !api;
+  auto call = read_call(request, std::move(*body), api);
+  const Dialect& dialect = dialect_of(api.value_or(Api::chat));
+
+  if (call && action == Action::warm) {
+    call->request.prefill_only = true;
+    call->request.streamed = false;
+    call->responder = std::make_unique<WarmResponder>(dialect);
+  }
+  HttpResponse response = !call                       ? error_response(dialect, call.error())
+                          : action == Action::count   ? count(*api, *call)
+                          : action == Action::explain ? explain(dialect, *call)
+                                                      : run(dialect, std::move(*call), terms);
+  if (detected && api) response.headers.emplace_back("X-Hearth-Dialect", kApiNames[static_cast<size_t>(*api)]);
+  return response;
+}
+
+Dialect& PromptRoutes::dialect_of(Api api) {
+  const std::array<Dialect*, kApiNames.size()> dialects = {&chat_, &completions_, &responses_, &anthropic_};
+  return *dialects[static_cast<size_t>(api)];
+}
+
+Result<std::string, HttpError> PromptRoutes::take_body(const HttpRequest& request) {
+  const size_t wait = rate_.take(request.peer, age_.seconds());
+  if (wait == 0) return request.read_body();
+  return tl::unexpected(HttpError{
+      429, fmt::format("the limit is {} requests a minute (--rate-limit); try again in {} s", options_.rate_limit, wait),
+      wait});
+}
+
+Result<Call, Refusal> PromptRoutes::read_call(const HttpRequest& request, std::string body, std::optional<Api>& api) {
+  if (const auto forced = request.query.find("dialect"); !api && forced != request.query.end()) {
+    const auto name = std::ranges::find(kApiNames, forced->second);
+    if (name == kApiNames.end()) {
+      return tl::unexpected(
+          Refusal{.field = "dialect", .message = "dialect must be chat, completions, responses or messages"});
+    }
+    api = static_cast<Api>(name - kApiNames.begin());
+  }
+  auto json = parse_body(std::move(body));
+  HEARTH_TRY(json);
+  if (!api) api = detect_api(*json, request.headers.contains("anthropic-version"));
+  Document document(std::move(*json));
+  Call call = dialect_of(*api).read(Field(document), settings_);
+  if (document.fault) return tl::unexpected(*document.fault);
+  return call;
+}
+
+HttpResponse PromptRoutes::count(Api api, const Call& call) const {
+  Json body = {{"input_tokens", service_.prompt_for(call.request.conversation).size()}};
+  if (api == Api::responses) body["object"] = "response.input_tokens";
+  return json_response(200, body);
+}
+
+HttpResponse PromptRoutes::explain(const Dialect& dialect, const Call& call) {
+  const auto forecast = service_.forecast(call.request);
+  return forecast ? json_response(200, forecast_json(*forecast)) : error_response(dialect, forecast.error());
+}
+
+HttpResponse PromptRoutes::run(const Dialect& dialect, Call call, const Exchange::Terms& terms) {
+  auto ticket = open_.admit(call.responder->id());
+  if (!ticket) {
+    const std::string message = fmt::format("{} requests are running or waiting already (--max-concurrent-requests)",
+                                            options_.max_concurrent_requests);
+    return error_response(dialect, HttpError{503, message, kRetrySeconds});
+  }
+  const bool streamed = call.request.streamed;
+  const auto stream = service_.submit(std::move(call.request));
+  if (!stream) return error_response(dialect, stream.error());
+  ticket->set_uid((*stream)->uid());
+  const auto exchange = std::make_shared<Exchange>(*stream, std::move(call.responder), std::move(ticket), terms);
+
+  HttpResponse response{.content_type = streamed ? "text/event-stream" : kJson,
+                        .headers = {{"X-Request-Id", std::to_string((*stream)->uid())}}};
+  if (const size_t lines = (*stream)->stabilized_lines())
+    response.headers.emplace_back("X-Hearth-Stabilized", std::to_string(lines));
+  if (!streamed && exchange->finishes_soon()) {
+    response.status = exchange->status();
+    response.body = exchange->whole();
+  } else {
+    response.stream = [exchange, streamed](const Write& write) {
+      return streamed ? exchange->stream(write) : exchange->pad_until_whole(write);
+    };
+  }
+  return response;
+}
+
+}  // namespace hearth::api

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "api/anthropic.h"
+#include "api/detect.h"
+#include "api/exchange.h"
+#include "api/open_requests.h"
+#include "api/openai_chat.h"
+#include "api/openai_completions.h"
+#include "api/rate_limit.h"
+#include "api/responses.h"
+#include "scheduler/service.h"
+
+namespace hearth::api {
+
+// The routes whose body is a prompt. Safe from any thread.
+class PromptRoutes {
+ public:
+  enum class Action { generate, count, explain, warm };
+
+  PromptRoutes(const ServerOptions& options, scheduler::Service& service, const std::string& model);
+
+  // Without an API, the request's query or its body tells which. Only an owner is shown a miss's excerpts.
+  HttpResponse answer(const HttpRequest& request, Action action, std::optional<Api> api, bool owner);
+  // By the response's id or the request's uid. False if no such request is open.
+  bool cancel(std::string_view name) { return open_.cancel(name); }
+
+ private:
+  Dialect& dialect_of(Api api);
+  Result<std::string, HttpError> take_body(const HttpRequest& request);
+  // Settles `api` as soon as it can, for the sake of a refusal.
+  Result<Call, Refusal> read_call(const HttpRequest& request, std::string body, std::optional<Api>& api);
+  HttpResponse count(Api api, const Call& call) const;
+  HttpResponse explain(const Dialect& dialect, const Call& call);
+  HttpResponse run(const Dialect& dialect, Call call, const Exchange::Terms& terms);
+
+  const ServerOptions options_;
+  scheduler::Service& service_;
+  const Settings settings_;
+  const Stopwatch age_;
+  RateLimit rate_;
+  OpenRequests open_;
+  OpenAiChat chat_;
+  OpenAiCompletions completions_;
+  Responses responses_;
+  Anthropic anthropic_;
+};
+
+}  // namespace hearth::api

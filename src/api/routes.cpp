@@ -1,0 +1,175 @@
+#include "api/routes.h"
+
+#include <nlohmann/json.hpp>
+
+#include "api/page.h"
+
+namespace hearth::api {
+namespace {
+
+// On every response: a browser runs only the page's own files, and lets no other site frame or embed anything.
+const HttpHeaders kSafeHeaders = {
+    {"Content-Security-Policy", "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"},
+    {"X-Content-Type-Options", "nosniff"},
+    {"Cross-Origin-Resource-Policy", "same-origin"},
+    {"Cache-Control", "no-cache"}};
+
+const HttpError kLoading{503, "the model is still loading", kRetrySeconds};
+
+HttpResponse ok(const Json& body) { return json_response(200, body); }
+
+// What the pattern's one * stands for, which is never empty; an empty text for a pattern without one.
+std::optional<std::string_view> match(std::string_view pattern, std::string_view path) {
+  const size_t star = pattern.find('*');
+  if (star == std::string_view::npos) return path == pattern ? std::optional(std::string_view()) : std::nullopt;
+  if (path.size() < pattern.size() || !path.starts_with(pattern.substr(0, star)) ||
+      !path.ends_with(pattern.substr(star + 1)))
+    return std::nullopt;
+  return path.substr(star, path.size() - pattern.size() + 1);
+}
+
+}  // namespace
+
+Routes::Routes(const ServerOptions& options, bool loopback) : options_(options), access_(options, loopback) {
+  add_health();
+  add_prompts();
+  add_reports();
+  add_management();
+}
+
+Routes::~Routes() {
+  if (ready_) service_->observe([](const scheduler::Turn& /*turn*/) {});
+}
+
+void Routes::serve(scheduler::Service& service, std::string model) {
+  service_ = &service;
+  model_ = std::move(model);
+  prompts_.emplace(options_, service, model_);
+  service.observe([this](const scheduler::Turn& turn) { metrics_.record(turn); });
+  ready_ = true;
+}
+
+void Routes::add(std::string_view method, std::string_view pattern, Audience audience, const Handler& handler) {
+  routes_.push_back({method, pattern, audience, [this, handler](const HttpRequest& request, std::string_view name) {
+                       return ready_ ? handler(request, name) : refuse(request.path, kLoading);
+                     }});
+}
+
+void Routes::add_health() {
+  const auto check = [this](std::string_view path, const std::function<HttpResponse(bool ready)>& report) {
+    routes_.push_back({"GET", path, Audience::anyone,
+                       [this, report](const HttpRequest& /*request*/, std::string_view /*name*/) { return report(ready_); }});
+  };
+  check("/health", [](bool ready) { return json_response(ready ? 200 : 503, {{"status", ready ? "ok" : "loading"}}); });
+  for (const char* path : {"/health/ready", "/readyz"}) {
+    check(path, [this](bool ready) {
+      return json_response(ready ? 200 : 503, {{"ready", ready}, {"model", ready ? Json(model_) : Json()}});
+    });
+  }
+  check("/healthz", [this](bool ready) {
+    return ok({{"status", "healthy"}, {"ready", ready}, {"model_loaded", ready}, {"model_name", ready ? Json(model_) : Json()}});
+  });
+  check("/livez", [](bool /*ready*/) { return ok({{"status", "alive"}}); });
+}
+
+void Routes::add_prompts() {
+  using Action = PromptRoutes::Action;
+  const auto post = [this](std::string_view path, Audience audience, Action action, std::optional<Api> api) {
+    add("POST", path, audience, [this, action, api](const HttpRequest& request, std::string_view /*name*/) {
+      return prompts_->answer(request, action, api, access_.check(request, Audience::owner).has_value());
+    });
+  };
+  post("/v1/chat/completions", Audience::clients, Action::generate, Api::chat);
+  post("/v1/completions", Audience::clients, Action::generate, Api::completions);
+  post("/v1/responses", Audience::clients, Action::generate, Api::responses);
+  post("/v1/responses/input_tokens", Audience::clients, Action::count, Api::responses);
+  post("/v1/messages", Audience::clients, Action::generate, Api::messages);
+  post("/v1/messages/count_tokens", Audience::clients, Action::count, Api::messages);
+  post("/v1/cache/explain", Audience::owner, Action::explain, std::nullopt);
+  post("/v1/cache/warm", Audience::owner, Action::warm, std::nullopt);
+}
+
+void Routes::add_reports() {
+  const auto get = [this](std::string_view pattern, Audience audience, const std::function<Json()>& body) {
+    add("GET", pattern, audience, [body](const HttpRequest& /*request*/, std::string_view /*name*/) { return ok(body()); });
+  };
+  const auto model = [this] { return model_json(model_, service_->context_tokens()); };
+  get("/v1/models", Audience::clients, [model] { return Json{{"object", "list"}, {"data", Json::array({model()})}}; });
+  get("/v1/models/*", Audience::clients, model);
+  get("/v1/cache/stats", Audience::clients, [this] { return stats_json(service_->stats()); });
+  get("/v1/cache/turns", Audience::owner, [this] { return activity_json(service_->activity()); });
+  get("/v1/cache/tree", Audience::owner, [this] { return tree_json(service_->snapshots()); });
+  add("GET", "/metrics", Audience::clients, [this](const HttpRequest& /*request*/, std::string_view /*name*/) {
+    return HttpResponse{200, "text/plain; version=0.0.4; charset=utf-8", metrics_.text(service_->stats())};
+  });
+  routes_.push_back({"GET", "/v1/status", Audience::clients, [this](const HttpRequest& /*request*/, std::string_view /*name*/) {
+    if (!ready_) return ok({{"status", "not_loaded"}, {"model", nullptr}, {"requests", Json::array()}});
+    return ok(status_json(model_, metrics_.totals(), service_->stats(), service_->activity()));
+  }});
+}
+
+void Routes::add_management() {
+  const auto clear = [this](const char* status) {
+    return [this, status](const HttpRequest& request, std::string_view /*name*/) {
+      const auto cleared = service_->clear_cache();
+      if (!cleared) return refuse(request.path, {500, cleared.error().message});
+      return ok({{"status", status}, {"message", "the cache is cleared"}});
+    };
+  };
+  add("POST", "/v1/cache/clear", Audience::owner, clear("ok"));
+  add("DELETE", "/v1/cache", Audience::owner, clear("cleared"));
+
+  const auto cancel = [this](const HttpRequest& request, std::string_view name) {
+    // A response's id is known to its client alone, but anyone can guess a uid.
+    const bool uid = name.find_first_not_of("0123456789") == std::string_view::npos;
+    if (const auto allowed = access_.check(request, uid ? Audience::owner : Audience::clients); !allowed)
+      return refuse(request.path, allowed.error());
+    if (!prompts_->cancel(name)) return refuse(request.path, {404, fmt::format("no request {} is running or waiting", name)});
+    return ok({{"object", "request.cancel"}, {"id", name}, {"cancelled", true}});
+  };
+  add("POST", "/v1/requests/*/cancel", Audience::clients, cancel);
+  add("DELETE", "/v1/requests/*", Audience::clients, cancel);
+}
+
+HttpResponse Routes::answer(const HttpRequest& request) {
+  HttpResponse response = dispatch(request);
+  for (const HttpHeaders& more : {kSafeHeaders, access_.cors_headers(request)})
+    response.headers.insert(response.headers.end(), more.begin(), more.end());
+  return response;
+}
+
+HttpResponse Routes::dispatch(const HttpRequest& request) {
+  const std::string_view path = request.path;
+  if (const auto allowed = access_.check_site(request); !allowed) return refuse(path, allowed.error());
+  // A browser's preflight never has the key.
+  if (request.method == "OPTIONS" && request.headers.contains("origin")) return {.status = 204};
+  const std::string_view method = request.method == "HEAD" ? std::string_view("GET") : request.method;
+
+  if (const auto file = page_file(path); file && method == "GET") {
+    // Some clients send HEAD / to see whether a server is there.
+    const auto allowed = access_.check(request, request.method == "HEAD" ? Audience::anyone : Audience::page);
+    if (!allowed) return refuse(path, allowed.error());
+    return {200, std::string(file->content_type), std::string(file->body)};
+  }
+
+  std::string_view other_method;
+  for (const Route& route : routes_) {
+    const auto name = match(route.pattern, path);
+    if (name && route.method == method) {
+      const auto allowed = access_.check(request, route.audience);
+      return allowed ? route.handler(request, *name) : refuse(path, allowed.error());
+    }
+    if (name && other_method.empty()) other_method = route.method;
+  }
+  if (const auto allowed = access_.check(request, Audience::clients); !allowed) return refuse(path, allowed.error());
+  if (other_method.empty()) return refuse(path, {404, fmt::format("there is no route {} {}", request.method, path)});
+  HttpResponse response = refuse(path, {405, fmt::format("{} takes {}, not {}", path, other_method, request.method)});
+  response.headers.emplace_back("Allow", other_method);
+  return response;
+}
+
+HttpResponse Routes::refuse(std::string_view path, const HttpError& error) {
+  return path.starts_with("/v1/messages") ? error_response(Anthropic(), error) : error_response(OpenAiChat(), error);
+}
+
+}  // namespace hearth::api

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "api/access.h"
+#include "api/metrics.h"
+#include "api/prompt_routes.h"
+
+namespace hearth::api {
+
+// Every route, and whom it is for. Safe from any thread.
+class Routes {
+ public:
+  Routes(const ServerOptions& options, bool loopback);
+  ~Routes();
+
+  // Once. Until then, what needs the model gets a 503.
+  void serve(scheduler::Service& service, std::string model);
+
+  HttpResponse answer(const HttpRequest& request);
+  // In the dialect of the path.
+  static HttpResponse refuse(std::string_view path, const HttpError& error);
+
+ private:
+  // `name` is what the pattern's * stands for.
+  using Handler = std::function<HttpResponse(const HttpRequest& request, std::string_view name)>;
+
+  struct Route {
+    std::string_view method;
+    std::string_view pattern;
+    Audience audience;
+    Handler handler;
+  };
+
+  void add_health();
+  void add_prompts();
+  void add_reports();
+  void add_management();
+  // A route that needs the model.
+  void add(std::string_view method, std::string_view pattern, Audience audience, const Handler& handler);
+  HttpResponse dispatch(const HttpRequest& request);
+
+  const ServerOptions options_;
+  const Access access_;
+  std::vector<Route> routes_;
+  Metrics metrics_;
+  // These three are set before ready_.
+  scheduler::Service* service_ = nullptr;
+  std::string model_;
+  std::optional<PromptRoutes> prompts_;
+  std::atomic<bool> ready_ = false;
+};
+
+}  // namespace hearth::api

@@ -1,9 +1,11 @@
 """Runs build/hearth for the tests, on a free loopback port."""
 
+import json
 import os
 import random
 import re
 import signal
+import socket
 import subprocess
 import time
 from pathlib import Path
@@ -61,9 +63,11 @@ class Server:
             return re.search(r"serving .* at (\S+)\n", self.log)
 
         self.url = wait_for(address, 600)[1]
+        self.port = int(self.url.rsplit(":", 1)[1])
+        key = flags.get("--api-key", "none")
         self.http = httpx.Client(base_url=self.url, timeout=300, trust_env=False)
-        self.openai = openai.OpenAI(base_url=f"{self.url}/v1", api_key="none", max_retries=0, http_client=self.http)
-        self.anthropic = anthropic.Anthropic(base_url=self.url, api_key="none", max_retries=0, timeout=300)
+        self.openai = openai.OpenAI(base_url=f"{self.url}/v1", api_key=key, max_retries=0, http_client=self.http)
+        self.anthropic = anthropic.Anthropic(base_url=self.url, api_key=key, max_retries=0, timeout=300)
 
     def stop(self, how=signal.SIGTERM):
         if self.process.poll() is None:
@@ -90,6 +94,21 @@ class Server:
         options = {"model": "any", "max_tokens": 20, "temperature": 0} | options
         return self.openai.chat.completions.create(messages=messages, **options)
 
+    def begin(self, path, body, small_window=False):
+        """Sends a request, and returns the socket without reading from it."""
+        connection = socket.socket()
+        if small_window:
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+        connection.settimeout(300)
+        connection.connect(("127.0.0.1", self.port))
+        content = json.dumps(body).encode()
+        head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\nContent-Length: {len(content)}"
+        connection.sendall(f"{head}\r\n\r\n".encode() + content)
+        return connection
+
+    def running(self):
+        return self.http.get("/v1/cache/turns").json()["running"]
+
 
 class ScriptedServer(Server):
     """The real engine and cache, under replies that the test writes."""
@@ -104,6 +123,11 @@ class ScriptedServer(Server):
         seed = len(list(self.scripts.glob("*.txt"))) + 1
         (self.scripts / f"{seed}.txt").write_text(text)
         return {"seed": seed}
+
+
+def events(lines):
+    """The JSON of each server-sent event."""
+    return (json.loads(line.removeprefix("data: ")) for line in lines if line.startswith("data: {"))
 
 
 def tool_call(name, **arguments):

@@ -1,0 +1,55 @@
+// Reads the input as a request's body in every dialect, and writes a reply to each request that is taken.
+#include <nlohmann/json.hpp>
+
+#include "api/anthropic.h"
+#include "api/detect.h"
+#include "api/openai_chat.h"
+#include "api/openai_completions.h"
+#include "api/responses.h"
+#include "base/check.h"
+#include "base/log.h"
+
+namespace hearth::api {
+namespace {
+
+void read_with(Dialect&& dialect, const Json& body) {
+  Call call;
+  {
+    Document document(body);
+    call = dialect.read(Field(document), {.model = "model"});
+    if (document.fault) {
+      HEARTH_CHECK(!document.fault->field.empty());
+      dump(dialect.error(400, *document.fault));
+      return;
+    }
+  }
+  call.responder->open(1);
+  call.responder->on_event(chat::Delta{chat::Delta::Kind::content, "text"});
+  call.responder->on_event(scheduler::Finished());
+  HEARTH_CHECK(call.responder->whole().contains("hearth"));
+}
+
+void read_request(const std::string& text) {
+  const auto body = parse_body(text);
+  if (!body) return;
+  // The library's own builder is the reference, for all that it can read.
+  const Json reference = Json::parse(text, nullptr, false);
+  HEARTH_CHECK(reference.is_discarded() || reference.dump() == body->dump());
+
+  detect_api(*body, false);
+  read_with(OpenAiChat(), *body);
+  read_with(OpenAiCompletions(), *body);
+  read_with(Anthropic(), *body);
+  read_with(Responses({[](const auto& /*id*/, const auto& /*items*/) {},
+                       [&](const auto& /*id*/) { return std::vector{text}; }}),
+            *body);
+}
+
+}  // namespace
+}  // namespace hearth::api
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  hearth::log::set_level(hearth::log::Level::error);
+  hearth::api::read_request(std::string(data, data + size));
+  return 0;
+}

@@ -118,7 +118,8 @@ class AnthropicResponder final : public Responder {
     message_.update(delta);
     message_["usage"] = usage_json(finished.usage);
     const Json turn = message_["hearth"] = turn_json(finished.turn);
-    return out + event("message_delta", {{"delta", delta}, {"usage", message_["usage"]}, {"hearth", turn}}) + event("message_stop");
+    return out + event("message_delta", {{"delta", delta}, {"usage", message_["usage"]}, {"hearth", turn}}) +
+           event("message_stop");
   }
 
   const bool thinking_;

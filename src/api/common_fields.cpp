@@ -152,10 +152,9 @@ chat::Tool make_tool(const std::string& name, std::string_view description, cons
                      std::string place) {
   if (parameters && !parameters.is_object()) parameters.reject("must be an object");
   // As python_json would write the whole, without a copy of the schema to put in it.
-  std::string definition =
-      fmt::format(R"({{"type": "function", "function": {{"name": "{}", "description": "{}"{}}}}})",
-                  chat::escape_json(name), chat::escape_json(description),
-                  parameters ? R"(, "parameters": )" + chat::python_json(parameters.json()) : "");
+  std::string definition = fmt::format(R"({{"type": "function", "function": {{"name": "{}", "description": "{}"{}}}}})",
+                                       chat::escape_json(name), chat::escape_json(description),
+                                       parameters ? R"(, "parameters": )" + chat::python_json(parameters.json()) : "");
   return {name, std::move(definition), json_text(parameters), std::move(place)};
 }
 

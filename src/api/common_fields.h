@@ -36,7 +36,6 @@ std::string json_text(const Field& field);
 // The items of a list of tools, after `earlier` others. It is rejected if there are too many.
 std::vector<Field> tools_of(const Field& list, size_t earlier = 0);
 // A function as OpenAI's chat API defines one, which is the form that the model knows.
-chat::Tool make_tool(const std::string& name, std::string_view description, const Field& parameters,
- std::string place);
+chat::Tool make_tool(const std::string& name, std::string_view description, const Field& parameters, std::string place);
 
 }  // namespace hearth::api

@@ -15,7 +15,8 @@ std::optional<std::string> path_to(const Json* target, const Json& value) {
   if (!value.is_structured()) return std::nullopt;
   for (auto item = value.begin(); item != value.end(); ++item) {
     if (const auto rest = path_to(target, *item))
-      return (value.is_object() ? fmt::format(".{:.100}", item.key()) : fmt::format("[{}]", item - value.begin())) + *rest;
+      return (value.is_object() ? fmt::format(".{:.100}", item.key()) : fmt::format("[{}]", item - value.begin())) +
+             *rest;
   }
   return std::nullopt;
 }

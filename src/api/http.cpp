@@ -140,8 +140,8 @@ class HttpListener::Library {
                });
     http_.set_error_handler([this](const httplib::Request& request, httplib::Response& response) {
       if (!response.body.empty()) return Outcome::Unhandled;
-      const std::string message = fmt::format("the request is not HTTP that Hearth can read ({})",
-                                              httplib::status_message(response.status));
+      const std::string message =
+          fmt::format("the request is not HTTP that Hearth can read ({})", httplib::status_message(response.status));
       send(handlers_.refuse(request.path, {response.status, message}), response);
       return Outcome::Handled;
     });

@@ -92,19 +92,24 @@ struct Metrics::Series {
   Counter& offered = counter("prompt_tokens_offered_total", "Prompt tokens of the requests that began.");
   Counter& computed = counter("prompt_tokens_computed_total", "Prompt tokens that the model computed.");
   Labelled reused{family("prompt_tokens_reused_total", "Prompt tokens that came from the cache."), "source", kSources};
-  Labelled kinds{family("prefill_kind_total", "Requests that reused none, some or all of their prompt."), "kind", kKinds};
+  Labelled kinds{family("prefill_kind_total", "Requests that reused none, some or all of their prompt."), "kind",
+                 kKinds};
   Counter& loads = counter("kv_checkpoint_loads_total", "Requests whose state came from the disk.");
   Counter& completion = counter("completion_tokens_total", "Tokens of replies.");
   Counter& drafted = counter("draft_tokens_total", "Tokens that were drafted.");
   Counter& accepted = counter("draft_tokens_accepted_total", "Drafted tokens that the model took.");
-  Labelled misses{family("cache_misses_total", "Requests that computed tokens again."), "cause", scheduler::kCauseNames};
-  Labelled miss_tokens{family("cache_miss_tokens_total", "Tokens that were computed again."), "cause", scheduler::kCauseNames};
+  Labelled misses{family("cache_misses_total", "Requests that computed tokens again."), "cause",
+                  scheduler::kCauseNames};
+  Labelled miss_tokens{family("cache_miss_tokens_total", "Tokens that were computed again."), "cause",
+                       scheduler::kCauseNames};
   Histogram& first_token = histogram("ttft_seconds", "From a request's arrival to its first token.",
                                      {0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800});
-  Histogram& prefill_rate = histogram("prefill_tokens_per_second", "Computed prompt tokens over the time spent on them.",
-                                      {10, 25, 50, 100, 200, 400, 800, 1600, 3200, 6400});
-  Histogram& decode_rate = histogram("decode_tokens_per_second", "Reply tokens after the first over the time spent on them.",
-                                     {1, 2, 5, 10, 20, 30, 40, 50, 75, 100, 150, 250});
+  Histogram& prefill_rate =
+      histogram("prefill_tokens_per_second", "Computed prompt tokens over the time spent on them.",
+                {10, 25, 50, 100, 200, 400, 800, 1600, 3200, 6400});
+  Histogram& decode_rate =
+      histogram("decode_tokens_per_second", "Reply tokens after the first over the time spent on them.",
+                {1, 2, 5, 10, 20, 30, 40, 50, 75, 100, 150, 250});
 };
 
 Metrics::Metrics() : series_(std::make_unique<Series>()) {}

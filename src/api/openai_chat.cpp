@@ -153,7 +153,8 @@ Call OpenAiChat::read(const Field& body, const Settings& settings) {
   for (const Field& message : body["messages"].required().items())
     conversation.messages.push_back(read_message(message, conversation.messages.size()));
   if (conversation.messages.empty()) body["messages"].reject("must not be empty");
-  for (const Field& tool : tools_of(body["tools"])) conversation.tools.push_back(read_tool(tool, conversation.tools.size()));
+  for (const Field& tool : tools_of(body["tools"]))
+    conversation.tools.push_back(read_tool(tool, conversation.tools.size()));
 
   read_effort(body["reasoning_effort"], request);
   read_options(body, settings.defaults, request);

@@ -12,7 +12,7 @@ namespace hearth::api {
 // For what a request leaves out.
 struct ReplyDefaults {
   std::optional<size_t> max_tokens;  // nothing: the room in the context
-  bool no_thinking = false;  // even for a request that asks for it, as agents always do
+  bool no_thinking = false;          // even for a request that asks for it, as agents always do
   scheduler::SamplingChoices sampling;
 };
 

@@ -75,7 +75,8 @@ Result<std::string, HttpError> PromptRoutes::take_body(const HttpRequest& reques
   const size_t wait = rate_.take(request.peer, age_.seconds());
   if (wait == 0) return request.read_body();
   return tl::unexpected(HttpError{
-      429, fmt::format("the limit is {} requests a minute (--rate-limit); try again in {} s", options_.rate_limit, wait),
+      429,
+      fmt::format("the limit is {} requests a minute (--rate-limit); try again in {} s", options_.rate_limit, wait),
       wait});
 }
 

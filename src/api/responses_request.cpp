@@ -99,15 +99,17 @@ class Reader {
   chat::Conversation& conversation_;
   bool after_reasoning_ = false;
   // The parameters of a custom tool.
-  Document free_text_{Json{{"type", "object"}, {"properties", {{"input", {{"type", "string"}}}}}, {"required", {"input"}}}};
+  Document free_text_{
+      Json{{"type", "object"}, {"properties", {{"input", {{"type", "string"}}}}}, {"required", {"input"}}}};
 };
 
 Json echo(const Field& body, const std::string& model) {
   Json fields = {{"model", model}, {"tools", Json::array()},    {"tool_choice", "auto"}, {"parallel_tool_calls", true},
                  {"store", true},  {"metadata", Json::object()}};
   // The tools come last, since an object that grows copies what it holds.
-  for (const char* key : {"tool_choice", "parallel_tool_calls", "store", "metadata", "instructions",
-                          "previous_response_id", "max_output_tokens", "temperature", "top_p", "reasoning", "text", "tools"}) {
+  for (const char* key :
+       {"tool_choice", "parallel_tool_calls", "store", "metadata", "instructions", "previous_response_id",
+        "max_output_tokens", "temperature", "top_p", "reasoning", "text", "tools"}) {
     if (const Field field = body[key]) fields[key] = field.json();
   }
   return fields;
@@ -163,7 +165,7 @@ Call Responses::read(const Field& body, const Settings& settings) {
   if (body["store"].boolean().value_or(true)) {
     // The input is written out only now, when nobody waits for a first token.
     store = [keep = transcripts_.keep, items = std::move(items), given = input.share()](const std::string& id,
-                                                                                       const Json& output) mutable {
+                                                                                        const Json& output) mutable {
       if (given && given->is_string()) {
         items.push_back(dump(user_item(*given)));
       } else if (given) {

@@ -57,8 +57,9 @@ void Routes::add(std::string_view method, std::string_view pattern, Audience aud
 
 void Routes::add_health() {
   const auto check = [this](std::string_view path, const std::function<HttpResponse(bool ready)>& report) {
-    routes_.push_back({"GET", path, Audience::anyone,
-                       [this, report](const HttpRequest& /*request*/, std::string_view /*name*/) { return report(ready_); }});
+    routes_.push_back(
+        {"GET", path, Audience::anyone,
+         [this, report](const HttpRequest& /*request*/, std::string_view /*name*/) { return report(ready_); }});
   };
   check("/health", [](bool ready) { return json_response(ready ? 200 : 503, {{"status", ready ? "ok" : "loading"}}); });
   for (const char* path : {"/health/ready", "/readyz"}) {
@@ -67,7 +68,10 @@ void Routes::add_health() {
     });
   }
   check("/healthz", [this](bool ready) {
-    return ok({{"status", "healthy"}, {"ready", ready}, {"model_loaded", ready}, {"model_name", ready ? Json(model_) : Json()}});
+    return ok({{"status", "healthy"},
+               {"ready", ready},
+               {"model_loaded", ready},
+               {"model_name", ready ? Json(model_) : Json()}});
   });
   check("/livez", [](bool /*ready*/) { return ok({{"status", "alive"}}); });
 }
@@ -91,7 +95,8 @@ void Routes::add_prompts() {
 
 void Routes::add_reports() {
   const auto get = [this](std::string_view pattern, Audience audience, const std::function<Json()>& body) {
-    add("GET", pattern, audience, [body](const HttpRequest& /*request*/, std::string_view /*name*/) { return ok(body()); });
+    add("GET", pattern, audience,
+        [body](const HttpRequest& /*request*/, std::string_view /*name*/) { return ok(body()); });
   };
   const auto model = [this] { return model_json(model_, service_->context_tokens()); };
   get("/v1/models", Audience::clients, [model] { return Json{{"object", "list"}, {"data", Json::array({model()})}}; });
@@ -102,10 +107,11 @@ void Routes::add_reports() {
   add("GET", "/metrics", Audience::clients, [this](const HttpRequest& /*request*/, std::string_view /*name*/) {
     return HttpResponse{200, "text/plain; version=0.0.4; charset=utf-8", metrics_.text(service_->stats())};
   });
-  routes_.push_back({"GET", "/v1/status", Audience::clients, [this](const HttpRequest& /*request*/, std::string_view /*name*/) {
-    if (!ready_) return ok({{"status", "not_loaded"}, {"model", nullptr}, {"requests", Json::array()}});
-    return ok(status_json(model_, metrics_.totals(), service_->stats(), service_->activity()));
-  }});
+  routes_.push_back(
+      {"GET", "/v1/status", Audience::clients, [this](const HttpRequest& /*request*/, std::string_view /*name*/) {
+         if (!ready_) return ok({{"status", "not_loaded"}, {"model", nullptr}, {"requests", Json::array()}});
+         return ok(status_json(model_, metrics_.totals(), service_->stats(), service_->activity()));
+       }});
 }
 
 void Routes::add_management() {
@@ -124,7 +130,8 @@ void Routes::add_management() {
     const bool uid = name.find_first_not_of("0123456789") == std::string_view::npos;
     if (const auto allowed = access_.check(request, uid ? Audience::owner : Audience::clients); !allowed)
       return refuse(request.path, allowed.error());
-    if (!prompts_->cancel(name)) return refuse(request.path, {404, fmt::format("no request {} is running or waiting", name)});
+    if (!prompts_->cancel(name))
+      return refuse(request.path, {404, fmt::format("no request {} is running or waiting", name)});
     return ok({{"object", "request.cancel"}, {"id", name}, {"cancelled", true}});
   };
   add("POST", "/v1/requests/*/cancel", Audience::clients, cancel);

@@ -26,8 +26,8 @@ std::vector<std::string> places(Dialect&& dialect, const char* body) {
 TEST(Body, EqualsTheLibrarysReading) {
   std::string wide = "{";
   for (int i = 0; i < 100; ++i) wide += fmt::format(R"("k{}": [{}, {{"x": {{}}}}], )", i * 7 % 41, i);
-  for (const std::string& text :
-       {wide + R"("last": null})", std::string(R"({"b": 1, "a": [[], [true, -1, 2.5, "\ud83d\ude00"]], "b": {"": 2}})")})
+  for (const std::string& text : {wide + R"("last": null})",
+                                  std::string(R"({"b": 1, "a": [[], [true, -1, 2.5, "\ud83d\ude00"]], "b": {"": 2}})")})
     EXPECT_EQ(parse_body(text).value().dump(), Json::parse(text).dump());
 }
 

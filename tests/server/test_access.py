@@ -44,7 +44,9 @@ def test_the_key_guards_all_but_health_and_the_page(guarded, headers):
     assert statuses(guarded.http, [f"GET {path}" for path in ["/", *HEALTH]], headers) == {200}
 
 
-@pytest.mark.parametrize("headers", [{"Authorization": f"bearer  {KEY}"}, {"X-Api-Key": KEY, "Authorization": "Bearer x"}])
+@pytest.mark.parametrize(
+    "headers", [{"Authorization": f"bearer  {KEY}"}, {"X-Api-Key": KEY, "Authorization": "Bearer x"}]
+)
 def test_the_key_opens_every_route(guarded, headers):
     assert statuses(guarded.http, FOR_CLIENTS + FOR_OWNER, headers) == {200}
     assert KEY not in guarded.log
@@ -80,7 +82,9 @@ def test_a_configured_origin_gets_cors(guarded):
     preflight = guarded.http.options("/v1/messages", headers=asked)
     assert (preflight.status_code, preflight.headers["Access-Control-Allow-Headers"]) == (204, "x-api-key")
     refused = guarded.http.post("/v1/messages", json=BODY, headers={"Origin": SITE})
-    streamed = guarded.http.post("/v1/messages", json=BODY | {"stream": True}, headers={"Origin": SITE, "x-api-key": KEY})
+    streamed = guarded.http.post(
+        "/v1/messages", json=BODY | {"stream": True}, headers={"Origin": SITE, "x-api-key": KEY}
+    )
     assert (refused.status_code, streamed.status_code) == (401, 200)
     assert {one.headers["Access-Control-Allow-Origin"] for one in (preflight, refused, streamed)} == {SITE}
     assert statuses(guarded.http, FOR_CLIENTS, {"Origin": SITE + ".other.example", "x-api-key": KEY}) == {403}
@@ -120,7 +124,10 @@ def test_beyond_loopback_without_a_key(request, start):
 
     server = start("--host", "0.0.0.0")
     assert "without --api-key" in server.log
-    local, remote = (httpx.Client(base_url=f"http://{host}:{server.port}", trust_env=False, timeout=300) for host in ("127.0.0.1", outside))
+    local, remote = (
+        httpx.Client(base_url=f"http://{host}:{server.port}", trust_env=False, timeout=300)
+        for host in ("127.0.0.1", outside)
+    )
     assert statuses(local, [*FOR_CLIENTS, *FOR_OWNER, "GET /"]) == {200}
     assert statuses(remote, [*FOR_CLIENTS, "GET /health", "HEAD /"]) == {200}
     for claim in ({}, {"Host": "localhost", "X-Forwarded-For": "127.0.0.1"}):

@@ -50,7 +50,9 @@ def test_each_sdk_sees_the_turn_whole_and_streamed(server):
         assert server.http.get("/v1/cache/turns").json()["recent"][-2:] == [whole, last.hearth]
 
 
-@pytest.mark.parametrize(("dialect", "place"), [("chat", "messages[1]"), ("responses", "input[0]"), ("messages", "messages[0]")])
+@pytest.mark.parametrize(
+    ("dialect", "place"), [("chat", "messages[1]"), ("responses", "input[0]"), ("messages", "messages[0]")]
+)
 def test_explain_foretells_a_miss_without_running(server, dialect, place):
     system, before, after = prose(dialect, 300), prose(1, 200), prose(2, 200)
     post(server, PATHS[dialect], request(dialect, system, f"{before} OLD {after}"))
@@ -170,7 +172,9 @@ def test_metrics_and_status_add_up_the_turns(start):
 
 
 def test_health_checks_and_a_wrong_method(server):
-    assert server.http.get("/health/ready").json() == server.http.get("/readyz").json() == {"ready": True, "model": "tiny"}
+    assert (
+        server.http.get("/health/ready").json() == server.http.get("/readyz").json() == {"ready": True, "model": "tiny"}
+    )
     assert server.http.get("/healthz").json()["status"] == "healthy"
     assert server.http.get("/livez").json() == {"status": "alive"}
     assert server.openai.models.retrieve("owner/any").id == "tiny"

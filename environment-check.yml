@@ -20,3 +20,10 @@ dependencies:
   - clang-tools 22.*
   - ruff
   - mypy
+  - nodejs >=22
+  - biome 2.*
+  - typescript
+  - actionlint
+  - shellcheck
+  - pip:
+      - playwright

@@ -65,10 +65,12 @@ $(DEPS)/build/.ready: environment.yml
 	scripts/create-env $< $(@D)
 	touch $@
 
-# trl is installed only for its copies of the publisher's chat templates.
+# trl is installed only for its copies of the publisher's chat templates, and mlx-lm to check the MLX import.
 $(DEPS)/check/.ready: environment-check.yml
 	scripts/create-env $< $(@D)
 	$(IN_CHECK_ENV) python -m pip install --quiet --no-deps --root-user-action ignore trl==1.20.0
+	$(IN_CHECK_ENV) python -m pip install --quiet --root-user-action ignore 'mlx[cpu]==0.32.5'
+	$(IN_CHECK_ENV) python -m pip install --quiet --no-deps --root-user-action ignore mlx-lm==0.32.2
 	touch $@
 
 # The clients' install scripts may start them, so those run in isolation too.

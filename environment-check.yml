@@ -13,7 +13,7 @@ dependencies:
   - jinja2
   - numpy
   - pytorch-cpu
-  - transformers >=5.2
+  - transformers >=5.7
   - clang 22.*
   - clang-format 22.*
   - clang-tools 22.*

@@ -11,6 +11,13 @@
 namespace hearth::cli {
 namespace {
 
+// As the user would name each, in the order that they are looked for on disk.
+std::vector<std::string> sources_of(const models::Alias& alias) {
+  std::vector<std::string> names;
+  for (const auto& [repo, quant] : alias.to_look_for("")) names.push_back(quant.empty() ? repo : repo + ":" + quant);
+  return names;
+}
+
 void print_json(std::span<const models::StoredModel> stored) {
   using Json = nlohmann::ordered_json;
   Json all = {{"models", Json::array()}, {"aliases", Json::array()}};
@@ -19,7 +26,7 @@ void print_json(std::span<const models::StoredModel> stored) {
         {{"name", model.name}, {"format", model.format}, {"path", model.path.string()}, {"bytes", model.bytes}});
   }
   for (const models::Alias& alias : models::aliases()) {
-    all["aliases"].push_back({{"name", alias.name}, {"repositories", alias.repos}});
+    all["aliases"].push_back({{"name", alias.name}, {"repositories", sources_of(alias)}});
   }
   fmt::print("{}\n", all.dump(2, ' ', false, Json::error_handler_t::replace));
 }
@@ -36,7 +43,7 @@ void print_tables(std::span<const models::StoredModel> stored) {
   }
   fmt::print("\n{:<18}  {}\n", "ALIAS", "REPOSITORIES");
   for (const models::Alias& alias : models::aliases()) {
-    fmt::print("{:<18}  {}\n", alias.name, fmt::join(alias.repos, ", "));
+    fmt::print("{:<18}  {}\n", alias.name, fmt::join(sources_of(alias), ", "));
   }
 }
 

@@ -1,24 +1,89 @@
 #include "models/aliases.h"
 
+#include <fmt/format.h>
+
+#include <array>
+
 #include "models/gguf_names.h"
 
 namespace hearth::models {
 namespace {
 
-Alias qwen(const char* name, const std::string& model) {
-  return {name, {"unsloth/" + model + "-GGUF", "Qwen/" + model}};
+struct Qwen {
+  std::string_view alias;
+  std::string_view model;
+  bool is_in_qmlx = true;
+};
+
+constexpr std::array kQwens = {
+    Qwen{"qwen3.5-0.8b", "Qwen3.5-0.8B", false},
+    Qwen{"qwen3.5-2b", "Qwen3.5-2B", false},
+    Qwen{"qwen3.5-4b", "Qwen3.5-4B"},
+    Qwen{"qwen3.5-9b", "Qwen3.5-9B"},
+    Qwen{"qwen3.5-27b", "Qwen3.5-27B"},
+    Qwen{"qwen3.5-35b", "Qwen3.5-35B-A3B"},
+    Qwen{"qwen3.5-122b", "Qwen3.5-122B-A10B"},
+    Qwen{"qwen3.6-27b", "Qwen3.6-27B"},
+    Qwen{"qwen3.6-35b", "Qwen3.6-35B-A3B"},
+};
+
+std::string gguf_repo(const Qwen& qwen) { return fmt::format("unsloth/{}-GGUF", qwen.model); }
+
+std::string mlx_repo(const Qwen& qwen, int bits) {
+  if (qwen.model == "Qwen3.5-4B" && bits == 4) return "mlx-community/Qwen3.5-4B-MLX-4bit";
+  if (qwen.model == "Qwen3.6-27B" && bits == 6) return "lmstudio-community/Qwen3.6-27B-MLX-6bit";
+  if (qwen.model == "Qwen3.6-27B" && bits == 8) return "unsloth/Qwen3.6-27B-MLX-8bit";
+  return fmt::format("mlx-community/{}-{}bit", qwen.model, bits);
+}
+
+std::vector<Alias> make_aliases() {
+  std::vector<Alias> all;
+  all.reserve(4 * kQwens.size());
+  for (const Qwen& qwen : kQwens) {
+    all.push_back({std::string(qwen.alias),
+                   {gguf_repo(qwen), fmt::format("Qwen/{}", qwen.model)},
+                   qwen.alias.starts_with("qwen3.6") ? mlx_repo(qwen, 4) : ""});
+  }
+  all.push_back({"smollm2-135m", {"HuggingFaceTB/SmolLM2-135M-Instruct"}});
+  for (const Qwen& qwen : kQwens) {
+    if (!qwen.is_in_qmlx) continue;
+    for (const auto& [bits, quant] : {std::pair{4, "Q4_K_M"}, {6, "Q6_K"}, {8, "Q8_0"}}) {
+      all.push_back({fmt::format("{}-{}bit", qwen.alias, bits), {gguf_repo(qwen)}, mlx_repo(qwen, bits), quant});
+    }
+  }
+  return all;
+}
+
+std::vector<Source> plain_sources(const Alias& alias, std::string_view asked) {
+  std::vector<Source> sources;
+  sources.reserve(alias.repos.size() + 1);
+  // Left unsaid, the default has substitutes where a repository lacks it.
+  const std::string_view implied = alias.quant == kDefaultQuant ? std::string_view() : alias.quant;
+  for (const std::string& repo : alias.repos) sources.push_back({repo, std::string(asked.empty() ? implied : asked)});
+  return sources;
 }
 
 }  // namespace
 
+std::vector<Source> Alias::to_look_for(std::string_view asked) const {
+  std::vector<Source> sources = plain_sources(*this, asked);
+  if (!quant.empty()) {
+    sources.insert(sources.begin(), {mlx_repo, std::string(asked)});
+  } else if (!mlx_repo.empty() && asked.empty()) {
+    sources.push_back({mlx_repo});
+  }
+  return sources;
+}
+
+// MLX weights come last, since with their conversion they take twice the disk.
+std::vector<Source> Alias::to_fetch(std::string_view asked) const {
+  std::vector<Source> sources = plain_sources(*this, asked);
+  if (!quant.empty()) sources.push_back({mlx_repo, std::string(asked)});
+  return sources;
+}
+
 std::span<const Alias> aliases() {
-  static const std::vector<Alias> all = {
-      qwen("qwen3.5-0.8b", "Qwen3.5-0.8B"),      qwen("qwen3.5-2b", "Qwen3.5-2B"),
-      qwen("qwen3.5-4b", "Qwen3.5-4B"),          qwen("qwen3.5-9b", "Qwen3.5-9B"),
-      qwen("qwen3.5-27b", "Qwen3.5-27B"),        qwen("qwen3.5-35b", "Qwen3.5-35B-A3B"),
-      qwen("qwen3.5-122b", "Qwen3.5-122B-A10B"), qwen("qwen3.6-27b", "Qwen3.6-27B"),
-      qwen("qwen3.6-35b", "Qwen3.6-35B-A3B"),    {"smollm2-135m", {"HuggingFaceTB/SmolLM2-135M-Instruct"}},
-  };
+  static const std::vector<Alias> all = make_aliases();
   return all;
 }
 
@@ -27,6 +92,15 @@ const Alias* find_alias(std::string_view name) {
     if (upper_case(alias.name) == upper_case(name)) return &alias;
   }
   return nullptr;
+}
+
+std::string ready_made_gguf(std::string_view mlx_repo) {
+  for (const Alias& alias : aliases()) {
+    if (!alias.quant.empty() && upper_case(alias.mlx_repo) == upper_case(mlx_repo)) {
+      return alias.repos[0] + ":" + alias.quant;
+    }
+  }
+  return "";
 }
 
 }  // namespace hearth::models

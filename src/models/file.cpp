@@ -29,6 +29,13 @@ bool still_named(int descriptor, const fs::path& path) {
   return fstat(descriptor, &held) == 0 && stat(path.c_str(), &named) == 0 && held.st_ino == named.st_ino;
 }
 
+fs::path nearest_existing(const fs::path& path) {
+  std::error_code error;
+  fs::path existing = fs::absolute(path, error);
+  while (existing.has_relative_path() && !fs::exists(existing, error)) existing = existing.parent_path();
+  return existing;
+}
+
 }  // namespace
 
 Result<File> File::open(const fs::path& path) {
@@ -149,11 +156,16 @@ std::vector<std::string> list_files(const fs::path& folder) {
   return names;
 }
 
+bool on_same_disk(const fs::path& one, const fs::path& other) {
+  struct stat first{};
+  struct stat second{};
+  return stat(nearest_existing(one).c_str(), &first) == 0 && stat(nearest_existing(other).c_str(), &second) == 0 &&
+         first.st_dev == second.st_dev;
+}
+
 Result<> require_space(const fs::path& path, uint64_t bytes) {
   std::error_code error;
-  fs::path existing = fs::absolute(path, error);
-  while (existing.has_relative_path() && !fs::exists(existing, error)) existing = existing.parent_path();
-  const fs::space_info space = fs::space(existing, error);
+  const fs::space_info space = fs::space(nearest_existing(path), error);
   if (error || space.available >= bytes) return {};
   return fail("not enough disk space for {}: it needs {} and {} is free", path.string(), format_size(bytes),
               format_size(space.available));

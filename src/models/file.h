@@ -52,6 +52,9 @@ uint64_t size_or_zero(const std::filesystem::path& path);
 // The files in a folder and in its subfolders, two levels down, by their relative paths.
 std::vector<std::string> list_files(const std::filesystem::path& folder);
 
+// Neither path need exist yet.
+bool on_same_disk(const std::filesystem::path& one, const std::filesystem::path& other);
+
 // Fails if the disk that holds `path`, which need not exist yet, has less than `bytes` free.
 Result<> require_space(const std::filesystem::path& path, uint64_t bytes);
 

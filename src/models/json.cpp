@@ -3,15 +3,39 @@
 #include "models/file.h"
 
 namespace hearth::models {
+namespace {
 
-Json parse_json(std::string_view text) { return Json::parse(text, nullptr, /*allow_exceptions=*/false); }
+bool nests_too_deeply(std::string_view text) {
+  int64_t depth = 0;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size() && depth <= kMaxJsonDepth; ++i) {
+    const char c = text[i];
+    if (c == '"') in_string = !in_string;
+    if (in_string) {
+      if (c == '\\') ++i;
+    } else if (c == '[' || c == '{') {
+      ++depth;
+    } else if (c == ']' || c == '}') {
+      --depth;
+    }
+  }
+  return depth > kMaxJsonDepth;
+}
+
+}  // namespace
+
+Json parse_json(std::string_view text) {
+  if (nests_too_deeply(text)) return Json::value_t::discarded;
+  return Json::parse(text, nullptr, /*allow_exceptions=*/false);
+}
 
 Result<Json> read_json_object(const std::filesystem::path& path) {
   const auto text = read_text(path);
   HEARTH_TRY(text);
   Json json = parse_json(*text);
-  if (!json.is_object()) return fail("{} is not a JSON object", path.string());
-  return json;
+  if (json.is_object()) return json;
+  if (nests_too_deeply(*text)) return fail("{} is nested more than {} levels deep", path.string(), kMaxJsonDepth);
+  return fail("{} is not a JSON object", path.string());
 }
 
 Result<Json> read_optional_json_object(const std::filesystem::path& path) {

@@ -14,7 +14,10 @@ namespace hearth::models {
 
 using Json = nlohmann::json;
 
-// Discarded if `text` is not JSON.
+// Copying and comparing a value recurse. A tokenizer, the deepest file that we read, has under ten levels.
+inline constexpr int64_t kMaxJsonDepth = 64;
+
+// Discarded if `text` is not JSON, or is nested deeper than `kMaxJsonDepth`.
 Json parse_json(std::string_view text);
 Result<Json> read_json_object(const std::filesystem::path& path);
 // An empty object if there is no such file.

@@ -11,7 +11,6 @@
 #include "models/file.h"
 #include "models/gguf_names.h"
 #include "models/hub/cache.h"
-#include "models/import/config.h"
 #include "models/import/convert.h"
 #include "models/import/safetensors.h"
 #include "models/selection.h"
@@ -94,6 +93,7 @@ Result<std::vector<HubFile>> files_named(const Revision& revision, std::span<con
 
 struct Offer {
   Revision revision;
+  std::vector<std::string> names;  // Of all its files.
   Selection selection;
 };
 
@@ -105,20 +105,26 @@ Result<Offer> find_offer(const std::string& repo, std::string_view quant) {
   const auto selection = select_model(names, quant);
   HEARTH_TRY(selection);
   HEARTH_TRY(check_access(*revision, files_named(*revision, selection->files)->front()));
-  return Offer{*revision, *selection};
+  return Offer{*revision, names, *selection};
 }
 
-Result<fs::path> fetch_offer(const Offer& offer) {
-  const auto fetch = [&](std::span<const std::string> names) {
-    return files_named(offer.revision, names).and_then([&](const std::vector<HubFile>& files) {
-      return fetch_into_cache(offer.revision, files);
-    });
-  };
-  auto folder = fetch(offer.selection.files);
+Result<fs::path> fetch_offer(const Offer& offer, std::string_view quant) {
+  const Revision& revision = offer.revision;
+  auto folder = fetch_into_cache(revision, *files_named(revision, offer.selection.files));
   if (!folder || offer.selection.is_gguf) return folder;
-  // A model that cannot be converted is refused before its weights are fetched.
-  HEARTH_TRY(read_config(*folder));
-  return weight_files(*folder).and_then(fetch);
+
+  // A model that cannot be converted, or has no room, is refused before its weights are fetched.
+  const auto converted = forecast_conversion(hub_checkpoint(revision.repo, *folder), quant);
+  HEARTH_TRY(converted);
+  const auto weights = weight_files(*folder, offer.names).and_then([&](const std::vector<std::string>& names) {
+    return files_named(revision, names);
+  });
+  HEARTH_TRY(weights);
+  const uint64_t download = on_same_disk(*folder, converted_dir()) ? bytes_to_fetch(revision, *weights) : 0;
+  if (const auto room = require_space(converted_dir(), download + *converted); !room) {
+    return fail("{}, counting the download and its conversion", room.error().message);
+  }
+  return fetch_into_cache(revision, *weights);
 }
 
 // For a user who is offline, and has another quantisation than the one asked for.
@@ -130,15 +136,19 @@ std::string on_disk_hint(const std::string& repo) {
   return "";
 }
 
-Result<Paths> from_hub(const Alias& model, std::string_view quant) {
-  for (const std::string& repo : model.repos) {
+Result<Paths> from_hub(const Alias& model, std::string_view asked) {
+  for (const auto& [repo, quant] : model.to_look_for(asked)) {
     for (const Snapshot& snapshot : cached_snapshots(repo)) {
       const auto selection = select_cached(snapshot, quant);
       if (selection) return gguf_files(hub_checkpoint(repo, snapshot.folder), *selection, quant);
     }
   }
+  if (const std::string gguf = ready_made_gguf(model.name); !gguf.empty()) {
+    log::warn("{} is not on disk. It takes twice its size to download and convert; {} is ready to serve", model.name,
+              gguf);
+  }
   std::vector<std::string> reasons;
-  for (const std::string& repo : model.repos) {
+  for (const auto& [repo, quant] : model.to_fetch(asked)) {
     const auto offer = find_offer(repo, quant);
     if (!offer) {
       reasons.push_back(fmt::format("{} {}{}", repo, offer.error().message, on_disk_hint(repo)));
@@ -146,7 +156,7 @@ Result<Paths> from_hub(const Alias& model, std::string_view quant) {
     }
     if (!reasons.empty()) log::warn("{}; using {}", reasons.back(), repo);
     // A download that broke is to be resumed, not replaced by a larger one from the next source.
-    const auto folder = fetch_offer(*offer);
+    const auto folder = fetch_offer(*offer, quant);
     if (!folder) return fail("{}: {}", repo, folder.error().message);
     return gguf_files(hub_checkpoint(repo, *folder), offer->selection, quant);
   }
@@ -180,8 +190,11 @@ Result<ModelFiles> resolve(std::string_view model) {
     return fail("there is no file or folder {}", name);
 
   std::vector<std::string> known;
-  for (const Alias& alias : aliases()) known.push_back(alias.name);
-  return fail("unknown model '{}': give a path, owner/repo[:QUANT], or one of {}", model, fmt::join(known, ", "));
+  for (const Alias& alias : aliases()) {
+    if (alias.quant.empty()) known.push_back(alias.name);
+  }
+  return fail("unknown model '{}': give a path, owner/repo[:QUANT], or one of {} (`hearth models` lists more)", model,
+              fmt::join(known, ", "));
 }
 
 }  // namespace hearth::models

@@ -24,7 +24,7 @@ Result<Selection> select_model(std::span<const std::string> names, std::string_v
   for (const std::string_view name : std::span(kDescriptionFiles).first(2)) {
     if (!has(name)) return fail("has safetensors but no {}", name);
   }
-  if (!quant.empty()) HEARTH_TRY(find_quantisation(quant));
+  if (!quant.empty() && upper_case(quant) != kAsStoredByMlx) HEARTH_TRY(find_quantisation(quant));
   Selection selection;
   for (const std::string_view name : kDescriptionFiles) {
     if (has(name)) selection.files.emplace_back(name);

@@ -8,6 +8,7 @@ import numpy as np
 import tokenizers
 import torch
 import transformers
+from safetensors.torch import load_file, save_file
 from tokenizers import pre_tokenizers
 from transformers.models.qwen3_5.tokenization_qwen3_5 import PRETOKENIZE_REGEX
 
@@ -49,6 +50,7 @@ LLAMA = {
     "rope_parameters": {"rope_type": "default", "rope_theta": 500.0},
     "eos_token_id": None,
 }
+TIED = {"tie_word_embeddings": True}
 VISION = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 256}
 
 
@@ -119,7 +121,7 @@ def make(kind: str, folder: Path) -> Checkpoint:
     if kind == "dense":
         return save(folder, t.Qwen3_5ForCausalLM, t.Qwen3_5TextConfig(**DENSE, tie_word_embeddings=True), torch.float32)
     if kind == "dense-with-vision":
-        config = t.Qwen3_5Config(text_config=DENSE, vision_config=VISION, tie_word_embeddings=True)
+        config = t.Qwen3_5Config(text_config=DENSE | TIED, vision_config=VISION, **TIED)
         return save(folder, t.Qwen3_5ForConditionalGeneration, config, torch.bfloat16)
     if kind == "moe-separate-experts":
         return save(folder, t.Qwen3_5MoeForCausalLM, t.Qwen3_5MoeTextConfig(**MOE), torch.float16)
@@ -138,3 +140,26 @@ def relative_error(actual: np.ndarray, expected: np.ndarray) -> float:
 
 def edit_json(path: Path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def edit_tensors(folder, change):
+    tensors = {name: tensor.clone() for name, tensor in load_file(folder / "model.safetensors").items()}
+    change(tensors)
+    save_file(tensors, folder / "model.safetensors")
+
+
+def edit_header(folder, name, **changes):
+    data = (folder / "model.safetensors").read_bytes()
+    end = 8 + int.from_bytes(data[:8], "little")
+    header = json.loads(data[8:end])
+    header[name] |= changes
+    text = json.dumps(header).encode()
+    (folder / "model.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + data[end:])
+
+
+def add_mtp_head(tensors: dict[str, torch.Tensor]):
+    """`transformers` has no such head. Its layer is shaped like the last of the others."""
+    shapes = {name.split("layers.3.")[1]: tensor.shape for name, tensor in tensors.items() if "layers.3." in name}
+    shapes = {f"layers.0.{name}": shape for name, shape in shapes.items()} | {"fc.weight": (256, 512)}
+    shapes |= {f"{name}.weight": (256,) for name in ("norm", "pre_fc_norm_embedding", "pre_fc_norm_hidden")}
+    tensors.update({f"mtp.{name}": torch.randn(shape) / 16 for name, shape in shapes.items()})

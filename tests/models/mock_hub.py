@@ -43,6 +43,10 @@ class MockHub:
         self.break_at: int | None = None  # The offset past which storage sends nothing.
         self.ignores_ranges = False
         self.delay = 0.0
+        self.moved: dict[str, str] = {}  # Where a repository redirects to: "owner/name", or "URL owner/name".
+        self.busy: list[int] = []  # Statuses with which storage answers its next GETs.
+        self.api_busy: list[int] = []  # Likewise the API server.
+        self.storage_refuses_head = False
         self.servers: list[ThreadingHTTPServer] = []
         self.url, self.storage_url = self.serve(), self.serve()
 
@@ -110,6 +114,13 @@ class Handler(BaseHTTPRequestHandler):
         repo = f"{owner}/{name}"
         if hub.token and not on_storage and request.token != f"Bearer {hub.token}":
             self.reply(401)
+        elif self.command == "GET" and (busy := hub.busy if on_storage else hub.api_busy):
+            self.reply(busy.pop(0), b"busy", {"Retry-After": 1} if not busy else {})
+        elif self.command == "HEAD" and on_storage and hub.storage_refuses_head:
+            self.reply(403)
+        elif repo in hub.moved:
+            server, _, new_repo = hub.moved[repo].rpartition(" ")
+            self.reply(307, headers={"Location": server + self.path.replace(repo, new_repo)})
         elif repo not in hub.repos:
             self.reply(404)
         elif action == "revision":

@@ -1,5 +1,6 @@
 // Puts the models module, and libllama's reading of what it writes, within reach of the Python tests.
 
+#include <gguf.h>
 #include <llama.h>
 
 #include <fmt/ranges.h>
@@ -24,6 +25,7 @@ constexpr std::string_view kUsage = R"(usage:
   model_tool resolve MODEL              prints the name, then the files
   model_tool logits GGUF OUT TOKEN...   writes the logits of every position, as float32
   model_tool tokenize GGUF TEXT_FILE    prints the tokens
+  model_tool weights GGUF OUT           writes every tensor as float32, and prints its name, type and size
   model_tool describe GGUF              prints KEY=VALUE entries, each ended by a NUL)";
 
 using Arguments = std::span<const std::string>;
@@ -103,6 +105,27 @@ Result<> print_tokens(const std::string& path, const std::string& text_file) {
   return {};
 }
 
+Result<> write_weights(const std::string& path, const std::string& out) {
+  ggml_context* loaded = nullptr;
+  const std::unique_ptr<gguf_context, void (*)(gguf_context*)> header(
+      gguf_init_from_file(path.c_str(), {.no_alloc = false, .ctx = &loaded}), gguf_free);
+  if (!header) return fail("ggml cannot read {}", path);
+  const std::unique_ptr<ggml_context, void (*)(ggml_context*)> tensors(loaded, ggml_free);
+  std::string bytes;
+  for (int64_t i = 0; i < gguf_get_n_tensors(header.get()); ++i) {
+    const ggml_tensor* tensor = ggml_get_tensor(tensors.get(), gguf_get_tensor_name(header.get(), i));
+    std::vector<float> values(ggml_nelements(tensor));
+    const void* floats = tensor->data;
+    if (tensor->type != GGML_TYPE_F32) {
+      ggml_get_type_traits(tensor->type)->to_float(tensor->data, values.data(), std::ssize(values));
+      floats = values.data();
+    }
+    bytes.append(static_cast<const char*>(floats), values.size() * sizeof(float));
+    fmt::println("{} {} {}", ggml_get_name(tensor), ggml_type_name(tensor->type), values.size());
+  }
+  return write_text(out, bytes);
+}
+
 Result<> describe(const std::string& path) {
   const auto model = load(path);
   HEARTH_TRY(model);
@@ -124,6 +147,7 @@ Result<> run(Arguments args) {
   if (args.size() == 2 && args[0] == "resolve") return print_resolved(args[1]);
   if (args.size() >= 4 && args[0] == "logits") return write_logits(args[1], args[2], args.subspan(3));
   if (args.size() == 3 && args[0] == "tokenize") return print_tokens(args[1], args[2]);
+  if (args.size() == 3 && args[0] == "weights") return write_weights(args[1], args[2]);
   if (args.size() == 2 && args[0] == "describe") return describe(args[1]);
   return fail("{}", kUsage);
 }

@@ -2,13 +2,17 @@
 
 #include <gmock/gmock.h>
 
+#include "base/units.h"
 #include "models/gguf_names.h"
+#include "models/import/convert.h"
 #include "models/import/quantisation.h"
+#include "models/json.h"
 
 namespace hearth::models {
 namespace {
 
 using testing::ElementsAre;
+using testing::HasSubstr;
 
 // clang-format off
 constexpr Architecture kSmall = {
@@ -35,6 +39,27 @@ TEST(Quantisation, The122BTakesUnder68GiB) {
   }
   EXPECT_NEAR(values / 1e9, 122, 0.5);
   EXPECT_LT(bytes / (1 << 30), 68);
+}
+
+TEST(Mlx, The122BAtFourBitsFitsA96GiBMachine) {
+  const uint64_t bytes = mlx_quantisation(4).bytes_of(kLarge);
+  EXPECT_NEAR(static_cast<double>(bytes) / kGiB, 71.2, 0.1);
+  EXPECT_TRUE(require_memory("M", kLarge, bytes, 96 * kGiB));
+  EXPECT_THAT(require_memory("M", kLarge, bytes, 64 * kGiB).error().message, HasSubstr("use a smaller model"));
+}
+
+TEST(Mlx, WhatGrowsPastMemoryIsOfferedTheLargestTypeThatFits) {
+  const uint64_t bytes = mlx_quantisation(6).bytes_of(kLarge);
+  EXPECT_THAT(require_memory("M", kLarge, bytes, 128 * kGiB).error().message, HasSubstr("add :Q6_K"));
+  EXPECT_THAT(require_memory("M", kLarge, bytes, 96 * kGiB).error().message, HasSubstr("add :Q5_K_M"));
+}
+
+TEST(Json, NestingIsLimitedOutsideStrings) {
+  const auto nested = [](size_t depth) { return std::string(depth, '[') + std::string(depth, ']'); };
+  EXPECT_TRUE(parse_json(nested(kMaxJsonDepth)).is_array());
+  EXPECT_TRUE(parse_json(nested(kMaxJsonDepth + 1)).is_discarded());
+  EXPECT_TRUE(parse_json(R"(["\")" + nested(1000) + R"("])").is_array());
+  EXPECT_TRUE(parse_json(R"(["\\",)" + nested(1000) + "]").is_discarded());
 }
 
 TEST(Quantisation, RowsThatDoNotDivideGetMoreBits) {

@@ -1,3 +1,4 @@
+import json
 import os
 import pty
 import random
@@ -176,6 +177,15 @@ def test_names_cannot_leave_the_cache(tool, hub, name):
     assert list(tool.home.iterdir()) == []
 
 
+@pytest.mark.parametrize("name", ["../out.safetensors", "{home}/out.safetensors"])
+def test_an_index_cannot_name_weights_elsewhere(tool, hub, folder, name):
+    hub.add_folder(PUBLISHER, folder)
+    index = {"weight_map": {"a": name.format(home=tool.home)}}
+    hub.repos[PUBLISHER]["model.safetensors.index.json"] = json.dumps(index).encode()
+    assert "not a weight file beside it" in tool.error("resolve", PUBLISHER)
+    assert hub.transfers() == []
+
+
 def test_checksums_and_commits_cannot_leave_the_cache(tool, hub):
     hub.overrides[DEFAULT] = {"oid": "../../".ljust(64, "a")}
     assert "without a size and a checksum" in tool.error("resolve", REPO)
@@ -195,6 +205,51 @@ def test_the_token_goes_to_the_hub_alone(tool, hub, from_file):
         tool.env["HF_TOKEN"] = "secret"
     tool.resolve(REPO)
     assert {request.token for request in hub.requests if request.on_storage} == {None}
+
+
+def test_the_token_follows_a_renamed_repository(tool, hub):
+    hub.token = tool.env["HF_TOKEN"] = "secret"
+    hub.moved["old/name"] = REPO
+    assert tool.resolve("old/name")[0].read_bytes() == contents(DEFAULT)
+
+
+def test_the_token_does_not_follow_a_redirect_to_another_name_of_the_same_server(tool, hub):
+    tool.env["HF_TOKEN"] = "secret"
+    hub.moved["old/name"] = f"{hub.url.replace('127.0.0.1', 'localhost')} {REPO}"
+    assert tool.resolve("old/name")[0].read_bytes() == contents(DEFAULT)
+    seen = {("old/name" in request.path, request.token) for request in hub.requests}
+    assert seen == {(True, "Bearer secret"), (False, None)}
+
+
+def test_a_redirect_cannot_lead_to_a_local_file(tool, hub):
+    hub.moved["old/name"] = f"file://{tool.home} {REPO}"
+    assert "Unsupported protocol" in tool.error("resolve", "old/name")
+
+
+def test_the_token_has_an_older_name_and_can_be_withheld(tool, hub):
+    hub.token = tool.env["HUGGING_FACE_HUB_TOKEN"] = "secret"
+    tool.resolve(REPO)
+    tool.env["HF_HUB_DISABLE_IMPLICIT_TOKEN"] = "1"
+    assert "HTTP 401" in tool.error("resolve", f"{REPO}:Q8_0")
+
+
+def test_the_older_names_of_settings_are_honoured(tool):
+    tool.env["HUGGINGFACE_HUB_CACHE"] = "~/moved"
+    assert tool.resolve(REPO)[0].parents[3] == tool.home / "moved"
+    del tool.env["HF_HUB_OFFLINE"]
+    tool.env["TRANSFORMERS_OFFLINE"] = "1"
+    assert "is not on disk" in tool.error("resolve", f"{REPO}:Q8_0")
+
+
+def test_a_busy_hub_is_asked_again(tool, hub):
+    hub.api_busy, hub.busy = [503, 429], [408]
+    assert tool.resolve(REPO)[0].read_bytes() == contents(DEFAULT)
+    assert tool.log.count("trying again in 1 s") == 2
+
+
+def test_a_link_that_is_signed_only_for_get_is_enough(tool, hub):
+    hub.storage_refuses_head = True
+    assert tool.resolve(REPO)[0].read_bytes() == contents(DEFAULT)
 
 
 @pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "CURL_CA_BUNDLE"])

@@ -5,28 +5,22 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file, save_file
 from tokenizers.processors import TemplateProcessing
 
-from .checkpoints import SPLITTERS, TEMPLATE, TEXT, TOKENS, edit_json, relative_error, save_tokenizer
+from .checkpoints import (
+    SPLITTERS,
+    TEMPLATE,
+    TEXT,
+    TOKENS,
+    edit_header,
+    edit_json,
+    edit_tensors,
+    relative_error,
+    save_tokenizer,
+)
 
 TOLERANCE = 1e-4
 KINDS = ["dense", "dense-with-vision", "moe-separate-experts", "moe-stacked-sharded", "llama"]
-
-
-def edit_tensors(folder, change):
-    tensors = {name: tensor.clone() for name, tensor in load_file(folder / "model.safetensors").items()}
-    change(tensors)
-    save_file(tensors, folder / "model.safetensors")
-
-
-def edit_header(folder, name, **changes):
-    data = (folder / "model.safetensors").read_bytes()
-    end = 8 + int.from_bytes(data[:8], "little")
-    header = json.loads(data[8:end])
-    header[name] |= changes
-    text = json.dumps(header).encode()
-    (folder / "model.safetensors").write_bytes(len(text).to_bytes(8, "little") + text + data[end:])
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -169,7 +163,7 @@ DAMAGE = {
     "'yarn' is not supported": lambda f: edit_json(f / "config.json", rope_parameters={"rope_type": "yarn"}),
     "quantised (fp8)": lambda f: edit_json(f / "config.json", quantization_config={"quant_method": "fp8"}),
     "quantised (gptq)": lambda f: edit_json(f / "config.json", quantization_config={"quant_method": "gptq"}),
-    "quantised (MLX)": lambda f: edit_json(f / "config.json", quantization={"bits": 4, "group_size": 64}),
+    "nested more than 64": lambda f: (f / "config.json").write_text('{"a":' * 100_000 + "1" + "}" * 100_000),
     "config.json is not a JSON object": lambda f: (f / "config.json").write_text("{"),
     "no tokenizer.json": lambda f: (f / "tokenizer.json").unlink(),
     "only byte-level BPE": lambda f: edit_json(f / "tokenizer.json", pre_tokenizer={"type": "Metaspace"}),

@@ -61,6 +61,13 @@ class Tool:
         (self.home / "text").write_bytes(text.encode())
         return [int(token) for token in self.run("tokenize", gguf, "text").split()]
 
+    def weights(self, gguf: Path) -> dict[str, np.ndarray]:
+        """Each tensor as ggml decodes it, flat. Their types are left in `self.types`."""
+        names, types, sizes = zip(*map(str.split, self.run("weights", gguf, "weights").splitlines()), strict=True)
+        self.types = dict(zip(names, types, strict=True))
+        values = np.fromfile(self.home / "weights", np.float32)
+        return dict(zip(names, np.split(values, np.cumsum(np.array(sizes, int))[:-1]), strict=True))
+
     def describe(self, gguf: Path) -> dict[str, str]:
         return dict(entry.split("=", 1) for entry in self.run("describe", gguf).split("\0")[:-1])
 

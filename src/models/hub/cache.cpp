@@ -92,19 +92,24 @@ std::vector<Snapshot> cached_snapshots(const std::string& repo) {
   return snapshots;
 }
 
-Result<fs::path> fetch_into_cache(const Revision& revision, std::span<const HubFile> files) {
+uint64_t bytes_to_fetch(const Revision& revision, std::span<const HubFile> files) {
   const fs::path root = repo_folder(revision.repo);
-  fs::path folder = root / "snapshots" / revision.commit;
+  const fs::path folder = root / "snapshots" / revision.commit;
   uint64_t needed = 0;
   for (const HubFile& file : files) {
     const fs::path blob = root / "blobs" / file.digest;
     if (is_whole(folder / file.path, file.size) || is_whole(blob, file.size)) continue;
     needed += file.size - std::min(file.size, size_or_zero(partial_path(blob)));
   }
-  HEARTH_TRY(require_space(root, needed));
+  return needed;
+}
+
+Result<fs::path> fetch_into_cache(const Revision& revision, std::span<const HubFile> files) {
+  const fs::path root = repo_folder(revision.repo);
+  HEARTH_TRY(require_space(root, bytes_to_fetch(revision, files)));
   for (const HubFile& file : files) HEARTH_TRY(fetch_file(root, revision, file));
   HEARTH_TRY(record(root, revision));
-  return folder;
+  return root / "snapshots" / revision.commit;
 }
 
 }  // namespace hearth::models

@@ -32,6 +32,8 @@ std::vector<std::string> cached_repos();
 // Snapshots of the main branch, the latest first.
 std::vector<Snapshot> cached_snapshots(const std::string& repo);
 
+uint64_t bytes_to_fetch(const Revision& revision, std::span<const HubFile> files);
+
 // Downloads those of `files` that are not there yet, and returns the snapshot's folder. Safe beside other processes.
 Result<std::filesystem::path> fetch_into_cache(const Revision& revision, std::span<const HubFile> files);
 

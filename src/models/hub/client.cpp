@@ -28,8 +28,14 @@ bool is_safe_path(const std::string& path) {
 
 Result<HttpResponse> ask(const HttpRequest& request, const BodySink& sink = {}) {
   auto response = http_fetch(request, sink);
+  for (int failures = 1; failures < kMaxAttempts && response && response->is_transient(); ++failures) {
+    back_off(failures, response->retry_after);
+    response = http_fetch(request, sink);
+  }
   if (!response) return fail("cannot be reached at {}: {}", hub_endpoint(), response.error().message);
-  if (response->status != 200) return fail("{}", explain_status(response->status));
+  // By sending us on to storage the hub has said yes, and a link that is signed for GET may refuse HEAD.
+  const bool has_left = !response->url.empty() && !response->url.starts_with(hub_endpoint() + "/");
+  if (response->status != 200 && !(request.head && has_left)) return fail("{}", explain_status(response->status));
   return response;
 }
 

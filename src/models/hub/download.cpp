@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <memory>
-#include <thread>
 
 #include "base/log.h"
 #include "base/units.h"
@@ -14,10 +13,6 @@
 
 namespace hearth::models {
 namespace {
-
-// Attempts in a row that may bring nothing new. The pause doubles after each.
-constexpr int kMaxFruitlessAttempts = 4;
-constexpr std::chrono::milliseconds kFirstPause{250};
 
 // Hashes what is on disk rather than what arrived, so that a resumed file is covered from its first byte.
 Result<bool> matches_digest(const File& partial, const HubFile& file) {
@@ -61,13 +56,13 @@ Result<> fill(const File& partial, uint64_t have, HttpRequest request, const Hub
     HEARTH_TRY(stored);
     if (have == file.size) break;
     const long status = response ? response->status : 0;
-    if (status >= 300 && status < 500 && status != 429) return fail("{} {}", file.path, explain_status(status));
+    if (status >= 300 && !response->is_transient()) return fail("{} {}", file.path, explain_status(status));
     fruitless = have > request.from ? 0 : fruitless + 1;
-    if (fruitless == kMaxFruitlessAttempts) {
+    if (fruitless == kMaxAttempts) {
       return fail("the download of {} stopped at {} of {} ({}); run again to resume", file.path, format_size(have),
                   format_size(file.size), response ? fmt::format("HTTP {}", status) : response.error().message);
     }
-    std::this_thread::sleep_for(kFirstPause * (1 << fruitless));
+    back_off(fruitless, response ? response->retry_after : std::chrono::seconds());
   }
   return {};
 }

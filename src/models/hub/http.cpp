@@ -2,9 +2,12 @@
 
 #include <curl/curl.h>
 
+#include <algorithm>
 #include <cctype>
 #include <memory>
+#include <thread>
 
+#include "base/log.h"
 #include "base/platform.h"
 
 namespace hearth::models {
@@ -13,6 +16,8 @@ namespace {
 constexpr long kConnectSeconds = 15;
 // A mirror that fetches on demand can be silent this long before a large file.
 constexpr long kStallSeconds = 120;
+constexpr std::chrono::milliseconds kFirstPause{250};
+constexpr std::chrono::seconds kLongestPause{300};
 
 struct Transfer {
   CURL* curl;
@@ -76,7 +81,21 @@ Result<HttpResponse> http_fetch(const HttpRequest& request, const BodySink& sink
   HttpResponse response{status_of(curl)};
   curl_header* link = nullptr;
   if (curl_easy_header(curl, "Link", 0, CURLH_HEADER, -1, &link) == CURLHE_OK) response.link = link->value;
+  long redirects = 0;
+  const char* url = nullptr;
+  curl_easy_getinfo(curl, CURLINFO_REDIRECT_COUNT, &redirects);
+  curl_easy_getinfo(curl, CURLINFO_EFFECTIVE_URL, &url);
+  if (redirects > 0 && url != nullptr) response.url = url;
+  curl_off_t seconds = 0;
+  curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &seconds);
+  response.retry_after = std::chrono::seconds(seconds);
   return response;
+}
+
+void back_off(int failures, std::chrono::seconds asked) {
+  const std::chrono::seconds wait = std::min(asked, kLongestPause);
+  if (wait.count() > 0) log::info("the hub is busy; trying again in {} s", wait.count());
+  std::this_thread::sleep_for(std::max<std::chrono::milliseconds>(wait, kFirstPause * (1 << failures)));
 }
 
 std::string escape_path(std::string_view path) {

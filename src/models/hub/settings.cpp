@@ -16,6 +16,11 @@ fs::path env_path(const char* name, const fs::path& fallback) {
   return value->starts_with("~/") ? home_dir() / value->substr(2) : fs::path(*value);
 }
 
+bool is_true(const std::optional<std::string>& setting) {
+  const std::string value = upper_case(setting.value_or(""));
+  return value == "1" || value == "ON" || value == "YES" || value == "TRUE";
+}
+
 fs::path hub_home() { return env_path("HF_HOME", env_path("XDG_CACHE_HOME", home_dir() / ".cache") / "huggingface"); }
 
 }  // namespace
@@ -27,17 +32,20 @@ std::string hub_endpoint() {
 }
 
 std::string hub_token() {
-  std::string token = env("HF_TOKEN").value_or("");
+  if (is_true(env("HF_HUB_DISABLE_IMPLICIT_TOKEN"))) return "";
+  std::string token = env("HF_TOKEN").value_or(env("HUGGING_FACE_HUB_TOKEN").value_or(""));
   if (token.empty()) token = read_text(env_path("HF_TOKEN_PATH", hub_home() / "token")).value_or("");
   std::erase_if(token, [](unsigned char c) { return c <= ' '; });
   return token;
 }
 
-fs::path hub_cache_dir() { return env_path("HF_HUB_CACHE", hub_home() / "hub"); }
-
-bool hub_is_offline() {
-  const std::string value = upper_case(env("HF_HUB_OFFLINE").value_or(""));
-  return value == "1" || value == "ON" || value == "YES" || value == "TRUE";
+fs::path hub_cache_dir() {
+  const fs::path usual = hub_home() / "hub";
+  // The variable's older name yields to a cache in the usual place, which may hold models that we put there.
+  std::error_code absent;
+  return env_path("HF_HUB_CACHE", fs::exists(usual, absent) ? usual : env_path("HUGGINGFACE_HUB_CACHE", usual));
 }
+
+bool hub_is_offline() { return is_true(env("HF_HUB_OFFLINE") ? env("HF_HUB_OFFLINE") : env("TRANSFORMERS_OFFLINE")); }
 
 }  // namespace hearth::models

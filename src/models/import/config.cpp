@@ -1,5 +1,8 @@
 #include "models/import/config.h"
 
+#include <algorithm>
+
+#include "models/import/affine.h"
 #include "models/json.h"
 
 namespace hearth::models {
@@ -79,20 +82,36 @@ Result<> read_experts(const Json& config, Architecture& model) {
   return read_size(config, "shared_expert_intermediate_size", model.ffn);
 }
 
-Result<> refuse_quantised(const Json& root) {
-  for (const Json* config : {&root, &member(root, "text_config")}) {
-    const Json& quantisation = member(*config, "quantization_config");
-    if (quantisation.is_null() && member(*config, "quantization").is_null()) continue;
-    // Only MLX leaves its method unnamed.
-    const std::string method = printable(text_of(member(quantisation, "quant_method")));
-    return fail("the weights are already quantised ({}); use the original weights or a GGUF",
-                method.empty() ? "MLX" : method);
+Result<int64_t> read_affine_bits(const Json& settings) {
+  if (const std::string mode = text_of(member(settings, "mode")); !mode.empty() && mode != "affine") {
+    return fail("MLX weights can be converted from the affine mode, not from '{}'; use a GGUF", printable(mode));
   }
-  return {};
+  const int64_t bits = count_of(member(settings, "bits")).value_or(0);
+  if (!is_affine_width(bits)) return fail("MLX weights must have 2, 3, 4, 5, 6 or 8 bits");
+  return bits;
 }
 
-Result<Architecture> parse(const Json& root) {
-  HEARTH_TRY(refuse_quantised(root));
+// Refuses weights that anything but MLX has quantised.
+Result<int64_t> read_mlx_bits(const Json& root) {
+  for (const Json* config : {&root, &member(root, "text_config")}) {
+    const Json& settings =
+        member(*config, member(*config, "quantization").is_null() ? "quantization_config" : "quantization");
+    if (settings.is_null()) continue;
+    // Only MLX leaves its method unnamed.
+    if (const std::string method = text_of(member(settings, "quant_method")); !method.empty()) {
+      return fail("the weights are already quantised ({}); use the original weights or a GGUF", printable(method));
+    }
+    auto least = read_affine_bits(settings);
+    HEARTH_TRY(least);
+    for (const Json& layer : settings) *least = std::min(*least, read_affine_bits(layer).value_or(*least));
+    return least;
+  }
+  return 0;
+}
+
+Result<Config> parse(const Json& root) {
+  const auto mlx_bits = read_mlx_bits(root);
+  HEARTH_TRY(mlx_bits);
   const std::string type = text_of(member(root, "model_type"));
   const bool is_moe = type == "qwen3_5_moe" || type == "qwen3_5_moe_text";
   const bool is_qwen = is_moe || type == "qwen3_5" || type == "qwen3_5_text";
@@ -115,18 +134,18 @@ Result<Architecture> parse(const Json& root) {
   HEARTH_TRY(is_moe ? read_experts(config, model) : read_size(config, "intermediate_size", model.ffn));
   model.norm_epsilon = number_or(member(config, "rms_norm_eps"), 1e-6F);
   model.tied_output = member(root, "tie_word_embeddings") == true || member(config, "tie_word_embeddings") == true;
-  return model;
+  return Config{model, *mlx_bits};
 }
 
 }  // namespace
 
-Result<Architecture> read_config(const std::filesystem::path& folder) {
+Result<Config> read_config(const std::filesystem::path& folder) {
   const auto path = folder / "config.json";
   const auto root = read_json_object(path);
   HEARTH_TRY(root);
-  auto model = parse(*root);
-  if (!model) return fail("{}: {}", path.string(), model.error().message);
-  return model;
+  auto config = parse(*root);
+  if (!config) return fail("{}: {}", path.string(), config.error().message);
+  return config;
 }
 
 }  // namespace hearth::models

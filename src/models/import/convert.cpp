@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/platform.h"
 #include "base/units.h"
+#include "models/gguf_names.h"
 #include "models/import/config.h"
 #include "models/import/tensors.h"
 #include "models/import/tokenizer.h"
@@ -15,7 +16,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Raise this when the same input should give another output.
+// Raise this only when earlier conversions are wrong. Other weights are another model to the cache, so a new
+// conversion costs its user every saved conversation.
 constexpr uint64_t kConverterVersion = 1;
 
 // Tells versions of the source apart without reading gigabytes. In the hub's cache the target of each link is named
@@ -60,10 +62,29 @@ void remove_earlier(const fs::path& folder, const std::string& prefix) {
   }
 }
 
-Result<> convert(const Checkpoint& checkpoint, const Architecture& model, const Quantisation& quantisation,
-                 const std::string& prefix, const fs::path& out) {
+struct Plan {
+  Architecture model;
+  Quantisation quantisation;
+  bool must_fit = false;  // Only for MLX weights without `:QUANT`, whose user has not chosen to have them grow.
+};
+
+Result<Plan> make_plan(const Checkpoint& checkpoint, std::string_view quant) {
+  const auto config = read_config(checkpoint.folder);
+  HEARTH_TRY(config);
+  if (config->mlx_bits > 0 && (quant.empty() || upper_case(quant) == kAsStoredByMlx)) {
+    return Plan{config->model, mlx_quantisation(config->mlx_bits), quant.empty()};
+  }
+  const auto quantisation = quant.empty() ? default_quantisation(config->model) : find_quantisation(quant);
+  if (!quantisation) return fail("{} {}", checkpoint.name, quantisation.error().message);
+  return Plan{config->model, *quantisation};
+}
+
+Result<> convert(const Checkpoint& checkpoint, const Plan& plan, const std::string& prefix, const fs::path& out) {
   const auto stored = open_safetensors(checkpoint.folder);
   HEARTH_TRY(stored);
+  const Quantisation& quantisation = plan.quantisation;
+  Architecture model = plan.model;
+  model.has_mtp = has_mtp_head(model, *stored);
   GgufWriter writer;
   add_architecture(writer, model);
   writer.set_string("general.name", checkpoint.name);
@@ -77,6 +98,7 @@ Result<> convert(const Checkpoint& checkpoint, const Architecture& model, const 
     add_vocabulary(writer, vocabulary);
   }));
 
+  if (plan.must_fit) HEARTH_TRY(require_memory(checkpoint.name, model, writer.tensor_bytes(), usable_memory()));
   remove_earlier(out.parent_path(), prefix);
   log::info("converting {} to {} ({}) as {}", checkpoint.name, quantisation.name, format_size(writer.tensor_bytes()),
             out.string());
@@ -88,23 +110,42 @@ Result<> convert(const Checkpoint& checkpoint, const Architecture& model, const 
 
 fs::path converted_dir() { return user_cache_dir() / "models"; }
 
+Result<> require_memory(std::string_view name, const Architecture& model, uint64_t bytes, uint64_t memory) {
+  const uint64_t room = memory / 10 * 9;
+  if (bytes <= room) return {};
+  std::string advice = "use a smaller model or GGUF";
+  for (const char* quant : {"Q4_K_M", "Q5_K_M", "Q6_K"}) {
+    if (const uint64_t size = find_quantisation(quant)->bytes_of(model); size <= room) {
+      advice = fmt::format("use a GGUF, or add :{} to round the weights again, to {}", quant, format_size(size));
+    }
+  }
+  return fail("{} would take {} once converted, too much for {} of memory; {}, or add :{} to convert it regardless",
+              name, format_size(bytes), format_size(memory), advice, kAsStoredByMlx);
+}
+
+Result<uint64_t> forecast_conversion(const Checkpoint& checkpoint, std::string_view quant) {
+  const auto plan = make_plan(checkpoint, quant);
+  HEARTH_TRY(plan);
+  const uint64_t bytes = plan->quantisation.bytes_of(plan->model);
+  if (plan->must_fit) HEARTH_TRY(require_memory(checkpoint.name, plan->model, bytes, usable_memory()));
+  return bytes;
+}
+
 Result<fs::path> converted_gguf(const Checkpoint& checkpoint, std::string_view quant) {
-  const auto model = read_config(checkpoint.folder);
-  HEARTH_TRY(model);
-  const auto quantisation = quant.empty() ? default_quantisation(*model) : find_quantisation(quant);
-  if (!quantisation) return fail("{} {}", checkpoint.name, quantisation.error().message);
+  const auto plan = make_plan(checkpoint, quant);
+  HEARTH_TRY(plan);
   const auto version = fingerprint(checkpoint.folder);
   HEARTH_TRY(version);
 
   const fs::path folder = converted_dir();
-  const std::string stem =
-      fmt::format("{}-{}-{:.8}", checkpoint.name, quantisation->name, Hasher().add(checkpoint.origin).digest().hex());
+  const std::string stem = fmt::format("{}-{}-{:.8}", checkpoint.name, plan->quantisation.name,
+                                       Hasher().add(checkpoint.origin).digest().hex());
   fs::path out = folder / fmt::format("{}-{:.16}.gguf", stem, version->hex());
   if (is_file(out)) return out;
 
   const auto lock = File::open_locked(folder / (stem + ".lock"));
   HEARTH_TRY(lock);
-  const auto done = is_file(out) ? Result<>() : convert(checkpoint, *model, *quantisation, stem + "-", out);
+  const auto done = is_file(out) ? Result<>() : convert(checkpoint, *plan, stem + "-", out);
   lock->remove();
   HEARTH_TRY(done);
   return out;

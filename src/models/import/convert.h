@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "base/result.h"
+#include "models/architecture.h"
 
 namespace hearth::models {
 
@@ -24,8 +25,14 @@ struct Checkpoint {
 // Where conversions are kept.
 std::filesystem::path converted_dir();
 
+// Fails, naming a quantisation that would do, if weights of `bytes` leave less than a tenth of `memory`.
+Result<> require_memory(std::string_view name, const Architecture& model, uint64_t bytes, uint64_t memory);
+
+// About the size of the GGUF, from config.json alone. Fails where that shows that the conversion would be refused.
+Result<uint64_t> forecast_conversion(const Checkpoint& checkpoint, std::string_view quant);
+
 // The GGUF of a safetensors model, among the user's caches. It is converted unless that was done before from the same
-// files. An empty `quant` picks by the model's size.
+// files. An empty `quant` keeps MLX's quantisation, and otherwise picks by the model's size.
 Result<std::filesystem::path> converted_gguf(const Checkpoint& checkpoint, std::string_view quant);
 
 }  // namespace hearth::models

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "models/gguf_names.h"
+#include "models/import/affine.h"
 
 namespace hearth::models {
 namespace {
@@ -29,7 +30,7 @@ bool is_sensitive(const Architecture& model, const TensorShape& tensor) {
     const int64_t from_an_end = std::min(tensor.layer, model.layers - 1 - tensor.layer);
     return from_an_end < model.layers / 8;
   }
-  return tensor.kind == "output.weight" || tensor.kind == "attn_v.weight";
+  return tensor.kind == "output.weight" || tensor.kind == "attn_v.weight" || tensor.kind == "nextn.eh_proj.weight";
 }
 
 }  // namespace
@@ -46,6 +47,13 @@ ggml_type Quantisation::type_of(const Architecture& model, const TensorShape& te
   return GGML_TYPE_F16;
 }
 
+uint64_t Quantisation::bytes_of(const Architecture& model) const {
+  uint64_t bytes = 0;
+  for (const TensorShape& tensor : tensor_shapes(model))
+    bytes += ggml_row_size(type_of(model, tensor), tensor.values());
+  return bytes;
+}
+
 Result<Quantisation> find_quantisation(std::string_view name) {
   std::vector<std::string_view> names;
   for (const Quantisation& quantisation : kQuantisations) {
@@ -59,6 +67,12 @@ Quantisation default_quantisation(const Architecture& model) {
   int64_t values = 0;
   for (const TensorShape& tensor : tensor_shapes(model)) values += tensor.values();
   return *find_quantisation(values < kSmallModelValues ? "Q8_0" : "Q4_K_M");
+}
+
+Quantisation mlx_quantisation(int64_t bits) {
+  const ggml_type type = affine_type(bits);
+  if (type == GGML_TYPE_Q8_0) return {kAsStoredByMlx, 7, type, type};
+  return {kAsStoredByMlx, type == GGML_TYPE_Q4_1 ? 3U : 9U, type, type};
 }
 
 }  // namespace hearth::models

@@ -2,6 +2,7 @@
 
 #include <ggml.h>
 
+#include <algorithm>
 #include <bit>
 #include <set>
 
@@ -39,7 +40,7 @@ Result<Header> read_header(const File& file) {
   return header;
 }
 
-int64_t value_bytes(const StoredTensor& tensor) { return tensor.dtype == "F32" ? 4 : 2; }
+int64_t value_bytes(const StoredTensor& tensor) { return tensor.dtype == "F32" || tensor.dtype == "U32" ? 4 : 2; }
 
 Result<> add_tensors(const fs::path& path, StoredTensors& tensors) {
   auto opened = File::open(path);
@@ -72,7 +73,8 @@ Result<> add_tensors(const fs::path& path, StoredTensors& tensors) {
       if (!dim || __builtin_mul_overflow(bytes, *dim, &bytes)) return damaged("has a bad shape");
       tensor.shape.push_back(*dim);
     }
-    if (tensor.is_float() && bytes != *end - *begin) return damaged("has offsets that do not fit its shape");
+    const bool is_read = tensor.is_float() || tensor.dtype == "U32";
+    if (is_read && bytes != *end - *begin) return damaged("has offsets that do not fit its shape");
     if (!tensors.emplace(item.key(), std::move(tensor)).second) return damaged("is also in another file");
     if (*begin < *end) extents.emplace(*begin, *end);
   }
@@ -80,6 +82,22 @@ Result<> add_tensors(const fs::path& path, StoredTensors& tensors) {
   for (const auto& [begin, end] : extents) {
     if (begin < covered) return fail("{} is damaged: its tensors overlap", path.string());
     covered = end;
+  }
+  return {};
+}
+
+// The whole set of weight files among `names` that MLX would write: one, or numbered shards. Empty if there is none.
+std::vector<std::string> conventional_files(std::span<const std::string> names) {
+  constexpr std::string_view kFirst = "model-00001-of-";
+  const auto has = [&](const std::string& name) { return std::ranges::find(names, name) != names.end(); };
+  if (has("model.safetensors")) return {"model.safetensors"};
+  for (const std::string& name : names) {
+    if (!name.starts_with(kFirst)) continue;
+    const std::string ending = name.substr(kFirst.size());
+    const auto shard = [&](size_t number) { return fmt::format("model-{:05}-of-{}", number, ending); };
+    std::vector<std::string> shards;
+    while (has(shard(shards.size() + 1))) shards.push_back(shard(shards.size() + 1));
+    if (ending == fmt::format("{:05}.safetensors", shards.size())) return shards;
   }
   return {};
 }
@@ -101,7 +119,7 @@ Result<> StoredTensor::read(int64_t first, std::span<float> values) const {
   return {};
 }
 
-Result<std::vector<std::string>> weight_files(const fs::path& folder) {
+Result<std::vector<std::string>> weight_files(const fs::path& folder, std::span<const std::string> available) {
   const fs::path path = folder / "model.safetensors.index.json";
   if (!is_file(path)) return std::vector<std::string>{"model.safetensors"};
   const auto index = read_json_object(path);
@@ -115,7 +133,15 @@ Result<std::vector<std::string>> weight_files(const fs::path& folder) {
     names.insert(name);
   }
   if (names.empty()) return fail("{} names no weight files", path.string());
+  // MLX finds its files by their names, so a repository can carry the index of the checkpoint that it was made from.
+  if (std::ranges::none_of(available, [&](const std::string& name) { return names.contains(name); })) {
+    if (auto files = conventional_files(available); !files.empty()) return files;
+  }
   return std::vector(names.begin(), names.end());
+}
+
+Result<std::vector<std::string>> weight_files(const fs::path& folder) {
+  return weight_files(folder, list_files(folder));
 }
 
 Result<StoredTensors> open_safetensors(const fs::path& folder) {

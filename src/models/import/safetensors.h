@@ -30,6 +30,9 @@ using StoredTensors = std::map<std::string, StoredTensor>;
 
 // The weight files that a folder should hold, by its index if it has one.
 Result<std::vector<std::string>> weight_files(const std::filesystem::path& folder);
+// The same, for a folder that is yet to get them from a repository of the files `available`.
+Result<std::vector<std::string>> weight_files(const std::filesystem::path& folder,
+                                              std::span<const std::string> available);
 
 // Reads the headers of all the weight files, and no weights.
 Result<StoredTensors> open_safetensors(const std::filesystem::path& folder);

@@ -1,7 +1,5 @@
 #include "models/import/tensors.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <array>
 #include <cmath>
@@ -9,12 +7,12 @@
 #include <utility>
 
 #include "base/check.h"
-#include "models/json.h"
+#include "base/log.h"
+#include "models/import/inventory.h"
 
 namespace hearth::models {
 namespace {
 
-using Dims = std::vector<int64_t>;
 // For each place in our tensor, the place in the publisher's.
 using Order = std::vector<int64_t>;
 
@@ -49,16 +47,28 @@ constexpr auto kNames = std::to_array<std::pair<std::string_view, std::string_vi
     {"ffn_up_shexp.weight", "mlp.shared_expert.up_proj.weight"},
     {"ffn_down_shexp.weight", "mlp.shared_expert.down_proj.weight"},
     {"ffn_gate_inp.weight", "mlp.gate.weight"},
-    // These follow "mlp.experts.".
+    // These follow "mtp.".
+    {"nextn.eh_proj.weight", "fc.weight"},
+    {"nextn.enorm.weight", "pre_fc_norm_embedding.weight"},
+    {"nextn.hnorm.weight", "pre_fc_norm_hidden.weight"},
+    {"nextn.shared_head_norm.weight", "norm.weight"},
+    // These follow the name of the experts.
     {"ffn_gate_exps.weight", "gate_proj"},
     {"ffn_up_exps.weight", "up_proj"},
     {"ffn_down_exps.weight", "down_proj"},
 });
 
-// One of our matrices within a stored tensor.
+// One of our matrices within stored weights.
 struct Slice {
-  const StoredTensor* tensor;
+  Weights weights;
   int64_t first_row = 0;
+};
+
+// Rows of ours that are neighbours in the stored weights too, and so take one read.
+struct Run {
+  const Weights& weights;
+  int64_t first_value;
+  int64_t rows;
 };
 
 // How one of our tensors is made.
@@ -71,73 +81,29 @@ struct Recipe {
   Order column_order;  // Likewise.
   float (*adjust)(float) = nullptr;
 
-  Result<> read_row(int64_t index, std::span<float> out) const {
+  Run run_at(int64_t index, int64_t most) const {
     const Slice& slice = slices[index / rows];
-    const int64_t row = row_order.empty() ? index % rows : row_order[index % rows];
-    HEARTH_TRY(slice.tensor->read((slice.first_row + row) * columns, out));
-    if (!column_order.empty()) {
-      const std::vector<float> stored(out.begin(), out.end());
-      std::ranges::transform(column_order, out.begin(), [&](int64_t column) { return stored[column]; });
-    }
-    if (adjust != nullptr) std::ranges::transform(out, out.begin(), adjust);
-    if (!std::ranges::all_of(out, [](float value) { return std::isfinite(value); })) {
-      return fail("{} is damaged: tensor {} holds a value that is not finite", slice.tensor->file->path().string(),
-                  name);
-    }
-    return {};
-  }
-};
-
-// Hands out the language model's stored tensors, and knows which were never asked for.
-class Inventory {
- public:
-  explicit Inventory(const StoredTensors& stored) {
-    for (const auto& [stored_name, tensor] : stored) {
-      std::string_view name = stored_name;
-      for (const std::string_view prefix : {"model.", "language_model."}) {
-        if (name.starts_with(prefix)) name.remove_prefix(prefix.size());
-      }
-      if (name.starts_with("visual.") || name.starts_with("mtp.") || name.ends_with(".inv_freq")) continue;
-      entries_.emplace(name, Entry{&tensor});
-    }
+    const int64_t first = index % rows;
+    const auto stored = [&](int64_t row) { return row_order.empty() ? row : row_order[row]; };
+    int64_t count = 1;
+    while (count < std::min(most, rows - first) && stored(first + count) == stored(first) + count) ++count;
+    return {slice.weights, (slice.first_row + stored(first)) * columns, count};
   }
 
-  bool has(const std::string& name) const { return entries_.contains(name); }
-
-  Result<const StoredTensor*> take(const std::string& name, const Dims& shape) {
-    const auto found = entries_.find(name);
-    if (found == entries_.end()) return fail("tensor {} is missing", name);
-    found->second.taken = true;
-    const StoredTensor* tensor = found->second.tensor;
-    if (!tensor->is_float()) {
-      return fail("tensor {} is {}; only F32, F16 and BF16 weights can be converted", name, printable(tensor->dtype));
+  // Whether MLX's blocks can become blocks of `type` one for one.
+  bool keeps_blocks(ggml_type type) const {
+    for (int64_t i = 0; i < std::ssize(column_order); ++i) {
+      const int64_t start = column_order[i - i % kAffineBlock];
+      if (start % kAffineBlock != 0 || column_order[i] != start + i % kAffineBlock) return false;
     }
-    if (squeezed(tensor->shape) != squeezed(shape)) {
-      return fail("tensor {} has the shape {}, but config.json implies {}", name, tensor->shape, shape);
-    }
-    return tensor;
+    return std::ranges::all_of(
+        slices, [&](const Slice& slice) { return slice.weights.bits > 0 && affine_type(slice.weights.bits) == type; });
   }
 
-  // A tensor without a use, such as a bias, means a model that we would compute wrongly.
-  Result<> check_all_taken() const {
-    for (const auto& [name, entry] : entries_) {
-      if (!entry.taken) return fail("tensor {} has no place in this architecture", printable(name));
-    }
-    return {};
+  tl::unexpected<Error> damaged(const Run& run) const {
+    return fail("{} is damaged: tensor {} holds a value that is not finite, or is far too large",
+                run.weights.values->file->path().string(), name);
   }
-
- private:
-  struct Entry {
-    const StoredTensor* tensor;
-    bool taken = false;
-  };
-
-  static Dims squeezed(Dims dims) {
-    std::erase(dims, 1);
-    return dims;
-  }
-
-  std::map<std::string, Entry> entries_;
 };
 
 // `transformers` keeps the value heads of one key head together; ggml pairs value head i with key head
@@ -162,7 +128,7 @@ Order rotary_order(int64_t size, int64_t head_dim) {
   return order;
 }
 
-void rearrange(const Architecture& model, std::string_view kind, Recipe& recipe) {
+void rearrange(const Architecture& model, std::string_view kind, bool is_sanitised, Recipe& recipe) {
   if (model.family == Family::llama) {
     if (kind == "attn_q.weight" || kind == "attn_k.weight")
       recipe.row_order = rotary_order(recipe.rows, model.head_dim);
@@ -179,69 +145,138 @@ void rearrange(const Architecture& model, std::string_view kind, Recipe& recipe)
   }
   if (kind == "ssm_a") recipe.adjust = [](float logarithm) { return -std::exp(logarithm); };
   // Qwen3.5 stores each norm's weight less one, except in its recurrent layers.
-  if (kind.ends_with("norm.weight") && kind != "ssm_norm.weight")
+  if (kind.ends_with("norm.weight") && kind != "ssm_norm.weight" && !is_sanitised)
     recipe.adjust = [](float weight) { return weight + 1; };
 }
 
-// Experts are stored either one by one, or stacked with each one's gate rows above its up rows.
-Result<> find_experts(Inventory& inventory, const std::string& prefix, std::string_view projection, int64_t experts,
+// Experts are stored one by one; or stacked, with each one's gate rows above its up rows; or, by MLX, in a stack for
+// each projection.
+Result<> find_experts(Inventory& inventory, const std::string& mlp, std::string_view projection, int64_t experts,
                       Recipe& recipe) {
+  const auto take_stack = [&](int64_t stride, int64_t offset) {
+    return inventory.take(recipe.name, {experts, stride, recipe.columns}).map([&](const Weights& stack) {
+      for (int64_t expert = 0; expert < experts; ++expert) recipe.slices.push_back({stack, expert * stride + offset});
+    });
+  };
+  recipe.name = fmt::format("{}switch_mlp.{}.weight", mlp, projection);
+  if (inventory.has(recipe.name)) return take_stack(recipe.rows, 0);
   const bool is_down = projection == "down_proj";
-  const std::string stacked = prefix + (is_down ? "down_proj" : "gate_up_proj");
-  const int64_t stride = is_down ? recipe.rows : 2 * recipe.rows;
-  const bool is_stacked = inventory.has(stacked);
-  recipe.name = prefix + std::string(projection);
+  recipe.name = mlp + (is_down ? "experts.down_proj" : "experts.gate_up_proj");
+  if (inventory.has(recipe.name)) {
+    return take_stack(is_down ? recipe.rows : 2 * recipe.rows, projection == "up_proj" ? recipe.rows : 0);
+  }
+  recipe.name = fmt::format("{}experts.{}", mlp, projection);
   for (int64_t expert = 0; expert < experts; ++expert) {
-    const auto tensor = is_stacked ? inventory.take(stacked, {experts, stride, recipe.columns})
-                                   : inventory.take(fmt::format("{}{}.{}.weight", prefix, expert, projection),
-                                                    {recipe.rows, recipe.columns});
-    HEARTH_TRY(tensor);
-    recipe.slices.push_back({*tensor, is_stacked ? expert * stride + (projection == "up_proj" ? recipe.rows : 0) : 0});
+    const auto weights =
+        inventory.take(fmt::format("{}experts.{}.{}.weight", mlp, expert, projection), {recipe.rows, recipe.columns});
+    HEARTH_TRY(weights);
+    recipe.slices.push_back({*weights});
   }
   return {};
+}
+
+std::string stored_prefix(const Architecture& model, const TensorShape& shape) {
+  if (shape.layer == model.layers) return shape.kind.starts_with("nextn.") ? "mtp." : "mtp.layers.0.";
+  return shape.layer < 0 ? "" : fmt::format("layers.{}.", shape.layer);
 }
 
 Result<Recipe> make_recipe(const Architecture& model, const TensorShape& shape, Inventory& inventory) {
   const auto names = std::ranges::find_if(kNames, [&](const auto& pair) { return pair.first == shape.kind; });
   HEARTH_CHECK(names != kNames.end());
-  const std::string prefix = shape.layer < 0 ? "" : fmt::format("layers.{}.", shape.layer);
+  const std::string prefix = stored_prefix(model, shape);
   Recipe recipe{.name = prefix + std::string(names->second),
                 .columns = shape.dims[0],
                 .rows = shape.dims.size() > 1 ? shape.dims[1] : 1};
   if (shape.dims.size() == 3) {
-    HEARTH_TRY(find_experts(inventory, prefix + "mlp.experts.", names->second, shape.dims[2], recipe));
+    HEARTH_TRY(find_experts(inventory, prefix + "mlp.", names->second, shape.dims[2], recipe));
   } else {
-    const auto tensor = inventory.take(recipe.name, {shape.dims.rbegin(), shape.dims.rend()});
-    HEARTH_TRY(tensor);
-    recipe.slices = {{*tensor}};
+    const auto weights = inventory.take(recipe.name, {shape.dims.rbegin(), shape.dims.rend()});
+    HEARTH_TRY(weights);
+    recipe.slices = {{*weights}};
   }
-  rearrange(model, shape.kind, recipe);
+  rearrange(model, shape.kind, inventory.is_sanitised(), recipe);
   return recipe;
 }
 
-Result<> encode_rows(const Recipe& recipe, ggml_type type, int64_t first, int64_t count, std::span<std::byte> out) {
-  std::vector<float> values(recipe.columns);
-  const size_t row_bytes = out.size() / count;
-  for (int64_t row = 0; row < count; ++row) {
-    HEARTH_TRY(recipe.read_row(first + row, values));
-    ggml_quantize_chunk(type, values.data(), &out[row * row_bytes], 0, 1, recipe.columns, nullptr);
+Result<> encode_values(const Recipe& recipe, const Run& run, ggml_type type, std::byte* out) {
+  std::vector<float> values(run.rows * recipe.columns);
+  HEARTH_TRY(run.weights.read(run.first_value, values));
+  for (auto row = values.begin(); !recipe.column_order.empty() && row != values.end(); row += recipe.columns) {
+    const std::vector<float> stored(row, row + recipe.columns);
+    std::ranges::transform(recipe.column_order, row, [&](int64_t column) { return stored[column]; });
+  }
+  if (recipe.adjust != nullptr) std::ranges::transform(values, values.begin(), recipe.adjust);
+  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) return recipe.damaged(run);
+  ggml_quantize_chunk(type, values.data(), out, 0, run.rows, recipe.columns, nullptr);
+  return {};
+}
+
+Result<> encode_blocks(const Recipe& recipe, const Run& run, ggml_type type, std::byte* out) {
+  const auto blocks = run.weights.read_blocks(run.first_value, run.rows * recipe.columns);
+  HEARTH_TRY(blocks);
+  const size_t block_bytes = ggml_type_size(type);
+  for (int64_t row = 0; row < run.rows; ++row) {
+    for (int64_t column = 0; column < recipe.columns; column += kAffineBlock, out += block_bytes) {
+      const int64_t stored =
+          row * recipe.columns + (recipe.column_order.empty() ? column : recipe.column_order[column]);
+      if (!encode_block((*blocks)[stored / kAffineBlock], type, out)) return recipe.damaged(run);
+    }
   }
   return {};
 }
 
+Result<> encode_rows(const Recipe& recipe, ggml_type type, int64_t first, int64_t count, std::span<std::byte> out) {
+  const auto encode = recipe.keeps_blocks(type) ? encode_blocks : encode_values;
+  const size_t row_bytes = out.size() / count;
+  for (int64_t row = 0; row < count;) {
+    const Run run = recipe.run_at(first + row, count - row);
+    HEARTH_TRY(encode(recipe, run, type, &out[row * row_bytes]));
+    row += run.rows;
+  }
+  return {};
+}
+
+// The smallest type that holds the weights as they are stored, or as nearly as a type of a like size can.
+ggml_type stored_type(const Recipe& recipe) {
+  const Weights& weights = recipe.slices[0].weights;
+  if (weights.bits > 0) {
+    return recipe.keeps_blocks(affine_type(weights.bits)) ? affine_type(weights.bits) : GGML_TYPE_Q8_0;
+  }
+  if (weights.values->dtype == "F32") return GGML_TYPE_F32;
+  return weights.values->dtype == "F16" ? GGML_TYPE_F16 : GGML_TYPE_BF16;
+}
+
+Result<> check_mtp_head(Architecture model, Inventory& head) {
+  model.has_mtp = true;
+  for (const TensorShape& shape : tensor_shapes(model)) {
+    if (shape.layer == model.layers) HEARTH_TRY(make_recipe(model, shape, head));
+  }
+  return head.check_all_taken();
+}
+
 }  // namespace
+
+bool has_mtp_head(const Architecture& model, const StoredTensors& stored) {
+  Inventory head(stored, Inventory::Part::mtp);
+  if (model.family != Family::qwen35 || head.empty()) return false;
+  const auto usable = check_mtp_head(model, head);
+  if (!usable) log::warn("leaving out the MTP head: {}", usable.error().message);
+  return usable.has_value();
+}
 
 Result<> add_imported_tensors(GgufWriter& writer, Architecture model, const StoredTensors& stored,
                               const Quantisation& quantisation) {
-  Inventory inventory(stored);
-  if (inventory.has("lm_head.weight")) model.tied_output = false;
+  Inventory trunk(stored, Inventory::Part::trunk);
+  Inventory head(stored, Inventory::Part::mtp);
+  if (trunk.has("lm_head.weight")) model.tied_output = false;
   for (const TensorShape& shape : tensor_shapes(model)) {
-    auto recipe = make_recipe(model, shape, inventory);
+    auto recipe = make_recipe(model, shape, shape.layer == model.layers ? head : trunk);
     HEARTH_TRY(recipe);
-    const ggml_type type = quantisation.type_of(model, shape);
+    const bool as_stored = quantisation.name == kAsStoredByMlx && shape.quantisable();
+    const ggml_type type = as_stored ? stored_type(*recipe) : quantisation.type_of(model, shape);
     writer.add_tensor(shape.name(), type, shape.dims, std::bind_front(encode_rows, std::move(*recipe), type));
   }
-  return inventory.check_all_taken();
+  return trunk.check_all_taken();
 }
 
 }  // namespace hearth::models

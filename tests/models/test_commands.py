@@ -1,0 +1,54 @@
+"""`hearth pull` and `hearth models`."""
+
+import json
+import subprocess
+from pathlib import Path
+
+from .tool import PROGRAM
+
+REPO = "owner/M-GGUF"
+SHARDS = [f"Q8_0/M-Q8_0-0000{i}-of-00002.gguf" for i in (1, 2)]
+
+
+def hearth(tool, *args) -> subprocess.CompletedProcess:
+    return subprocess.run([PROGRAM.with_name("hearth"), *args], env=tool.env, text=True, capture_output=True)
+
+
+def listed(tool) -> dict[str, dict]:
+    return {model["name"]: model for model in json.loads(hearth(tool, "models", "--json").stdout)["models"]}
+
+
+def test_an_empty_disk_still_shows_the_aliases(tool):
+    shown = hearth(tool, "models").stdout
+    assert "No model is on disk" in shown
+    assert "mlx-community/Qwen3.5-122B-A10B-6bit, unsloth/Qwen3.5-122B-A10B-GGUF:Q6_K" in shown
+    assert list(tool.home.iterdir()) == []
+
+
+def test_a_failed_pull_prints_no_path(tool):
+    done = hearth(tool, "pull", REPO)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert "HF_HUB_OFFLINE" in done.stderr
+
+
+def test_what_was_pulled_is_listed_by_a_name_that_resolves_to_it(tool, hub, folder):
+    names = [*SHARDS, "A-Q6_K.gguf", "B-Q6_K.gguf", "M-Q4_K_M.gguf"]
+    hub.repos[REPO] = {name: b"GGUF" + name.encode() for name in names}
+    hub.add_folder("owner/Small", folder)
+    first, twin, converted = (
+        hearth(tool, "pull", model).stdout.removesuffix("\n")
+        for model in (f"{REPO}:Q8_0", f"{REPO}:B-Q6_K.gguf", "owner/Small")
+    )
+    hub.requests.clear()
+    assert {name: (model["format"], model["bytes"]) for name, model in listed(tool).items()} == {
+        f"{REPO}:Q8_0": ("gguf", sum(len(hub.repos[REPO][name]) for name in SHARDS)),
+        f"{REPO}:B-Q6_K.gguf": ("gguf", Path(twin).stat().st_size),
+        "owner/Small": ("safetensors", (folder / "model.safetensors").stat().st_size),
+        converted: ("converted", Path(converted).stat().st_size),
+    }
+    assert {str(tool.resolve(name)[0]) for name in listed(tool)} == {first, twin, converted}
+    assert f"gguf         {REPO}:Q8_0\n" in hearth(tool, "models").stdout
+    assert hub.requests == []
+
+    Path(first).unlink()
+    assert f"{REPO}:Q8_0" not in listed(tool)

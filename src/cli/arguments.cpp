@@ -1,86 +1,54 @@
-// The only file that includes CLI11, which is slow to compile. Each subcommand has a plain struct of options.
+// The commands and their flags. Each command has a plain struct of options, and knows nothing of the command line.
 #include "cli/arguments.h"
 
-#include <CLI/CLI.hpp>
+#include <ggml.h>
 
 #include "base/log.h"
 #include "base/platform.h"
 #include "cli/bench.h"
 #include "cli/cache.h"
+#include "cli/flags/qmlx.h"
+#include "cli/flags/serve_flags.h"
+#include "cli/flags/values.h"
 #include "cli/launch.h"
+#include "cli/models.h"
+#include "cli/pull.h"
 #include "cli/serve.h"
 
 namespace hearth::cli {
 namespace {
 
-constexpr size_t kMostTokens = size_t{1} << 24;
+constexpr const char* kModelHelp = "A GGUF file, a folder, owner/repo[:QUANT], or an alias such as qwen3.5-0.8b";
 
-template <class Value>
-void add_choice(CLI::App& app, const char* flag, Value& value, std::vector<std::pair<std::string, Value>> choices,
-                const char* help) {
-  std::vector<std::string> names;
-  std::string current;
-  for (const auto& [name, choice] : choices) {
-    names.push_back(name);
-    if (choice == value && current.empty()) current = name;
-  }
-  const auto set = [&value, choices = std::move(choices)](const std::string& name) {
-    value = std::ranges::find(choices, name, &std::pair<std::string, Value>::first)->second;
-  };
-  app.add_option_function<std::string>(flag, set, help)
-      ->check(CLI::IsMember(names))
-      ->default_str(current)
-      ->type_name("");
+// The build is the one that Hearth was compiled against, and ggml's version is that of the library now loaded.
+std::string version() {
+  return fmt::format("hearth {}\nlibllama build {}, with ggml {} ({})", HEARTH_VERSION, HEARTH_LLAMA_BUILD,
+                     ggml_version(), ggml_commit());
 }
 
-template <class Bytes>
-CLI::Option* add_size(CLI::App& app, const char* flag, Bytes& bytes, const char* help) {
-  const auto set = [&bytes, flag](const std::string& text) {
-    const auto size = parse_size(text);
-    if (!size) throw CLI::ValidationError(flag, size.error().message);
-    bytes = *size;
-  };
-  return app.add_option_function<std::string>(flag, set, help)->type_name("SIZE");
+// HEARTH_CACHE_DIR for --cache-dir.
+std::string variable_for(std::string_view flag) {
+  std::string name = "HEARTH";
+  for (const unsigned char c : flag.substr(1)) name += c == '-' ? '_' : static_cast<char>(std::toupper(c));
+  return name;
 }
 
-void add_engine_flags(CLI::App& app, engine::ModelOptions& model, int& threads, engine::KvType& kv_type) {
-  threads = compute_threads();
-  app.add_option("--threads", threads, "CPU threads for the model")->check(CLI::Range(1, 512))->capture_default_str();
-  app.add_option("--gpu-layers", model.gpu_layers, "Layers to put on the GPU (default: all, where there is one)");
-  add_choice(app, "--kernels", model.own_kernels, {{"hearth", true}, {"ggml", false}}, "Whose CPU kernels run");
-  using enum engine::KvType;
-  add_choice(app, "--kv-cache-dtype", kv_type,
-             {{"f16", f16}, {"q8_0", q8_0}, {"q4_0", q4_0}, {"int8", q8_0}, {"int4", q4_0}},
-             "The type of attention's state; the recurrent state is always exact");
-}
-
-void add_folder_flag(CLI::App& app, store::Options& store) {
-  store.cache_dir = user_cache_dir();
-  app.add_option("--cache-dir", store.cache_dir, "The folder that holds hearth-store")->capture_default_str();
-}
-
-void add_limit_flags(CLI::App& app, store::Options& store) {
-  add_size(app, "--cache-size", store.capacity, "Disk for the cache, in bytes or as in 100G; 0 for none")
-      ->default_str("100G");
-  const auto set_days = [&store](double days) { store.expiry = static_cast<int64_t>(std::ceil(days * kDay)); };
-  app.add_option_function<double>("--cache-expiry", set_days, "Days after which an unused entry goes; 0 for never")
-      ->check(CLI::Range(0.0, 1e5))
-      ->default_str("30")
-      ->type_name("DAYS");
+void add_remote_flags(Command& command, Remote& remote) {
+  command.flag("--url", text(remote.url, "URL"), "The server's address");
+  command.flag("--api-key", text(remote.api_key, "KEY"), "The server's key, if it has one");
 }
 
 class CommandLine {
  public:
-  CommandLine() : app_("An LLM server that never makes a conversation start over.", "hearth") {
-    app_.set_version_flag("--version", "hearth " HEARTH_VERSION);
-    app_.require_subcommand(1);
-    app_.failure_message([](const CLI::App* /*app*/, const CLI::Error& error) {
-      return fmt::format("hearth: {}; see --help\n", error.what());
-    });
+  CommandLine() : root_("hearth", "An LLM server that never makes a conversation start over.", version()) {
+    root_.examples({"hearth serve qwen3.5-0.8b     # fetch a model, and serve it at http://127.0.0.1:8000",
+                    "hearth launch claude          # run a coding agent against that server",
+                    "hearth serve --help           # the flags of one command"});
     add_serve();
     add_launch();
-    add_bench();
+    add_models();
     add_cache();
+    add_bench();
   }
 
   int run(int argc, char** argv) {
@@ -90,99 +58,111 @@ class CommandLine {
       if (dashes != argv + argc) launch_.arguments.assign(dashes + 1, argv + argc);
       argc = static_cast<int>(dashes - argv);
     }
-    try {
-      app_.parse(argc, argv);
-    } catch (const CLI::ParseError& error) {
-      return app_.exit(error) == 0 ? 0 : 2;
-    }
+    const auto command = root_.parse(argc, argv);
+    if (!command) return command.error();
+    if (const auto read = read_variables(**command); !read) return report(read.error(), 2);
     log::set_level(log_level_);
-    const Result<> done = action_();
-    if (!done) fmt::print(stderr, "hearth: {}\n", done.error().message);
-    return done ? 0 : 1;
+    for (const std::string& note : notes_) log::info("{}", note);
+    const Result<> done = (*command)->run();
+    return done ? 0 : report(done.error(), 1);
   }
 
  private:
-  CLI::App& add(CLI::App& parent, const char* name, const char* help, std::function<Result<>()> action) {
-    CLI::App& command = *parent.add_subcommand(name, help);
-    command.callback([this, action = std::move(action)] { action_ = action; });
+  static int report(const Error& error, int code) {
+    std::fflush(stdout);
+    fmt::print(stderr, "hearth: {}\n", error.message);
+    return code;
+  }
+
+  Result<> read_variables(Command& command) {
+    for (const std::string& flag : flags_with_variables_) {
+      const std::string name = variable_for(flag);
+      const auto value = env(name.c_str());
+      const auto taken = value ? command.offer(flag, *value) : Result<>();
+      if (!taken) return fail("{}: {}", name, taken.error().message);
+    }
+    return read_qmlx_variables(command, notes_);
+  }
+
+  Command& add(Command& parent, const char* name, const char* help, Action action) {
+    Command& command = parent.add(name, help, std::move(action));
     using enum log::Level;
-    add_choice(command, "--log-level", log_level_,
-               {{"debug", debug}, {"info", info}, {"warning", warning}, {"error", error}},
-               "What to log; debug includes libllama's lines");
+    command.flag("--log-level",
+                 choice(log_level_, {{"debug", debug}, {"info", info}, {"warning", warning}, {"error", error}}),
+                 "What to log; debug includes libllama's lines");
     return command;
   }
 
   void add_serve() {
-    CLI::App& app = add(app_, "serve", "Serve a model over HTTP", [this] { return serve(serve_); });
-    scheduler::Options& service = serve_.service;
-    app.add_option("MODEL", serve_.model, "A GGUF file, a folder, owner/repo[:QUANT], or an alias such as qwen3.5-0.8b")
-        ->required();
-    app.add_option("--host", serve_.server.host, "The address to listen on")->capture_default_str();
-    app.add_option("--port", serve_.server.port, "The port; 0 for any free one")
-        ->check(CLI::Range(0, 65535))
-        ->capture_default_str();
-    app.add_option("--keep-alive", serve_.server.keep_alive_seconds,
-                   "Seconds between signs of life to a client that waits")
-        ->check(CLI::Range(0.01, 3600.0))
-        ->capture_default_str();
-    app.add_option("--ctx-size", service.context, "Tokens of context (default: what fits)")
-        ->check(CLI::Range(size_t{64}, kMostTokens));
-    add_engine_flags(app, service.model, service.threads, service.kv_type);
-    chat::PromptPolicy& policy = service.policy;
-    add_choice(app, "--stabilize", policy.stabilize,
-               {{"off", chat::Stabilize::off}, {"ids", chat::Stabilize::ids}, {"all", chat::Stabilize::all}},
-               "Which changes to a conversation's system text are stated in a note, to keep it cached");
-    add_choice(app, "--reasoning-history", policy.reasoning_history,
-               {{"keep", chat::ReasoningHistory::keep}, {"template", chat::ReasoningHistory::as_template}},
-               "Keep earlier reasoning in the prompt, or drop it at each user message as the template does");
-    add_choice(app, "--interrupted-replies", policy.restore_interrupted, {{"drop", false}, {"restore", true}},
-               "What becomes of an interrupted reply that the client leaves out of its history");
-    add_folder_flag(app, service.store);
-    add_limit_flags(app, service.store);
-    add_size(app, "--cache-ram", service.cache_ram,
-             "Memory for the cache (default: a quarter of what the model leaves)");
-    add_size(app, "--cache-min-free", service.store.min_free, "Disk space that the cache leaves free")
-        ->default_str("5G");
+    Command& command = add(root_, "serve", "Serve a model over HTTP", [this] { return serve(serve_); });
+    command.argument("MODEL", text(serve_.model, "MODEL"), kModelHelp);
+    add_server_flags(command, serve_.server);
+    add_service_flags(command, serve_.service);
+    flags_with_variables_ = command.flags();
+    flags_with_variables_.emplace_back("--url");
+    add_qmlx_flags(command, notes_);
+    command.examples({"hearth serve qwen3.5-122b --ctx-size 131072",
+                      "hearth serve ./model.gguf --port 8095 --draft lookup",
+                      "HEARTH_API_KEY=secret hearth serve qwen3.5-9b --host 0.0.0.0   # any flag has such a variable"});
   }
 
   void add_launch() {
-    CLI::App& app = add(app_, "launch", "Start a coding agent on a running server", [this] { return launch(launch_); });
-    app.add_option("CLIENT", launch_.client, "The agent")->required()->check(CLI::IsMember(launchable_clients()));
-    app.add_option("--url", launch_.url, "The server's address")->capture_default_str();
-    app.footer("Whatever follows -- goes to the agent.");
+    Command& command =
+        add(root_, "launch", "Start a coding agent on a running server", [this] { return launch(launch_); });
+    std::vector<std::pair<std::string, std::string>> clients;
+    for (const std::string& name : launchable_clients()) clients.emplace_back(name, name);
+    command.argument("CLIENT", choice(launch_.client, clients), "The agent; whatever follows -- goes to it");
+    add_remote_flags(command, launch_.remote);
+    command.examples({"hearth launch claude", "hearth launch codex --url 127.0.0.1:8095 -- resume --last"});
   }
 
-  void add_bench() {
-    CLI::App& app = add(app_, "bench", "Time prefill, a follow-up and decoding", [this] { return bench(bench_); });
-    app.add_option("MODEL", bench_.model, "A model as for serve, or a synthetic shape: 0.8b or 122b-slice")->required();
-    const auto count = [&](const char* flag, size_t& value, size_t least, const char* help) {
-      app.add_option(flag, value, help)->check(CLI::Range(least, kMostTokens))->capture_default_str();
-    };
-    count("--depth", bench_.depth, 0, "Tokens in the context before each measurement, timed as the cold prefill");
-    count("--prefill", bench_.prefill, 0, "Tokens to prefill");
-    count("--follow-up", bench_.follow_up, 0, "New tokens in a follow-up");
-    count("--decode", bench_.decode, 0, "Tokens to decode one by one");
-    count("--repeats", bench_.repeats, 1, "Runs to take the median of");
-    app.add_flag("--json", bench_.json, "Print JSON");
-    add_engine_flags(app, bench_.weights, bench_.context.threads, bench_.context.kv_type);
+  void add_models() {
+    Command& fetch = add(root_, "pull", "Download and convert a model, and print its path", [this] {
+      return pull(serve_.model);
+    });
+    fetch.argument("MODEL", text(serve_.model, "MODEL"), kModelHelp);
+    fetch.examples({"hearth pull qwen3.5-122b", "hearth pull unsloth/Qwen3.5-9B-GGUF:Q8_0"});
+    Command& list =
+        add(root_, "models", "List the models on disk, and the aliases", [this] { return list_models(json_); });
+    list.flag("--json", toggle(json_), "Print JSON");
+    list.examples({"hearth models --json"});
   }
 
   void add_cache() {
-    CLI::App& cache = *app_.add_subcommand("cache", "Show and tend the disk cache")->require_subcommand(1);
-    const auto action = [&](const char* name, CacheAction which, const char* help) -> CLI::App& {
-      CLI::App& app = add(cache, name, help, [this, which] { return tend_cache(which, store_); });
-      add_folder_flag(app, store_);
-      return app;
+    Command& cache = root_.add("cache", "Show and tend the disk cache");
+    const auto action = [&](const char* name, CacheAction which, const char* help) -> Command& {
+      Command& command = add(cache, name, help, [this, which] { return tend_cache(which, store_); });
+      add_folder_flag(command, store_);
+      return command;
     };
     action("ls", CacheAction::ls, "List the conversations");
     action("verify", CacheAction::verify, "Read every file, and set the damaged ones aside");
-    add_limit_flags(action("prune", CacheAction::prune, "Remove what is expired, set aside or over the size"), store_);
+    Command& prune = action("prune", CacheAction::prune, "Remove what is expired, set aside or over the size");
+    add_limit_flags(prune, store_);
     action("clear", CacheAction::clear, "Remove all state, the journal and the set-aside files");
+    cache.examples({"hearth cache ls", "hearth cache prune --cache-size 20G"});
   }
 
-  CLI::App app_;
-  std::function<Result<>()> action_;
+  void add_bench() {
+    Command& command = add(root_, "bench", "Time prefill, a follow-up and decoding", [this] { return bench(bench_); });
+    command.argument("MODEL", text(bench_.model, "MODEL"),
+                     "A model as for serve, or a synthetic shape: 0.8b or 122b-slice");
+    command.flag("--depth", whole(bench_.depth, 0),
+                 "Tokens in the context before each measurement, timed as the cold prefill");
+    command.flag("--prefill", whole(bench_.prefill, 0), "Tokens to prefill");
+    command.flag("--follow-up", whole(bench_.follow_up, 0), "New tokens in a follow-up");
+    command.flag("--decode", whole(bench_.decode, 0), "Tokens to decode one by one");
+    command.flag("--repeats", whole(bench_.repeats, 1), "Runs to take the median of");
+    command.flag("--json", toggle(bench_.json), "Print JSON");
+    add_engine_flags(command, bench_.weights, bench_.context.threads, bench_.context.kv_type);
+    command.examples({"hearth bench 0.8b --depth 16384"});
+  }
+
+  Command root_;
+  std::vector<std::string> flags_with_variables_;
+  std::vector<std::string> notes_;  // logged once the level is known
   log::Level log_level_ = log::Level::info;
+  bool json_ = false;
   ServeOptions serve_;
   LaunchOptions launch_;
   BenchOptions bench_;

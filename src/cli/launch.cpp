@@ -10,25 +10,13 @@
 #include "base/check.h"
 #include "base/platform.h"
 #include "cli/launch_plans.h"
-#include "models/hub/http.h"
-#include "models/json.h"
 
 namespace hearth::cli {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kLargestModelList = size_t{1} << 20;
-
-// Takes an address as `hearth serve` prints it, as a client's settings spell it, or as a bare HOST:PORT.
-std::string base_url(std::string url) {
-  if (url.find("://") == std::string::npos) url.insert(0, "http://");
-  while (url.ends_with('/')) url.pop_back();
-  if (url.ends_with("/v1")) url.resize(url.size() - 3);
-  return url;
-}
-
-// A proxy cannot reach this machine's loopback, and neither libcurl nor the clients make the exception themselves.
+// A proxy cannot reach this machine's loopback, and the clients do not make the exception themselves.
 void exempt_loopback_from_proxy() {
   const auto proxies = {"http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"};
   if (std::ranges::none_of(proxies, [](const char* name) { return env(name).has_value(); })) return;
@@ -38,33 +26,20 @@ void exempt_loopback_from_proxy() {
   for (const char* name : {"no_proxy", "NO_PROXY"}) setenv(name, hosts.c_str(), 1);
 }
 
-Result<Endpoint> ask_server(const std::string& url) {
-  std::string body;
-  const auto response = models::http_fetch({.url = url + "/v1/models"}, [&](uint64_t /*offset*/, auto bytes) {
-    return body.append(reinterpret_cast<const char*>(bytes.data()), bytes.size()).size() <= kLargestModelList;
-  });
-  if (!response) {
-    return fail("no server answers at {} ({}); start one with `hearth serve MODEL`, or give --url", url,
-                response.error().message);
+Result<Endpoint> ask_server(const Remote& remote) {
+  const auto model = ask_model(remote);
+  HEARTH_TRY(model);
+  if (model->context_tokens == 0) {
+    return fail("{}/v1/models gives no context size; is that a Hearth server?", remote.base_url());
   }
-  if (response->status == 503) return fail("the server at {} is still loading its model; try again shortly", url);
-
-  const models::Json list = models::parse_json(body);
-  const models::Json& data = models::member(list, "data");
-  if (data.is_array() && !data.empty()) {
-    const std::string model = models::text_of(models::member(data.front(), "id"));
-    const int64_t context = models::count_of(models::member(data.front(), "max_model_len")).value_or(0);
-    if (!model.empty() && context > 0) return Endpoint{url, model, context};
-  }
-  return fail("{}/v1/models gives no model and context size (status {}); is that a Hearth server?", url,
-              response->status);
+  return Endpoint{remote.base_url(), model->name, model->context_tokens, remote.api_key};
 }
 
 // By renaming, since a client that started a moment ago may be reading the file.
 Result<> write_file(const fs::path& path, const std::string& text) {
   std::error_code error;
   fs::create_directories(path.parent_path(), error);
-  // A copy of the user's settings may hold a key.
+  // The file may hold a key.
   if (!error) fs::permissions(path.parent_path(), fs::perms::owner_all, error);
   const fs::path draft = fmt::format("{}.{}", path.string(), getpid());
   if (!error && !(std::ofstream(draft) << text << std::flush)) error = {errno, std::generic_category()};
@@ -96,7 +71,7 @@ Result<> launch(const LaunchOptions& options) {
   const auto client = std::ranges::find(clients(), options.client, &Client::program);
   HEARTH_CHECK(client != clients().end());
   exempt_loopback_from_proxy();
-  auto plan = ask_server(base_url(options.url)).and_then(client->plan);
+  auto plan = ask_server(options.remote).and_then(client->plan);
   HEARTH_TRY(plan);
   for (const auto& [path, text] : plan->files) HEARTH_TRY(write_file(path, text));
   for (const auto& [name, value] : plan->environment) setenv(name.c_str(), value.c_str(), 1);

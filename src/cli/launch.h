@@ -3,13 +3,13 @@
 #include <string>
 #include <vector>
 
-#include "base/result.h"
+#include "cli/client/remote.h"
 
 namespace hearth::cli {
 
 struct LaunchOptions {
   std::string client;  // one of launchable_clients()
-  std::string url = "http://127.0.0.1:8000";
+  Remote remote;
   std::vector<std::string> arguments;
 };
 

@@ -14,8 +14,8 @@ namespace {
 using Json = nlohmann::ordered_json;
 namespace fs = std::filesystem;
 
-// Clients insist on a key. Hearth reads none, and the user's real one should not be sent to it.
-constexpr const char* kKey = "hearth";
+// Clients insist on a key, and the one that the user has for their maker's service should not be sent here.
+std::string key_of(const Endpoint& endpoint) { return endpoint.api_key.empty() ? "hearth" : endpoint.api_key; }
 
 #ifdef __APPLE__
 constexpr const char* kQwenSystemSettings = "/Library/Application Support/QwenCode/settings.json";
@@ -44,7 +44,7 @@ Result<std::string> merge_over(const std::string& theirs, const std::string& sou
 Result<LaunchPlan> plan_claude(const Endpoint& endpoint) {
   std::map<std::string, std::string> variables = {
       {"ANTHROPIC_BASE_URL", endpoint.url},
-      {"ANTHROPIC_AUTH_TOKEN", kKey},
+      {"ANTHROPIC_AUTH_TOKEN", key_of(endpoint)},
       {"CLAUDE_CODE_MAX_CONTEXT_TOKENS", std::to_string(endpoint.context_tokens)},
       {"CLAUDE_CODE_MAX_OUTPUT_TOKENS", std::to_string(reply_tokens(endpoint))}};
   for (const char* name : {"ANTHROPIC_MODEL", "ANTHROPIC_DEFAULT_OPUS_MODEL", "ANTHROPIC_DEFAULT_SONNET_MODEL",
@@ -56,18 +56,24 @@ Result<LaunchPlan> plan_claude(const Endpoint& endpoint) {
     variables[name] = "";
   }
   // The `env` of a settings file beats the environment, and --settings beats the file.
-  return LaunchPlan{.arguments = {"--settings", Json{{"env", variables}}.dump()},
-                    .environment = {variables.begin(), variables.end()}};
+  LaunchPlan plan{.environment = variables};
+  const std::string settings = Json{{"env", variables}}.dump();
+  plan.arguments = {"--settings", endpoint.api_key.empty() ? settings : add_file(plan, "settings.json", settings)};
+  return plan;
 }
 
 Result<LaunchPlan> plan_codex(const Endpoint& endpoint) {
-  const Json settings = {{"model_provider", "hearth"},
+  Json settings = {{"model_provider", "hearth"},
                          {"model_providers.hearth.name", "Hearth"},
                          {"model_providers.hearth.base_url", endpoint.url + "/v1"},
                          {"model_providers.hearth.wire_api", "responses"},
                          {"model", endpoint.model},
                          {"model_context_window", endpoint.context_tokens}};
   LaunchPlan plan;
+  if (!endpoint.api_key.empty()) {
+    settings["model_providers.hearth.env_key"] = "HEARTH_API_KEY";
+    plan.environment["HEARTH_API_KEY"] = endpoint.api_key;
+  }
   // A JSON string or number is also a TOML one.
   for (const auto& setting : settings.items()) {
     plan.arguments.insert(plan.arguments.end(), {"-c", setting.key() + '=' + setting.value().dump()});
@@ -81,7 +87,7 @@ Result<LaunchPlan> plan_opencode(const Endpoint& endpoint) {
                       {"limit", {{"context", endpoint.context_tokens}, {"output", reply_tokens(endpoint)}}}};
   const Json provider = {{"name", "Hearth"},
                          {"npm", "@ai-sdk/openai-compatible"},
-                         {"options", {{"baseURL", endpoint.url + "/v1"}, {"apiKey", kKey}}},
+                         {"options", {{"baseURL", endpoint.url + "/v1"}, {"apiKey", key_of(endpoint)}}},
                          {"models", {{endpoint.model, model}}}};
   const std::string name = "hearth/" + endpoint.model;
   constexpr const char* kVariable = "OPENCODE_CONFIG_CONTENT";
@@ -102,7 +108,7 @@ Result<LaunchPlan> plan_pi(const Endpoint& endpoint) {
                       {"thinkingLevelMap", {{"off", "none"}}}};
   const Json provider = {{"name", "Hearth"},
                          {"baseUrl", endpoint.url + "/v1"},
-                         {"apiKey", kKey},
+                         {"apiKey", key_of(endpoint)},
                          {"api", "openai-completions"},
                          {"models", Json::array({model})}};
   LaunchPlan plan;
@@ -125,7 +131,12 @@ Result<LaunchPlan> plan_qwen(const Endpoint& endpoint) {
   HEARTH_TRY(settings);
 
   LaunchPlan plan{.arguments = {"--auth-type", "openai", "--model", endpoint.model, "--openai-base-url",
-                                endpoint.url + "/v1", "--openai-api-key", kKey}};
+                                endpoint.url + "/v1"}};
+  if (endpoint.api_key.empty()) {
+    plan.arguments.insert(plan.arguments.end(), {"--openai-api-key", key_of(endpoint)});
+  } else {
+    plan.environment["OPENAI_API_KEY"] = endpoint.api_key;
+  }
   plan.environment[kSettings] = add_file(plan, "settings.json", *settings);
   // These are otherwise looked for beside the settings.
   plan.environment[kDefaults] = env(kDefaults).value_or(system_settings.parent_path() / "system-defaults.json");

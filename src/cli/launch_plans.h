@@ -17,6 +17,7 @@ struct Endpoint {
   std::string url;  // without /v1
   std::string model;
   int64_t context_tokens = 0;
+  std::string api_key;  // never put among the arguments, which every user of the machine can see
 };
 
 struct LaunchPlan {

@@ -55,6 +55,8 @@ class Signals {
 Result<> serve(ServeOptions options) {
   Signals signals;
   Result<std::unique_ptr<scheduler::Service>> service;
+  // As in qMLX.
+  if (options.server.host.empty()) options.server.host = "0.0.0.0";
   // The port comes first, so that a taken one is not found out after a long download.
   const auto server = api::Server::listen(options.server);
   HEARTH_TRY(server);

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+
+namespace CLI {
+class App;
+}
+
+namespace hearth::cli {
+
+using Action = std::function<Result<>()>;
+
+// What a flag takes.
+struct Value {
+  std::string type;   // for the help; empty for a flag that stands alone
+  std::string shown;  // the default, for the help
+  std::function<Result<>(const std::string& text)> set;
+  bool several = false;  // `set` is called for each word after the flag, and each part between commas
+
+  Value&& showing(std::string text) && {
+    shown = std::move(text);
+    return std::move(*this);
+  }
+};
+
+// A command with its flags and subcommands. It hides CLI11, which is slow to compile.
+class Command {
+ public:
+  Command(const std::string& name, const std::string& help, const std::string& version);
+  Command(Command&&) = delete;
+
+  // Without an action, one of its own subcommands must follow.
+  Command& add(const std::string& name, const std::string& help, Action action = {});
+  // The heading in the help of the flags that are added next.
+  void group(std::string title) { group_ = std::move(title); }
+  // `names` is "--flag", or "--flag,--alias". Flags are set in the order in which they were added.
+  void flag(const std::string& names, Value value, const std::string& help);
+  void argument(const std::string& name, Value value, const std::string& help, bool required = true);
+  void examples(const std::vector<std::string>& lines);
+
+  // Gives a flag of this command a value from elsewhere, unless it has one. Does nothing where there is no such flag.
+  Result<> offer(const std::string& flag, const std::string& text);
+  bool has_value(const std::string& flag) const;
+  std::vector<std::string> flags() const;
+
+  // Sets the flags, and yields the subcommand that was chosen. Or prints the help, the version or what is wrong, and
+  // yields the exit code.
+  Result<Command*, int> parse(int argc, char** argv);
+  Result<> run() const { return action_(); }
+
+ private:
+  struct Flag {
+    Value value;
+    bool set = false;
+  };
+
+  explicit Command(std::shared_ptr<CLI::App> app) : app_(std::move(app)) {}
+  Command& chosen();
+  std::string path() const;
+  std::string complain_of(const std::string& word) const;
+
+  std::shared_ptr<CLI::App> app_;
+  Action action_;
+  std::string group_ = "OPTIONS";
+  std::map<std::string, Flag> flags_;
+  std::vector<std::unique_ptr<Command>> subcommands_;
+};
+
+}  // namespace hearth::cli

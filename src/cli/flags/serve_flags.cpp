@@ -1,0 +1,141 @@
+#include "cli/flags/serve_flags.h"
+
+#include <cmath>
+
+#include "base/platform.h"
+#include "cli/flags/values.h"
+
+namespace hearth::cli {
+namespace {
+
+// libllama has 256 sequences in all, of which one is spare. Each costs a snapshot's worth of memory.
+constexpr int64_t kMostSequences = 64;
+
+void add_load_flags(Command& command, scheduler::Options& service) {
+  command.group("LOAD");
+  const auto sequences = [](const std::string& text) {
+    return parse_whole(text, 1, kMostTokens).map([](int64_t count) { return std::min(count, kMostSequences); });
+  };
+  command.flag("--max-num-seqs", parsed(service.most_running, "N", sequences),
+               fmt::format("Requests that run together; more than {0} is taken as {0}", kMostSequences));
+  const auto chunk = [](const std::string& text) {
+    return parse_whole(text, 1, kMostTokens).map([](size_t tokens) { return std::min(tokens, engine::kBatchTokens); });
+  };
+  command.flag("--prefill-step-size", parsed(service.chunk_tokens, "N", chunk),
+               fmt::format("Tokens in one step of a prefill; more than {0} is taken as {0}", engine::kBatchTokens));
+  using enum scheduler::Draft;
+  command.flag("--draft", choice(service.draft, {{"none", none}, {"lookup", lookup}, {"mtp", mtp}}),
+               "Speculative decoding: drafts from the conversation, or from the model's MTP head");
+  command.flag("--draft-tokens", whole(service.draft_tokens, 1, 64).showing(""),
+               "The longest draft (default: the method's own choice)");
+}
+
+void add_cache_flags(Command& command, scheduler::Options& service) {
+  command.group("CACHE");
+  add_folder_flag(command, service.store);
+  add_limit_flags(command, service.store);
+  command.flag("--cache-ram", byte_size(service.cache_ram),
+               "Memory for the cache (default: a quarter of what the model leaves)");
+  command.flag("--cache-min-free", byte_size(service.store.min_free).showing("5G"),
+               "Disk space that the cache leaves free");
+  command.flag("--reuse", choice(service.reuse, {{"on", true}, {"off", false}}),
+               "With off, every prompt is computed from its start and no state is kept");
+  // The flag counts what an interrupt can cost, which includes the slack at both ends.
+  constexpr size_t kSlacks = 2 * cache::kSlack;
+  const auto interval = [](const std::string& text) {
+    return parse_whole(text, 2 * kSlacks, kMostTokens).map([](size_t tokens) { return tokens - kSlacks; });
+  };
+  command.flag("--snapshot-interval",
+               parsed(service.reply_interval, "N", interval).showing(shown(service.reply_interval + kSlacks)),
+               "The most tokens of a streamed reply that an interrupt can cost");
+  chat::PromptPolicy& policy = service.policy;
+  using enum chat::Stabilize;
+  command.flag("--stabilize", choice(policy.stabilize, {{"off", off}, {"ids", ids}, {"all", all}}),
+               "Which changes to a conversation's system text are stated in a note, to keep it cached");
+  using enum chat::ReasoningHistory;
+  command.flag("--reasoning-history", choice(policy.reasoning_history, {{"keep", keep}, {"template", as_template}}),
+               "Keep earlier reasoning in the prompt, or drop it at each user message as the template does");
+  command.flag("--interrupted-replies", choice(policy.restore_interrupted, {{"drop", false}, {"restore", true}}),
+               "What becomes of an interrupted reply that the client leaves out of its history");
+  command.flag("--no-excerpts", toggle(service.excerpts, false), "Quote no prompt in the log or in a miss's report");
+}
+
+void add_reply_flags(Command& command, api::ServerOptions& server) {
+  command.group("REPLIES, where a request does not say");
+  command.flag("--max-tokens", whole(server.defaults.max_tokens, 1),
+               "The longest reply (default: the room in the context)");
+  command.flag("--no-thinking,--no-think", toggle(server.defaults.no_thinking), "Answer without reasoning first");
+  scheduler::SamplingChoices& sampling = server.defaults.sampling;
+  command.flag("--default-temperature", real(sampling.temperature, 0, 100), "In place of the model's own sampling");
+  command.flag("--default-top-p", real(sampling.top_p, 0, 1), "");
+  command.flag("--default-top-k", whole(sampling.top_k, -1), "");
+  command.flag("--default-min-p", real(sampling.min_p, 0, 1), "");
+  command.flag("--default-repetition-penalty", real(sampling.repetition_penalty, 0.01, 100), "");
+  command.flag("--default-presence-penalty", real(sampling.presence_penalty, -2, 2), "");
+  command.flag("--default-frequency-penalty", real(sampling.frequency_penalty, -2, 2), "");
+}
+
+}  // namespace
+
+void add_engine_flags(Command& command, engine::ModelOptions& model, int& threads, engine::KvType& kv_type) {
+  threads = compute_threads();
+  command.flag("--threads", whole(threads, 1, 512), "CPU threads for the model");
+  command.flag("--gpu-layers", whole(model.gpu_layers, INT32_MIN, INT32_MAX).showing(""),
+               "Layers to put on the GPU (default: all, where there is one)");
+  command.flag("--kernels", choice(model.own_kernels, {{"hearth", true}, {"ggml", false}}), "Whose CPU kernels run");
+  using enum engine::KvType;
+  command.flag(
+      "--kv-cache-dtype",
+      choice(kv_type, {{"f16", f16}, {"q8_0", q8_0}, {"q4_0", q4_0}, {"bf16", f16}, {"int8", q8_0}, {"int4", q4_0}}),
+      "The type of attention's state; the last three are qMLX's names for the first three");
+}
+
+void add_folder_flag(Command& command, store::Options& store) {
+  store.cache_dir = user_cache_dir();
+  command.flag("--cache-dir", text(store.cache_dir, "PATH"), "The folder that holds hearth-store");
+}
+
+void add_limit_flags(Command& command, store::Options& store) {
+  const auto capacity = [](const std::string& text) {
+    return text == "unlimited" ? uint64_t{1} << 60 : parse_size(text);
+  };
+  command.flag("--cache-size", parsed(store.capacity, "SIZE", capacity).showing("100G"),
+               "Disk for the cache, in bytes or as in 100G; 0 for none, or unlimited");
+  const auto seconds = [](const std::string& text) {
+    return parse_real(text, 0, 1e5).map([](double days) { return static_cast<int64_t>(std::ceil(days * kDay)); });
+  };
+  command.flag("--cache-expiry", parsed(store.expiry, "DAYS", seconds).showing("30"),
+               "Days after which an unused entry goes; 0 for never");
+}
+
+void add_service_flags(Command& command, scheduler::Options& service) {
+  command.group("MODEL");
+  command.flag("--ctx-size", whole(service.context, 64), "Tokens of context (default: what fits)");
+  add_engine_flags(command, service.model, service.threads, service.kv_type);
+  add_load_flags(command, service);
+  add_cache_flags(command, service);
+}
+
+void add_server_flags(Command& command, api::ServerOptions& server) {
+  command.group("NETWORK");
+  command.flag("--host", text(server.host, "ADDRESS"), "The address to listen on");
+  command.flag("--port", whole(server.port, 0, 65535), "The port; 0 for any free one");
+  command.flag("--api-key", text(server.api_key, "KEY"),
+               "The key that clients must send; HEARTH_API_KEY keeps it out of the list of processes");
+  command.flag("--allowed-hosts", words(server.allowed_hosts, "NAME"),
+               "Host names that a loopback listener takes beside its own, or *");
+  command.flag("--cors-origins", words(server.cors_origins, "ORIGIN"), "Web origins that may call the server, or *");
+  command.flag("--rate-limit", whole(server.rate_limit, 0), "Requests a minute for each address; 0 for no limit");
+  command.flag("--max-concurrent-requests", whole(server.max_concurrent_requests, 1),
+               "Requests running and waiting, past which the next gets a 503");
+  command.flag("--max-request-bytes", byte_size(server.max_request_bytes).showing(format_size(server.max_request_bytes)),
+               "The largest request; 0 for no limit");
+  command.flag("--timeout", real(server.timeout_seconds, 0, 1e9, "SECONDS"),
+               "The longest that a request may take; 0 for no limit");
+  command.flag("--keep-alive", real(server.keep_alive_seconds, 0.01, 3600, "SECONDS"),
+               "The time between signs of life to a client that waits");
+  command.flag("--served-model-name", text(server.served_model_name, "NAME"), "The model's name in the APIs");
+  add_reply_flags(command, server);
+}
+
+}  // namespace hearth::cli

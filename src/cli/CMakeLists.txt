@@ -1,9 +1,25 @@
 find_package(CLI11 REQUIRED)
+find_package(CURL 7.85 REQUIRED)
 
 hearth_module(cli
-  SOURCES arguments.cpp bench.cpp cache.cpp launch.cpp launch_plans.cpp models.cpp pull.cpp serve.cpp
-  USES hearth_api hearth_base hearth_cache hearth_chat hearth_engine hearth_models hearth_scheduler CLI11::CLI11)
-target_compile_definitions(hearth_cli PRIVATE HEARTH_VERSION="${PROJECT_VERSION}")
+  SOURCES
+    arguments.cpp bench.cpp bench_agent.cpp cache.cpp inert_text.cpp launch.cpp launch_plans.cpp models.cpp pull.cpp
+    serve.cpp
+    client/completion.cpp client/message_json.cpp client/remote.cpp
+    flags/command.cpp flags/qmlx.cpp flags/serve_flags.cpp flags/suggestion.cpp flags/values.cpp
+  USES hearth_api hearth_base hearth_cache hearth_chat hearth_engine hearth_models hearth_scheduler CLI11::CLI11
+    CURL::libcurl)
+
+# A libllama that was built outside its git history calls itself build 1. conda's record then has the number.
+set(llama_build ${LLAMA_BUILD_NUMBER})
+file(GLOB llama_record ${llama_DIR}/../../../conda-meta/llama.cpp-*.json)
+if(llama_record MATCHES "llama\\.cpp-([0-9.]+)-[^/]*$")
+  set(llama_build ${CMAKE_MATCH_1})
+elseif(NOT llama_build GREATER 1)
+  set(llama_build unknown)
+endif()
+set_source_files_properties(arguments.cpp PROPERTIES COMPILE_DEFINITIONS
+  "HEARTH_VERSION=\"${PROJECT_VERSION}\";HEARTH_LLAMA_BUILD=\"${llama_build}\"")
 
 add_executable(hearth main.cpp)
 target_link_libraries(hearth PRIVATE hearth_cli)

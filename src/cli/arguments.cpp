@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/platform.h"
 #include "cli/bench.h"
+#include "cli/bench_agent.h"
 #include "cli/cache.h"
 #include "cli/flags/qmlx.h"
 #include "cli/flags/serve_flags.h"
@@ -144,9 +145,12 @@ class CommandLine {
   }
 
   void add_bench() {
-    Command& command = add(root_, "bench", "Time prefill, a follow-up and decoding", [this] { return bench(bench_); });
+    Command& command = add(root_, "bench", "Time prefill, a follow-up and decoding", [this]() -> Result<> {
+      if (bench_.model.empty()) return fail("bench needs a MODEL, or the word agent; see `hearth bench --help`");
+      return bench(bench_);
+    });
     command.argument("MODEL", text(bench_.model, "MODEL"),
-                     "A model as for serve, or a synthetic shape: 0.8b or 122b-slice");
+                     "A model as for serve, or a synthetic shape: 0.8b or 122b-slice", false);
     command.flag("--depth", whole(bench_.depth, 0),
                  "Tokens in the context before each measurement, timed as the cold prefill");
     command.flag("--prefill", whole(bench_.prefill, 0), "Tokens to prefill");
@@ -155,7 +159,26 @@ class CommandLine {
     command.flag("--repeats", whole(bench_.repeats, 1), "Runs to take the median of");
     command.flag("--json", toggle(bench_.json), "Print JSON");
     add_engine_flags(command, bench_.weights, bench_.context.threads, bench_.context.kv_type);
-    command.examples({"hearth bench 0.8b --depth 16384"});
+    command.examples({"hearth bench 0.8b --depth 16384", "hearth bench agent --help"});
+    add_agent_bench(command);
+  }
+
+  void add_agent_bench(Command& parent) {
+    Command& command = add(parent, "agent", "Time an agent's conversation on any OpenAI-compatible server",
+                           [this] { return bench_agent(agent_); });
+    add_remote_flags(command, agent_.remote);
+    command.flag("--model", text(agent_.model, "NAME"), "The model to ask for (default: the server's first)");
+    command.flag("--turns", whole(agent_.turns, 1).showing(shown(kAgentTurns)), "User messages in the conversation");
+    command.flag("--turn-tokens", whole(agent_.turn_tokens, 1).showing(shown(kAgentTurnTokens)), "Tokens in each");
+    command.flag("--target", whole(agent_.target, 1), "Tokens in the last prompt, in place of one of the two above");
+    command.flag("--system-tokens", whole(agent_.system_tokens, 1), "Tokens of system text");
+    command.flag("--reply-tokens", whole(agent_.reply_tokens, 1), "The most tokens in a reply");
+    command.flag("--repeat", whole(agent_.repeat, 1), "Only send one prompt of about this many tokens, twice");
+    command.flag("--seed", whole(agent_.seed, 0, INT64_MAX), "Of the text (default: a new one, so the start is cold)");
+    command.flag("--no-thinking", toggle(agent_.no_thinking), "Ask for replies without reasoning");
+    command.flag("--json", toggle(agent_.json), "Print JSON");
+    command.examples({"hearth bench agent --url 127.0.0.1:8080", "hearth bench agent --target 130000 --turns 40",
+                      "hearth bench agent --repeat 32000 --json"});
   }
 
   Command root_;
@@ -166,6 +189,7 @@ class CommandLine {
   ServeOptions serve_;
   LaunchOptions launch_;
   BenchOptions bench_;
+  AgentBenchOptions agent_;
   store::Options store_;
 };
 

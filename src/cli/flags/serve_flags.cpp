@@ -66,11 +66,14 @@ void add_reply_flags(Command& command, api::ServerOptions& server) {
                "The longest reply (default: the room in the context)");
   command.flag("--no-thinking,--no-think", toggle(server.defaults.no_thinking), "Answer without reasoning first");
   scheduler::SamplingChoices& sampling = server.defaults.sampling;
-  command.flag("--default-temperature", real(sampling.temperature, 0, 100), "In place of the model's own sampling");
+  command.flag("--default-temperature", real(sampling.temperature, 0, 2), "In place of the model's own sampling");
   command.flag("--default-top-p", real(sampling.top_p, 0, 1), "");
-  command.flag("--default-top-k", whole(sampling.top_k, -1), "");
+  const auto top_k = [](const std::string& text) {
+    return parse_whole(text, -1, kMostTokens).map([](int count) { return std::max(count, 0); });
+  };
+  command.flag("--default-top-k", parsed(sampling.top_k, "N", top_k), "");
   command.flag("--default-min-p", real(sampling.min_p, 0, 1), "");
-  command.flag("--default-repetition-penalty", real(sampling.repetition_penalty, 0.01, 100), "");
+  command.flag("--default-repetition-penalty", real(sampling.repetition_penalty, 0.01, 10), "");
   command.flag("--default-presence-penalty", real(sampling.presence_penalty, -2, 2), "");
   command.flag("--default-frequency-penalty", real(sampling.frequency_penalty, -2, 2), "");
 }

@@ -22,7 +22,7 @@ Result<size_t> parse_choice(const std::string& text, const std::vector<std::stri
 template <class Target>
 std::string shown(const Target& target) {
   if constexpr (std::is_arithmetic_v<Target>) return fmt::format("{}", target);
-  if constexpr (std::is_constructible_v<std::string, Target>) return std::string(target);
+  if constexpr (std::is_constructible_v<std::string, const Target&>) return std::string(target);
   return "";
 }
 

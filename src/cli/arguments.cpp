@@ -118,9 +118,8 @@ class CommandLine {
   }
 
   void add_models() {
-    Command& fetch = add(root_, "pull", "Download and convert a model, and print its path", [this] {
-      return pull(serve_.model);
-    });
+    Command& fetch =
+        add(root_, "pull", "Download and convert a model, and print its path", [this] { return pull(serve_.model); });
     fetch.argument("MODEL", text(serve_.model, "MODEL"), kModelHelp);
     fetch.examples({"hearth pull qwen3.5-122b", "hearth pull unsloth/Qwen3.5-9B-GGUF:Q8_0"});
     Command& list =

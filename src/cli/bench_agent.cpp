@@ -162,8 +162,8 @@ class Story {
   }
 
   Result<> ask_for_title() {
-    HEARTH_TRY(player_.play("title", {{Role::system, "Give this conversation a short title."},
-                                      {Role::user, player_.text(kShortTokens)}}));
+    HEARTH_TRY(player_.play(
+        "title", {{Role::system, "Give this conversation a short title."}, {Role::user, player_.text(kShortTokens)}}));
     return {};
   }
 

@@ -64,11 +64,11 @@ Result<LaunchPlan> plan_claude(const Endpoint& endpoint) {
 
 Result<LaunchPlan> plan_codex(const Endpoint& endpoint) {
   Json settings = {{"model_provider", "hearth"},
-                         {"model_providers.hearth.name", "Hearth"},
-                         {"model_providers.hearth.base_url", endpoint.url + "/v1"},
-                         {"model_providers.hearth.wire_api", "responses"},
-                         {"model", endpoint.model},
-                         {"model_context_window", endpoint.context_tokens}};
+                   {"model_providers.hearth.name", "Hearth"},
+                   {"model_providers.hearth.base_url", endpoint.url + "/v1"},
+                   {"model_providers.hearth.wire_api", "responses"},
+                   {"model", endpoint.model},
+                   {"model_context_window", endpoint.context_tokens}};
   LaunchPlan plan;
   if (!endpoint.api_key.empty()) {
     settings["model_providers.hearth.env_key"] = "HEARTH_API_KEY";
@@ -130,8 +130,8 @@ Result<LaunchPlan> plan_qwen(const Endpoint& endpoint) {
                  {{"model", {{"generationConfig", {{"contextWindowSize", endpoint.context_tokens}}}}}});
   HEARTH_TRY(settings);
 
-  LaunchPlan plan{.arguments = {"--auth-type", "openai", "--model", endpoint.model, "--openai-base-url",
-                                endpoint.url + "/v1"}};
+  LaunchPlan plan{
+      .arguments = {"--auth-type", "openai", "--model", endpoint.model, "--openai-base-url", endpoint.url + "/v1"}};
   if (endpoint.api_key.empty()) {
     plan.arguments.insert(plan.arguments.end(), {"--openai-api-key", key_of(endpoint)});
   } else {

@@ -125,3 +125,17 @@ def test_each_failure_is_one_line(server, environment, deaf_url, tmp_path):
     assert "codex is not on PATH" in refusal("codex", *here, env=environment | {"PATH": str(tmp_path)})
     assert "not a JSON object" in refusal("opencode", *here, env=environment | {"OPENCODE_CONFIG_CONTENT": "{"})
     assert "cannot write" in refusal("pi", *here, env=environment | {"XDG_CACHE_HOME": str(tmp_path / "bin/pi")})
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_key_reaches_the_client_but_not_its_arguments(launch, environment, client):
+    arguments, variables = launch(client, "--api-key", "s3cret")
+    files = [path for path in Path(environment["XDG_CACHE_HOME"]).rglob("*") if path.is_file()]
+    holders = [path for path in files if "s3cret" in path.read_text()]
+    assert "s3cret" not in " ".join(arguments)
+    assert all(str(path) in arguments and path.parent.stat().st_mode & 0o077 == 0 for path in holders)
+    assert bool(holders) == (client in ("claude", "pi"))
+    name = {"claude": "ANTHROPIC_AUTH_TOKEN", "opencode": "OPENCODE_CONFIG_CONTENT", "qwen": "OPENAI_API_KEY"}
+    if client == "codex":
+        name["codex"] = tomllib.loads("\n".join(arguments[1::2]))["model_providers"]["hearth"]["env_key"]
+    assert client == "pi" or "s3cret" in variables[name[client]]

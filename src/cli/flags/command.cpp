@@ -96,7 +96,8 @@ Result<Command*, int> Command::parse(int argc, char** argv) {
   if (problem.empty()) {
     fmt::print(stderr, "{}", app_->help());
   } else {
-    fmt::print(stderr, "hearth: {}{} `{} --help`\n", problem, problem.ends_with('?') ? " See" : "; see", command.path());
+    fmt::print(stderr, "hearth: {}{} `{} --help`\n", problem, problem.ends_with('?') ? " See" : "; see",
+               command.path());
   }
   return tl::unexpected(2);
 }

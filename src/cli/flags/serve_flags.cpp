@@ -131,7 +131,8 @@ void add_server_flags(Command& command, api::ServerOptions& server) {
   command.flag("--rate-limit", whole(server.rate_limit, 0), "Requests a minute for each address; 0 for no limit");
   command.flag("--max-concurrent-requests", whole(server.max_concurrent_requests, 1),
                "Requests running and waiting, past which the next gets a 503");
-  command.flag("--max-request-bytes", byte_size(server.max_request_bytes).showing(format_size(server.max_request_bytes)),
+  command.flag("--max-request-bytes",
+               byte_size(server.max_request_bytes).showing(format_size(server.max_request_bytes)),
                "The largest request; 0 for no limit");
   command.flag("--timeout", real(server.timeout_seconds, 0, 1e9, "SECONDS"),
                "The longest that a request may take; 0 for no limit");

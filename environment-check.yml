@@ -9,11 +9,12 @@ dependencies:
   - pytest
   - openai
   - anthropic
+  - prometheus_client
   - jsonschema
   - jinja2
   - numpy
   - pytorch-cpu
-  - transformers >=5.2
+  - transformers >=5.7
   - clang 22.*
   - clang-format 22.*
   - clang-tools 22.*

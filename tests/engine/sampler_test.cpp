@@ -45,6 +45,12 @@ TEST(Sampler, PenaltiesCountTheReply) {
   EXPECT_THAT(draw({.temperature = 0, .frequency_penalty = 1}, 4), ElementsAre(1, 2, 1, 3));
 }
 
+TEST(Sampler, ABiasOrAPenaltyComesBeforeTopK) {
+  EXPECT_THAT(support({.top_k = 2, .logit_bias = {{0, 2}}}), ElementsAre(0, 1));
+  EXPECT_THAT(support({.top_k = 2, .logit_bias = {{1, -1.4F}}}), ElementsAre(2, 3));
+  EXPECT_THAT(draw({.top_k = 1, .frequency_penalty = 1}, 4), ElementsAre(1, 2, 1, 3));
+}
+
 TEST(Sampler, EverySeedRepeats) {
   for (const uint64_t seed : {uint64_t{0}, uint64_t{0xFFFFFFFF}, ~uint64_t{0}}) {
     EXPECT_EQ(draw({.seed = seed}, 50), draw({.seed = seed}, 50));

@@ -124,12 +124,22 @@ Result<> Context::run(std::span<const Append> batch, size_t guesses) {
                           .n_seq_id = ones.data(),
                           .seq_id = sequences.data(),
                           .logits = outputs.data()};
-  const int32_t status = llama_decode(context_, whole);
-  llama_synchronize(context_);
-  if (status != 0 || (head_ && !head_->follow(whole))) {
+  Result<> ran;
+  try {
+    const int32_t status = llama_decode(context_, whole);
+    llama_synchronize(context_);
+    if (status != 0) {
+      ran = fail("the model failed to run (status {}): {}", status, take_library_error());
+    } else if (head_ && !head_->follow(whole)) {
+      ran = fail("the MTP head failed to run: {}", take_library_error());
+    }
+  } catch (const std::bad_alloc&) {
+    ran = fail("the model ran out of memory");
+  }
+  if (!ran) {
     // The micro-batches that did finish are left behind, and a recurrent state cannot be wound back.
     for (const Append& entry : batch) entry.slot->clear();
-    return fail("the model failed to run (status {}): {}", status, take_library_error());
+    return ran;
   }
   for (const Append& entry : batch) append(entry.slot->tokens_, entry.tokens);
   tokens_computed_ += tokens.size();

@@ -57,7 +57,8 @@ struct Job {
   size_t last_snapshot = 0;
   size_t first_call = 0;  // where its first tool call begins, if it has one
   size_t passed_over = 0;
-  size_t undone = 0;  // tokens of the reply that its slot lost with a wrong draft
+  size_t undone = 0;     // tokens of the reply that its slot lost with a wrong draft
+  bool suspect = false;  // it was in a batch that failed, and has not run alone since
   DraftBudget draft_budget;
 
   const UnixTime arrived = unix_now();

@@ -36,7 +36,8 @@ std::vector<Ended> Stepper::step(std::span<Job* const> seated) {
   Job* chosen = choose_prefill(prefilling, decoding.size());
   // libllama runs sequences of unequal length apart anyway. A prefill's chunks go between the steps for that reason
   // too.
-  if (const auto behind = std::ranges::find_if(decoding, &Job::undone); behind != decoding.end()) decoding = {*behind};
+  const auto apart = std::ranges::find_if(decoding, [](const Job* job) { return job->undone > 0 || job->suspect; });
+  if (apart != decoding.end()) decoding = {*apart};
   std::ranges::sort(decoding, {}, &Job::slot);
   const size_t to_decode = decoding.size() == 1 ? decoding[0]->pending() : decoding.size();
   if (to_decode > 0 && to_decode <= seating_.room() && (chosen == nullptr || decode_credit_ > 0)) {
@@ -94,9 +95,18 @@ void Stepper::decode(std::span<Job* const> jobs) {
   seating_.make_room(count);
   const auto ran = context_.decode(batch);
   for (size_t row = 0; row < jobs.size(); ++row) {
-    jobs[row]->undone = 0;
-    jobs[row]->draft_budget.stepped(0, 0);
-    ran ? record(*jobs[row], row) : fail(*jobs[row], ran.error());
+    Job& job = *jobs[row];
+    job.undone = 0;
+    job.suspect = !ran;
+    job.draft_budget.stepped(0, 0);
+    if (ran) {
+      record(job, row);
+    } else if (jobs.size() == 1) {
+      fail(job, ran.error());
+    } else {
+      // The fault may be another's. Each comes back from its last snapshot, and tries alone.
+      seating_.release(job);
+    }
   }
   const double seconds = watch.seconds();
   decode_credit_ -= seconds;
@@ -104,7 +114,7 @@ void Stepper::decode(std::span<Job* const> jobs) {
 }
 
 Tokens Stepper::draft_for(Job& job) {
-  if (policy_.draft == Draft::none || job.undone > 0) return {};
+  if (policy_.draft == Draft::none || job.undone > 0 || job.suspect) return {};
   const Stopwatch watch;
   const bool lookup = policy_.draft == Draft::lookup;
   size_t most = policy_.draft_tokens > 0 ? policy_.draft_tokens : lookup ? kLookupTokens : kMtpTokens;

@@ -7,6 +7,7 @@ dependencies:
   - python 3.12.*
   - pip
   - pytest
+  - psutil
   - openai
   - anthropic
   - prometheus_client

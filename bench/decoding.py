@@ -1,0 +1,100 @@
+#!/usr/bin/env python3
+"""Times decoding through the server: with and without drafts, and four replies at once against one."""
+
+import argparse
+import random
+import statistics
+import string
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from serving import post, serving
+
+Body = dict[str, Any]
+FLAGS = ("--ctx-size", "8192", "--cache-size", "0")
+SOURCE = Path(__file__).parents[1] / "src/base/units.cpp"
+TOPICS = ("the history of bridges", "how bread rises", "a lighthouse keeper's winter", "why the sea is salty")
+
+
+def real_work() -> dict[str, list[Body]]:
+    """Completions, since a small model copies a file that it has begun more readily than one that it is asked for."""
+    text = SOURCE.read_text()
+    start = "".join(text.splitlines(keepends=True)[:4])
+    rewrite = f"The file:\n```\n{text}```\n\nThe same file, with `text` renamed to `input`:\n```\n{start}"
+    essays = [{"messages": [{"role": "user", "content": f"Write an essay on {topic}."}]} for topic in TOPICS]
+    return {
+        "rewrite a file": [{"prompt": rewrite, "temperature": 0, "max_tokens": 400}],
+        "fresh prose": [essay | {"temperature": 0.7, "seed": 1, "max_tokens": 150} for essay in essays],
+    }
+
+
+def scripted_work(scripts: Path) -> dict[str, list[Body]]:
+    """A synthetic model writes noise, so its reply is dictated: a file of 300 tokens, with a change in every 100."""
+    words = random.Random(1).choices(string.ascii_lowercase, k=300)
+    changed = ["A" if i % 100 == 50 else word for i, word in enumerate(words)]
+    (scripts / "1.txt").write_text(" ".join(changed))
+    return {"rewrite a file": [{"prompt": " ".join(words) + "\n\n", "seed": 1, "max_tokens": 300}]}
+
+
+def run(url: str, bodies: list[Body]) -> tuple[float, int, int, list[Any]]:
+    """The decode rate, the tokens accepted and drafted, and the replies."""
+    replies = [post(url + ("/v1/completions" if "prompt" in b else "/v1/chat/completions"), b) for b in bodies]
+    decoded, seconds, accepted, drafted = (
+        sum(reply["hearth"][key] for reply in replies) for key in ("decoded", "decode_seconds", "accepted", "drafted")
+    )
+    return decoded / seconds, accepted, drafted, [reply["choices"] for reply in replies]
+
+
+def drafts(options: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as scripts:
+        work = scripted_work(Path(scripts)) if options.scripted else real_work()
+        program = options.build / ("hearth_scripted" if options.scripted else "hearth")
+        env = {"HEARTH_SCRIPTS": scripts}
+        with (
+            serving(program, options.model, *FLAGS, "--draft", "none", env=env) as plain,
+            serving(program, options.model, *FLAGS, "--draft", options.draft, env=env) as drafting,
+        ):
+            for name, bodies in work.items():
+                rounds = [(run(plain, bodies), run(drafting, bodies)) for _ in range(options.repeats)]
+                ratio = statistics.median(fast[0] / slow[0] for slow, fast in rounds)
+                slow, fast = rounds[-1]
+                print(
+                    f"{name}: {ratio:.2f} times as fast ({slow[0]:.1f} and {fast[0]:.1f} tokens/s in the last round); "
+                    f"{fast[1]} of {fast[2]} drafted tokens accepted; {'same' if slow[3] == fast[3] else 'OTHER'} text"
+                )
+
+
+def batch(options: argparse.Namespace) -> None:
+    def rate(url: str, count: int) -> float:
+        bodies = [{"prompt": topic, "seed": 1, "max_tokens": 96} for topic in TOPICS[:count]]
+        began = time.monotonic()
+        with ThreadPoolExecutor(count) as pool:
+            replies = list(pool.map(lambda body: post(url + "/v1/completions", body), bodies))
+        return float(sum(reply["usage"]["completion_tokens"] for reply in replies) / (time.monotonic() - began))
+
+    with serving(options.build / "hearth", options.model, *FLAGS) as url:
+        rate(url, 4)
+        rounds = [(rate(url, 1), rate(url, 4)) for _ in range(options.repeats)]
+    ratio = statistics.median(four / one for one, four in rounds)
+    print(
+        f"four at once: {ratio:.2f} times one ({rounds[-1][0]:.1f} and {rounds[-1][1]:.1f} tokens/s in the last round)"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["drafts", "batch"])
+    parser.add_argument("model", help="as for `hearth serve`")
+    parser.add_argument("--draft", choices=["lookup", "mtp"], default="lookup")
+    parser.add_argument("--scripted", action="store_true", help="dictate the reply, for a synthetic model")
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--build", type=Path, default=Path("build"))
+    options = parser.parse_args()
+    (drafts if options.what == "drafts" else batch)(options)
+
+
+if __name__ == "__main__":
+    main()

@@ -13,6 +13,7 @@ dependencies:
   - prometheus_client
   - jsonschema
   - jinja2
+  - matplotlib-base
   - numpy
   - pytorch-cpu
   - transformers >=5.7

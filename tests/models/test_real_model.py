@@ -48,7 +48,7 @@ def test_smollm2_matches_transformers(tool, folder):
 
 
 @pytest.mark.parametrize("bits", [4, *(pytest.param(bits, marks=pytest.mark.long) for bits in (6, 8))])
-def test_smollm2_from_mlx_matches_mlx_lm(tool, folder, bits):
+def test_smollm2_from_mlx_matches_mlx_lm(tool, folder, start, bits):
     quantised = mlx_checkpoints.quantise(folder, tool.home / "mlx", bits)
     tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder)
     prompt = "<|im_start|>user\nWhat is the capital of France?<|im_end|>\n"
@@ -66,3 +66,9 @@ def test_smollm2_from_mlx_matches_mlx_lm(tool, folder, bits):
         weights.append(tool.weights(gguf))
     assert tool.tokenize(gguf, prompt) == tokens
     assert all(np.array_equal(weights[0][name], weights[1][name]) for name in weights[0]) == (bits == 4)
+
+    # Through Hearth's own kernels too: MLX's scales can be negative, and ggml's in Q4_1 never are.
+    server = start("--ctx-size", "1024", model=quantised, env=tool.env)
+    messages = [{"role": "user", "content": "What is the capital of France?"}]
+    reply = server.openai.chat.completions.create(model="mlx", messages=messages, temperature=0, max_tokens=12)
+    assert "Paris" in reply.choices[0].message.content

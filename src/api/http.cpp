@@ -67,6 +67,25 @@ void send(HttpResponse from, httplib::Response& response) {
       });
 }
 
+// httplib would go on, and take the rest of a request that it could not read for a new one.
+void send_and_close(HttpResponse from, httplib::Response& response) {
+  response.status = from.status;
+  const size_t size = from.body.size();
+  response.set_content_provider(
+      size, from.content_type,
+      [body = std::move(from.body)](size_t /*offset*/, size_t /*size*/, httplib::DataSink& sink) {
+        sink.write(body.data(), body.size());
+        return false;
+      });
+}
+
+// httplib discards an unread body after the response, and can lose the start of the next request with it.
+void leave_unread(const httplib::Request& request, httplib::Response& response) {
+  const bool has_body = request.has_header("Transfer-Encoding") || request.get_header_value_u64("Content-Length") > 0;
+  // After an error it says this by itself.
+  if (has_body && response.status < 400) response.set_header("Connection", "close");
+}
+
 Result<std::string, HttpError> read_body(const httplib::Request& request, const httplib::Response& response,
                                          const httplib::ContentReader& read, uint64_t largest) {
   const auto refuse = [](int status, std::string message) {
@@ -129,20 +148,26 @@ class HttpListener::Library {
       }
       if (request.method == "POST") return Outcome::Unhandled;
       answer(plain(request), response);
+      leave_unread(request, response);
       return Outcome::Handled;
     });
     // With a reader, since httplib would take a body that `curl -d` sends for a form.
     http_.Post(R"([\s\S]*)",
                [this](const httplib::Request& from, httplib::Response& response, const httplib::ContentReader& read) {
                  HttpRequest request = plain(from);
-                 request.read_body = [&] { return read_body(from, response, read, largest_body_); };
+                 bool asked = false;
+                 request.read_body = [&] {
+                   asked = true;
+                   return read_body(from, response, read, largest_body_);
+                 };
                  answer(request, response);
+                 if (!asked) leave_unread(from, response);
                });
     http_.set_error_handler([this](const httplib::Request& request, httplib::Response& response) {
       if (!response.body.empty()) return Outcome::Unhandled;
       const std::string message =
           fmt::format("the request is not HTTP that Hearth can read ({})", httplib::status_message(response.status));
-      send(handlers_.refuse(request.path, {response.status, message}), response);
+      send_and_close(handlers_.refuse(request.path, {response.status, message}), response);
       return Outcome::Handled;
     });
     thread_ = std::thread([this] { http_.listen_after_bind(); });

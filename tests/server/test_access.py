@@ -118,7 +118,7 @@ def test_beyond_loopback_without_a_key(request, start):
         setup = f"PATH=$PATH:/usr/sbin:/sbin; ip link set lo up && ip address add {outside}/32 dev lo"
         if sys.platform != "linux" or subprocess.run([*isolated, setup], capture_output=True).returncode != 0:
             pytest.skip("needs a network namespace")
-        again = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", f"{__file__}::{request.node.name}"]
+        again = [sys.executable, "-m", "pytest", "-q", "--tb=short", f"{__file__}::{request.node.name}"]
         subprocess.run([*isolated, f'{setup} && HEARTH_OWN_NETWORK=1 exec "$@"', "sh", *again], check=True)
         return
 

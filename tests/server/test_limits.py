@@ -1,5 +1,7 @@
 """Each stated limit from both sides, and the variety of input that is below them."""
 
+import contextlib
+import http.client
 import json
 import socket
 
@@ -82,7 +84,19 @@ def test_what_is_not_json_over_http_gets_its_cause(server):
     assert server.http.post("/" + "a" * 5000).status_code == 414
     with socket.create_connection(("127.0.0.1", server.port)) as connection:
         connection.sendall(b"hello\r\n\r\n")
-        assert b"not HTTP" in connection.recv(4096)
+        with http.client.HTTPResponse(connection) as response:
+            response.begin()
+            assert response.status == 400 and b"not HTTP" in response.read()
+        # What follows on that connection is not taken for a request.
+        with contextlib.suppress(ConnectionError):
+            connection.sendall(b"GET /health HTTP/1.1\r\n\r\n")
+            assert connection.recv(4096) == b""
+
+
+@pytest.mark.parametrize("content", [None, b"{}"])
+@pytest.mark.parametrize(("method", "path"), [("POST", "/v1/cache/clear"), ("DELETE", "/v1/cache")])
+def test_a_body_that_is_absent_or_unread_does_not_swallow_the_next_request(server, method, path, content):
+    assert {server.http.request(method, path, content=content).status_code for _ in range(20)} == {200}
 
 
 @pytest.mark.parametrize("content", ["", [], None, [{"type": "text", "text": ""}], "\0\r\n\udc00"], ids=ascii)

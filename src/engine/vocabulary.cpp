@@ -2,10 +2,17 @@
 
 #include <llama.h>
 
+#include <cctype>
+
 #include "base/check.h"
+#include "base/text.h"
 
 namespace hearth::engine {
 namespace {
+
+// libllama splits words by hand for Qwen3.5, but for many others with std::regex, which recurses on each character
+// and overflows the stack on a long one.
+constexpr size_t kLongestWord = 2048;
 
 std::string read_piece(const llama_vocab* vocab, Token token) {
   std::string piece(15, '\0');
@@ -24,9 +31,24 @@ bool is_marker(const llama_vocab* vocab, Token token, std::string_view piece) {
   return (attributes & LLAMA_TOKEN_ATTR_USER_DEFINED) != 0 && (piece[0] == '<' || piece[0] == '[');
 }
 
+// How much of `text` can be tokenised at once with no word longer than kLongestWord. A letter or a digit before
+// white space is sure to end one.
+size_t safe_length(std::string_view text) {
+  const auto is_space = [&](size_t at) { return kSpaces.find(text[at]) != std::string_view::npos; };
+  size_t word = 0;
+  size_t gap = 0;  // the last space after something else, where a cut changes no token
+  for (size_t at = 1; at < text.size(); ++at) {
+    if (text[at] == ' ' && !is_space(at - 1)) gap = at;
+    if (is_space(at) && std::isalnum(static_cast<unsigned char>(text[at - 1])) != 0) word = at;
+    if (at - word >= kLongestWord && (text[at] & 0xC0) != 0x80) return gap > word ? gap : at;
+  }
+  return text.size();
+}
+
 }  // namespace
 
-Vocabulary::Vocabulary(const llama_vocab* vocab, std::string_view pre_tokenizer) : vocab_(vocab) {
+Vocabulary::Vocabulary(const llama_vocab* vocab, std::string_view pre_tokenizer)
+    : vocab_(vocab), cuts_words_(llama_vocab_type(vocab) == LLAMA_VOCAB_TYPE_BPE && pre_tokenizer != "qwen35") {
   pieces_.resize(llama_vocab_n_tokens(vocab));
   Hasher hasher;
   hasher.add(pre_tokenizer);
@@ -43,13 +65,16 @@ Vocabulary::Vocabulary(const llama_vocab* vocab, std::string_view pre_tokenizer)
 }
 
 void Vocabulary::encode_run(std::string_view text, Tokens& out) const {
-  if (text.empty()) return;
-  const size_t at = out.size();
-  // No token is shorter than a byte, but SentencePiece spells a space in three and may add one.
-  out.resize(at + text.size() * (llama_vocab_type(vocab_) == LLAMA_VOCAB_TYPE_BPE ? 1 : 3) + 3);
-  const int32_t count = llama_tokenize(vocab_, text.data(), text.size(), &out[at], out.size() - at, false, false);
-  HEARTH_CHECK(count >= 0);
-  out.resize(at + count);
+  while (!text.empty()) {
+    const size_t length = cuts_words_ ? safe_length(text) : text.size();
+    const size_t at = out.size();
+    // No token is shorter than a byte, but SentencePiece spells a space in three and may add one.
+    out.resize(at + length * (llama_vocab_type(vocab_) == LLAMA_VOCAB_TYPE_BPE ? 1 : 3) + 3);
+    const int32_t count = llama_tokenize(vocab_, text.data(), length, &out[at], out.size() - at, false, false);
+    HEARTH_CHECK(count >= 0);
+    out.resize(at + count);
+    text.remove_prefix(length);
+  }
 }
 
 void Vocabulary::encode(std::string_view text, Tokens& out) const {

@@ -43,6 +43,7 @@ class Vocabulary {
   void encode_run(std::string_view text, Tokens& out) const;
 
   const llama_vocab* vocab_;
+  bool cuts_words_;  // one of thousands of bytes is tokenised in parts
   std::vector<std::string> pieces_;
   std::unordered_map<std::string_view, Token> markers_;
   std::vector<size_t> marker_lengths_[256];  // by first byte, longest first

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <fstream>
+
 #include "chat/qwen_format.h"
 #include "support/memory_file_system.h"
 #include "support/tiny_model.h"
@@ -67,6 +69,24 @@ class Replay : public testing::Test {
   std::optional<Prompter> prompter;
   Conversation conversation{.messages = {{Role::user, "hello there"}}, .tools = {{"write", "{}", "{}"}}};
 };
+
+TEST(Markup, AnEnormousWordIsTokenisedEvenWhereLibllamaSplitsWithARegex) {
+  std::ifstream original(test::model_file(), std::ios::binary);
+  std::string bytes(std::istreambuf_iterator<char>(original), {});
+  bytes.replace(bytes.find("qwen35", bytes.find("tokenizer.ggml.pre")), 6, "tekken");
+  const test::TempDir dir;
+  const auto file = dir.path() / "tekken.gguf";
+  std::ofstream(file, std::ios::binary) << bytes;
+  const auto model = test::must(engine::Model::load({&file, 1}, {.gpu_layers = 0}));
+  for (const std::string_view unit : {"a", " ", "=", "語", " \u00a0"}) {
+    std::string text;
+    while (text.size() < 60'000) text += unit;
+    std::string decoded;
+    for (const Token token : Markup().untrusted(text).encode(model->vocabulary()))
+      decoded += model->vocabulary().piece(token);
+    EXPECT_TRUE(decoded == text) << unit;
+  }
+}
 
 TEST_F(Replay, AReplyWithTheSameMeaningKeepsItsTokensAcrossARestart) {
   const Tokens held = sample(kCallReply);

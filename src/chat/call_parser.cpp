@@ -29,23 +29,33 @@ void emit(std::string text, std::vector<Delta>& out) {
 
 void CallParser::feed(std::string_view text, std::vector<Delta>& out) {
   unread_ += text;
+  // What waits is not read again for each piece that cannot end the wait.
+  if (awaited_ == Awaited::word && trim(text).empty()) return;
+  if (awaited_ == Awaited::end_of_tag && text.find_first_of(state_ == State::header ? ">\n" : ">") == kNone) return;
+  awaited_ = Awaited::anything;
   while ((state_ == State::header && read_header(out)) || (state_ == State::between && read_between(out)) ||
          (state_ == State::value && read_value(out))) {
   }
+}
+
+bool CallParser::await(Awaited what) {
+  awaited_ = what;
+  return false;
 }
 
 bool CallParser::read_header(std::vector<Delta>& out) {
   const std::string_view text = trim_left(unread_);
   const Seen seen = starts(text, kFunction);
   const size_t end = text.find_first_of(">\n");
-  if (seen == Seen::maybe || (seen == Seen::yes && end == kNone)) return false;
+  if (seen == Seen::maybe) return await(text.empty() ? Awaited::word : Awaited::anything);
+  if (seen == Seen::yes && end == kNone) return await(Awaited::end_of_tag);
   const std::string name(seen == Seen::yes ? trim(text.substr(kFunction.size(), end - kFunction.size())) : "");
   if (name.empty()) {
     state_ = State::not_a_call;
     return false;
   }
   const auto tool = std::ranges::find(tools_, name, &Tool::name);
-  tool_ = tool == tools_.end() ? nullptr : &*tool;
+  if (tool != tools_.end()) schema_ = std::make_shared<const Json>(parse_json(tool->parameters));
   out.push_back({Delta::Kind::call, name});
   unread_ = std::string(text.substr(end + 1));
   state_ = State::between;
@@ -63,10 +73,10 @@ bool CallParser::read_between(std::vector<Delta>& out) {
     return false;
   }
   const size_t end = unread_.find('>');
-  if (end == kNone) return false;
+  if (end == kNone) return await(unread_.starts_with(kParameter) ? Awaited::end_of_tag : Awaited::anything);
   const std::string key(trim(std::string_view(unread_).substr(kParameter.size(), end - kParameter.size())));
   unread_.erase(0, end + 1);
-  types_ = tool_ == nullptr ? Types{} : parameter_types(parse_json(tool_->parameters), key);
+  types_ = schema_ ? parameter_types(*schema_, key) : Types{};
   emit((parameters_++ == 0 ? "{\"" : ",\"") + escape_json(key) + (types_.only_text() ? "\":\"" : "\":"), out);
   value_started_ = false;
   state_ = State::value;
@@ -89,10 +99,11 @@ bool CallParser::read_value(std::vector<Delta>& out) {
     const Seen next = starts_next_tag(trim_left(after));
     const bool at_break = with_break(at) < at || after.empty() || after[0] == '\n' || !block_value_;
     if (next == Seen::no || !at_break) continue;
+    const bool blank = !after.empty() && trim_left(after).empty();
     const size_t length = with_break(at);
     const size_t markup = at + kEndParameter.size() - length;
     take_value(length, out);
-    if (next == Seen::maybe) return false;
+    if (next == Seen::maybe) return await(blank ? Awaited::word : Awaited::anything);
     unread_.erase(0, markup);
     end_value(out);
     return true;

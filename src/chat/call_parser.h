@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <span>
 
 #include "chat/conversation.h"
@@ -33,6 +34,10 @@ class CallParser {
   const std::string& unread() const { return unread_; }
 
  private:
+  enum class Awaited { anything, word, end_of_tag };
+
+  // These four return whether there may be more to read.
+  bool await(Awaited what);
   bool read_header(std::vector<Delta>& out);
   bool read_between(std::vector<Delta>& out);
   bool read_value(std::vector<Delta>& out);
@@ -40,7 +45,8 @@ class CallParser {
   void end_value(std::vector<Delta>& out);
 
   std::span<const Tool> tools_;
-  const Tool* tool_ = nullptr;
+  std::shared_ptr<const Json> schema_;  // of the tool, if it is a known one
+  Awaited awaited_ = Awaited::anything;
   State state_ = State::header;
   std::string unread_;
   size_t parameters_ = 0;

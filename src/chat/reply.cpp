@@ -8,9 +8,6 @@ constexpr std::pair<std::string_view, Marker> kMarkers[] = {{"<think>", Marker::
                                                             {"<tool_call>", Marker::call},
                                                             {"</tool_call>", Marker::end_call}};
 
-// A model that is stuck writing white space would otherwise make the trail grow with the square of its length.
-constexpr size_t kMostHeld = 256;
-
 }  // namespace
 
 Reply::Reply(const engine::Vocabulary& vocabulary, const Format& format, Opening opening, std::span<const Tool> tools,
@@ -25,8 +22,7 @@ std::vector<Delta> Reply::add(Token token) {
   const auto marker = std::ranges::find(markers_, token, &std::pair<Token, Marker>::first);
   auto deltas = parser_.feed(vocabulary_.piece(token), marker == markers_.end() ? Marker::none : marker->second);
   tokens_.push_back(token);
-  const auto progress = parser_.progress();
-  trail_.push_back(progress && progress->held.size() <= kMostHeld ? progress : std::nullopt);
+  trail_.push_back(parser_.progress());
   return deltas;
 }
 

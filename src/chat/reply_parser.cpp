@@ -5,6 +5,12 @@
 #include "base/text.h"
 
 namespace hearth::chat {
+namespace {
+
+// A model that is stuck writing white space would otherwise make a reply's trail grow with the square of its length.
+constexpr size_t kMostHeld = 256;
+
+}  // namespace
 
 void apply(const Delta& delta, Message& message) {
   switch (delta.kind) {
@@ -46,7 +52,7 @@ std::vector<Delta> ReplyParser::feed(std::string_view bytes, Marker marker) {
 std::vector<Delta> ReplyParser::finish(bool complete) {
   if (complete && !draft_.empty() && !draft_open_) {
     reasoning_ = false;
-    held_.clear();
+    drop_held(held_.size());
     for (const Piece& piece : std::exchange(draft_, {})) route(piece);
   }
   give_up_draft();
@@ -70,7 +76,7 @@ void ReplyParser::read_reasoning(const Piece& piece) {
   if (piece.marker == Marker::end_think) {
     give_up_draft();
     reasoning_ = false;
-    held_.clear();
+    drop_held(held_.size());
     fresh_ = true;
   } else if (piece.marker == Marker::call || draft_open_ || (!draft_.empty() && trim(piece.text).empty())) {
     if (piece.marker == Marker::call || piece.marker == Marker::end_call) draft_open_ = piece.marker == Marker::call;
@@ -87,14 +93,14 @@ void ReplyParser::give_up_draft() {
 }
 
 void ReplyParser::read_content(const Piece& piece) {
-  const bool nothing_yet = fresh_ && trim(held_).empty() && message_.content.empty() && message_.calls.empty();
+  const bool nothing_yet = fresh_ && blank_ == held_.size() && message_.content.empty() && message_.calls.empty();
   if (piece.marker == Marker::call) {
     release(without_trailing_space(held_.size()));
     call_.emplace(tools_);
     call_marker_ = piece.text;
   } else if (piece.marker == Marker::think && nothing_yet && !message_.reasoning) {
     reasoning_ = true;
-    held_.clear();
+    drop_held(held_.size());
   } else {
     write(piece.text);
   }
@@ -109,7 +115,8 @@ void ReplyParser::read_call(const Piece& piece) {
     return;
   }
   call_->feed(piece.text, out_);
-  const bool text_follows = call_->state() == CallParser::State::done && !trim(call_->unread()).empty();
+  const bool text_follows =
+      call_->state() == CallParser::State::done && !trim(done ? piece.text : call_->unread()).empty();
   if (call_->state() == CallParser::State::not_a_call || text_follows) end_call();
 }
 
@@ -119,7 +126,7 @@ void ReplyParser::end_call() {
   const std::string rest = was_call ? call_->unread() : call_marker_ + call_->unread();
   call_.reset();
   if (was_call) {
-    held_.clear();
+    drop_held(held_.size());
     // Text after a call is set off from text before it.
     fresh_ = message_.content.empty();
   }
@@ -127,14 +134,16 @@ void ReplyParser::end_call() {
 }
 
 void ReplyParser::write(std::string_view text) {
+  if (fresh_ && held_.empty()) text.remove_prefix(std::min(text.find_first_not_of('\n'), text.size()));
+  const size_t searched = held_.size();
+  if (blank_ == searched) blank_ += text.size() - trim_left(text).size();
   held_ += text;
-  if (fresh_) held_.erase(0, held_.find_first_not_of('\n'));
   size_t safe = held_.size();
   if (!reasoning_) {
     // The stop string that ends first wins, as it would if the text came a byte at a time.
     size_t stop_end = std::string::npos;
     for (const std::string& stop : stop_) {
-      const size_t at = held_.find(stop);
+      const size_t at = held_.find(stop, searched - std::min(searched, stop.size()));
       if (at != std::string::npos && at + stop.size() < stop_end) {
         stopped_by_ = stop;
         stop_end = at + stop.size();
@@ -147,18 +156,25 @@ void ReplyParser::write(std::string_view text) {
 }
 
 size_t ReplyParser::without_trailing_space(size_t length) const {
-  return raw_ ? length : trim_right(std::string_view(held_).substr(0, length)).size();
+  if (raw_) return length;
+  const std::string_view words = trim_right(std::string_view(held_).substr(0, length).substr(std::min(blank_, length)));
+  return words.empty() ? 0 : blank_ + words.size();
+}
+
+void ReplyParser::drop_held(size_t length) {
+  held_.erase(0, length);
+  blank_ = held_.size() - trim_left(held_).size();
 }
 
 void ReplyParser::release(size_t length) {
   if (length == 0) return;
   out_.push_back({reasoning_ ? Delta::Kind::reasoning : Delta::Kind::content, held_.substr(0, length)});
-  held_.erase(0, length);
+  drop_held(length);
   fresh_ = false;
 }
 
 std::optional<ReplyParser::Progress> ReplyParser::progress() const {
-  if (call_ || !draft_.empty() || !bytes_.empty() || stopped_by_) return std::nullopt;
+  if (call_ || !draft_.empty() || !bytes_.empty() || stopped_by_ || held_.size() > kMostHeld) return std::nullopt;
   Progress progress{Stage::content, message_.reasoning ? message_.reasoning->size() : 0, message_.content.size(),
                     message_.calls.size(), held_};
   if (reasoning_) {

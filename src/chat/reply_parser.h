@@ -38,7 +38,7 @@ class ReplyParser {
   bool in_call() const { return call_.has_value(); }
   // The stop string that has appeared in the content. Nothing after it is read.
   const std::optional<std::string>& stopped_by() const { return stopped_by_; }
-  // Nothing inside a call or a character.
+  // Nothing inside a call, a character or a long run of white space.
   std::optional<Progress> progress() const;
 
  private:
@@ -55,6 +55,7 @@ class ReplyParser {
   void give_up_draft();
   void write(std::string_view text);
   void release(size_t length);
+  void drop_held(size_t length);
   size_t without_trailing_space(size_t length) const;
   std::vector<Delta> take();
 
@@ -64,6 +65,7 @@ class ReplyParser {
   bool reasoning_;
   std::string bytes_;  // of an unfinished character
   std::string held_;   // white space, or the start of a stop string, that may turn out to be the end
+  size_t blank_ = 0;   // the white space that it starts with
   bool fresh_;         // nothing has been released since the last marker
   std::optional<CallParser> call_;
   std::string call_marker_;

@@ -40,6 +40,7 @@ void Cache::load() {
     count(listing.complete ? Reject::missing : Reject::unreadable);
     if (listing.complete) {
       store_.remove(orphan->name);
+      broken_.insert(ByteReader(orphan->label).get<Hash>());  // what it hung from
     } else {
       unindexed += store::disk_bytes(store::kHeaderBytes + orphan->label.size() + orphan->payload_bytes);
     }
@@ -50,7 +51,7 @@ void Cache::load() {
     if (segment != nullptr && segment->children.empty() && segment->snapshots.empty()) useless.push_back(name);
   }
   for (const store::Name& name : useless) {
-    if (Entry* entry = tree_.find(name); entry != nullptr && listing.complete) tiers_.drop(*entry);
+    if (Entry* entry = tree_.find(name); entry != nullptr && listing.complete) drop_broken(*entry);
   }
   expire();
   store_.drain();
@@ -81,8 +82,30 @@ Reject Cache::reject(const FailedEntry& failed) {
   count(reason);
   if (reason == Reject::unreadable) return reason;
   if (reason != Reject::missing && failed.entry->disk != Entry::Disk::absent) store_.set_aside(failed.entry->name);
-  tiers_.drop(*failed.entry);
+  drop_broken(*failed.entry);
   return reason;
+}
+
+void Cache::drop_broken(Entry& entry) {
+  for (const Entry* lost : tree_.lost_with(entry)) broken_.insert(lost->name.id);
+  tiers_.drop(entry);
+}
+
+bool Cache::lost_to_damage(TokenSpan tokens, size_t start) {
+  if (broken_.empty()) return false;
+  const Path path = tree_.walk(config_.identity, tokens);
+  for (const auto& [segment, end] : path.steps) {
+    for (size_t position = std::max(segment->begin, start) + 1; position <= end; ++position) {
+      if (broken_.contains(snapshot_name(segment->name.id, position).id)) return true;
+    }
+  }
+  // Only its name is known of the segment that came next, and not its length.
+  const Hash& parent = path.steps.empty() ? config_.identity : path.steps.back().segment->name.id;
+  const TokenSpan rest = tokens.subspan(path.length);
+  for (size_t length = std::min(rest.size(), kSegmentTokens); length > 0; --length) {
+    if (broken_.contains(segment_name(parent, path.length, rest.first(length)).id)) return true;
+  }
+  return false;
 }
 
 void Cache::promote(TokenSpan tokens, std::span<const Mark> marks) {
@@ -106,10 +129,16 @@ Lease Cache::begin(TokenSpan prompt, size_t start) {
   return {hit->pin, hit->role == Role::shared ? 0 : hit->reuse};
 }
 
+size_t Cache::match_other_models(TokenSpan tokens) {
+  size_t deepest = 0;
+  for (const Hash& identity : tree_.identities()) {
+    if (identity != config_.identity) deepest = std::max(deepest, tree_.walk(identity, tokens).deepest_snapshot());
+  }
+  return deepest;
+}
+
 bool Cache::lost_to_other_model(TokenSpan prompt, size_t start) {
-  const bool lost = std::ranges::any_of(tree_.identities(), [&](const Hash& identity) {
-    return identity != config_.identity && tree_.walk(identity, prompt).deepest_snapshot() > start + kSlack;
-  });
+  const bool lost = match_other_models(prompt) > start + kSlack;
   if (lost) count(Reject::other_model);
   return lost;
 }
@@ -145,6 +174,7 @@ void Cache::save(TokenSpan tokens, Role role, Sequence& sequence, Lease& lease) 
       return tiers_.drop(snapshot);
     }
     entry->ram = buffer;
+    broken_.erase(entry->name.id);
     entry->serial = ++serial_;
   }
   snapshot.serial = ++serial_;
@@ -176,6 +206,7 @@ void Cache::clear() {
   for (const Ranked& ranked : snapshots()) {
     if (!ranked.snapshot->pinned()) tiers_.drop(*ranked.snapshot);
   }
+  broken_.clear();
   store_.remove_set_aside(true);
   settle();
 }

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <string_view>
+#include <unordered_set>
 
 #include "cache/restore.h"
 #include "cache/tiers.h"
@@ -59,6 +60,12 @@ class Cache {
 
   // Changes nothing.
   Match match(TokenSpan tokens);
+  // The snapshots that `tokens` pass, shallowest first. This and the next two change nothing either.
+  std::vector<Snapshot*> along(TokenSpan tokens) { return tree_.walk(config_.identity, tokens).snapshots; }
+  // The position of the deepest snapshot that any other identity has along `tokens`.
+  size_t match_other_models(TokenSpan tokens);
+  // Whether state along `tokens`, beyond position `start`, has gone since load() for a damaged or missing file.
+  bool lost_to_damage(TokenSpan tokens, size_t start);
   // Loads the snapshot that match() found after `tokens` into a sequence that has the KV of the first `resident`.
   // On failure, what is broken leaves the cache and the sequence must be cleared.
   Result<Tier, Miss> restore(TokenSpan tokens, size_t resident, Sequence& sequence);
@@ -86,9 +93,12 @@ class Cache {
 
   std::vector<Ranked> snapshots() { return rank(tree_, store_.now()); }
   Stats stats();
+  const Config& config() const { return config_; }
+  const store::Store& store() const { return store_; }
 
  private:
   Reject reject(const FailedEntry& failed);
+  void drop_broken(Entry& entry);
   void count(Reject reason, uint64_t times = 1) { rejects_[static_cast<size_t>(reason)] += times; }
 
   store::Store& store_;
@@ -96,6 +106,7 @@ class Cache {
   Tree tree_;
   Tiers tiers_;
   uint64_t serial_ = 0;
+  std::unordered_set<Hash> broken_;  // the ids of what was lost to damage, until it is saved again
   decltype(Stats::rejects) rejects_{};
 };
 

@@ -84,6 +84,7 @@ std::vector<Ranked> rank(Tree& tree, UnixTime now) {
     node.ranked.leaf = node.children == 0;
     if (!node.parent) continue;
     Node& parent = nodes[*node.parent];
+    node.ranked.parent = parent.ranked.snapshot;
     ++parent.children;
     parent.reuse = std::max(parent.reuse, node.reuse);
     parent.saved_beyond = parent.saved_beyond || node.saved_beyond || written(node);

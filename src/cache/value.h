@@ -8,6 +8,7 @@ namespace hearth::cache {
 
 struct Ranked {
   Snapshot* snapshot = nullptr;
+  const Snapshot* parent = nullptr;  // the one before it on its path
   Hash identity;
   double value = 0;
   bool leaf = false;  // no snapshot lies beyond it

@@ -7,6 +7,7 @@
 // What every API dialect is turned into. All text is valid UTF-8.
 namespace hearth::chat {
 
+// The values are stored.
 enum class Role { system, user, assistant, tool };
 
 struct ToolCall {

@@ -45,6 +45,10 @@ class Format {
   virtual engine::Sampling recommended_sampling(bool thinking) const = 0;
 
   virtual Rendering render(const Conversation& conversation, ReasoningHistory history) const = 0;
+  // The same, but that replayable turns may lack their markup.
+  virtual Rendering outline(const Conversation& conversation, ReasoningHistory history) const {
+    return render(conversation, history);
+  }
   // Completes a reply that has been written up to `stage`, with what `rest` holds, and closes its turn.
   virtual Markup finish_reply(const Message& rest, Stage stage) const = 0;
 };

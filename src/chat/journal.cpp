@@ -12,10 +12,23 @@ constexpr int64_t kMarkInterval = kHour;
 
 constexpr uint8_t kThinking = 1;
 constexpr uint8_t kInterrupted = 2;
+constexpr uint8_t kUnanswered = 4;
+constexpr uint8_t kHasOrigin = 8;
+
+bool has_origin(const Record& record) { return record.origin.identity != Hash(); }
 
 void encode(const Record& record, ByteWriter& out) {
-  const uint8_t flags = (record.thinking ? kThinking : 0) | (record.interrupted ? kInterrupted : 0);
-  out.put(record.kind).put(record.key).put(record.link).put(flags).put_list(record.tokens).put_list(record.text);
+  const uint8_t flags = (record.thinking ? kThinking : 0) | (record.interrupted ? kInterrupted : 0) |
+                        (record.unanswered ? kUnanswered : 0) | (has_origin(record) ? kHasOrigin : 0);
+  out.put(record.kind).put(record.key).put(record.link).put(flags).put_list(record.tokens);
+  if (!has_origin(record)) {
+    out.put_list(record.text);
+    return;
+  }
+  const Origin& origin = record.origin;
+  ByteWriter fields;
+  fields.put(origin.parent).put(origin.identity).put(origin.depth).put(origin.tools_end);
+  out.put_list(fields.put(static_cast<uint8_t>(origin.role)).bytes());
 }
 
 Record decode(ByteReader& in) {
@@ -23,8 +36,16 @@ Record decode(ByteReader& in) {
   const auto flags = in.get<uint8_t>();
   record.thinking = (flags & kThinking) != 0;
   record.interrupted = (flags & kInterrupted) != 0;
+  record.unanswered = (flags & kUnanswered) != 0;
   record.tokens = in.get_list<Tokens>();
-  record.text = in.get_list<std::string>();
+  if ((flags & kHasOrigin) == 0) {
+    record.text = in.get_list<std::string>();
+    return record;
+  }
+  const auto bytes = in.get_list<Bytes>();
+  ByteReader fields(bytes);
+  record.origin = {fields.get<Hash>(), fields.get<Hash>(), fields.get<uint32_t>(), fields.get<uint32_t>(),
+                   static_cast<Role>(fields.get<uint8_t>())};
   return record;
 }
 
@@ -61,7 +82,7 @@ void Journal::load() {
   make_room();
 }
 
-std::vector<std::shared_ptr<const Record>> Journal::find(Record::Kind kind, const Hash& key) {
+Records Journal::find(Record::Kind kind, const Hash& key) {
   const UnixTime now = store_.now();
   const std::lock_guard lock(mutex_);
   std::vector<std::pair<uint64_t, std::shared_ptr<const Record>>> found;
@@ -76,9 +97,29 @@ std::vector<std::shared_ptr<const Record>> Journal::find(Record::Kind kind, cons
     store_.mark_used(batch->name, now);
   }
   std::ranges::sort(found, std::greater());
-  std::vector<std::shared_ptr<const Record>> records;
+  Records records;
   records.reserve(found.size());
   for (auto& [sequence, record] : found) records.push_back(std::move(record));
+  return records;
+}
+
+std::shared_ptr<const Record> Journal::peek(Record::Kind kind, const Hash& key) const {
+  const std::lock_guard lock(mutex_);
+  std::pair<uint64_t, std::shared_ptr<const Record>> newest;
+  for (auto [at, end] = by_key_.equal_range(key); at != end; ++at) {
+    const auto [batch, index] = at->second;
+    if (batch->records[index]->kind == kind) newest = std::max(newest, {batch->sequence, batch->records[index]});
+  }
+  return newest.second;
+}
+
+Records Journal::related(const Hash& hash, size_t most) const {
+  const std::lock_guard lock(mutex_);
+  Records records;
+  for (auto at = by_origin_.lower_bound({hash, UINT64_MAX, SIZE_MAX});
+       at != by_origin_.end() && std::get<Hash>(at->first) == hash && records.size() < most; ++at) {
+    records.push_back(at->second);
+  }
   return records;
 }
 
@@ -121,8 +162,12 @@ Journal::Batch* Journal::insert(Batch made, std::vector<Record> records, size_t 
   if (made.cost > capacity_) return nullptr;
   const auto batch = batches_.insert(batches_.end(), std::move(made));
   for (Record& record : records) {
-    by_key_.emplace(record.key, std::pair(batch, batch->records.size()));
-    batch->records.push_back(std::make_shared<const Record>(std::move(record)));
+    const size_t index = batch->records.size();
+    const auto& kept = batch->records.emplace_back(std::make_shared<const Record>(std::move(record)));
+    by_key_.emplace(kept->key, std::pair(batch, index));
+    if (!has_origin(*kept)) continue;
+    by_origin_[{kept->origin.parent, batch->sequence, index}] = kept;
+    by_origin_[{kept->origin.identity, batch->sequence, index}] = kept;
   }
   by_name_[batch->name.id] = batch;
   bytes_ += batch->cost;
@@ -139,7 +184,10 @@ void Journal::write(Batch& batch) {
 }
 
 void Journal::erase(Batches::iterator batch) {
-  for (const auto& record : batch->records) {
+  for (size_t index = 0; index < batch->records.size(); ++index) {
+    const auto& record = batch->records[index];
+    by_origin_.erase({record->origin.parent, batch->sequence, index});
+    by_origin_.erase({record->origin.identity, batch->sequence, index});
     for (auto [at, end] = by_key_.equal_range(record->key); at != end;) {
       at = at->second.first == batch ? by_key_.erase(at) : std::next(at);
     }

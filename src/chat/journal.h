@@ -1,13 +1,24 @@
 #pragma once
 
 #include <list>
+#include <map>
 #include <mutex>
 #include <unordered_map>
 
 #include "base/tokens.h"
+#include "chat/conversation.h"
 #include "store/store.h"
 
 namespace hearth::chat {
+
+// Where a turn stood in its conversation, so that a changed history can be traced to the one that it replaces.
+struct Origin {
+  Hash parent;             // the key before it
+  Hash identity;           // of its own meaning, whatever came before; zero when it has no origin
+  uint32_t depth = 0;      // the turns before it
+  uint32_t tools_end = 0;  // as in Turn
+  Role role = Role::user;
+};
 
 // One thing that the journal knows. docs/store-format.md gives the key and the link of each kind.
 struct Record {
@@ -26,9 +37,13 @@ struct Record {
   Hash link;  // to another record; for a reply's turn, the hash of its reasoning
   bool thinking = false;
   bool interrupted = false;
+  bool unanswered = false;  // a turn whose request had got no reply, so that the model may never have seen it
   Tokens tokens;
   std::string text;
+  Origin origin;  // of a turn, or of a sampled reply that has no turn; stored in place of the text
 };
+
+using Records = std::vector<std::shared_ptr<const Record>>;
 
 // The part of a store of this capacity that is the journal's.
 uint64_t journal_share(uint64_t store_capacity);
@@ -44,7 +59,11 @@ class Journal {
   // Adds what the store has, and removes what has expired.
   void load();
   // Newest first. Counts as a use.
-  std::vector<std::shared_ptr<const Record>> find(Record::Kind kind, const Hash& key);
+  Records find(Record::Kind kind, const Hash& key);
+  // The newest that find() would give, or null. This and the next do not count as a use.
+  std::shared_ptr<const Record> peek(Record::Kind kind, const Hash& key) const;
+  // The newest `most` records whose origin has this parent or this identity.
+  Records related(const Hash& hash, size_t most) const;
   // The records of one request, which become one file. `continues` is the key of the prompt before the last reply
   // in its history, or zero if there is none.
   void add(std::vector<Record> records, const Hash& continues);
@@ -58,7 +77,7 @@ class Journal {
  private:
   struct Batch {
     store::Name name;
-    std::vector<std::shared_ptr<const Record>> records;
+    Records records;
     uint64_t sequence = 0;
     Hash continues;
     bool live = false;  // it continues a request that the journal knows, or one continues it
@@ -82,6 +101,8 @@ class Journal {
   Batches batches_;  // the one used longest ago first
   std::unordered_map<Hash, Batches::iterator> by_name_;
   std::unordered_multimap<Hash, std::pair<Batches::iterator, size_t>> by_key_;
+  // By a parent or an identity, then by the batch's sequence and the place in it.
+  std::map<std::tuple<Hash, uint64_t, size_t>, std::shared_ptr<const Record>, std::greater<>> by_origin_;
   uint64_t bytes_ = 0;
   uint64_t live_bytes_ = 0;
   uint64_t sequence_ = 0;

@@ -11,11 +11,16 @@ using Json = nlohmann::ordered_json;
 
 // Deeper JSON is refused, since the code that walks it recurses.
 inline constexpr size_t kMaxJsonDepth = 128;
+// The library takes time in the square of an object's members to parse it.
+inline constexpr size_t kMaxJsonMembers = 4096;
 
 // Whether the brackets outside strings nest deeper than kMaxJsonDepth.
 bool nests_too_deep(std::string_view text);
 
-// A discarded value when the text is not JSON, or nests too deep.
+// Whether an object has more than `most` members.
+bool has_wide_object(std::string_view text, size_t most);
+
+// A discarded value when the text is not JSON, nests too deep, or has an object of over kMaxJsonMembers.
 Json parse_json(std::string_view text);
 
 // As Python's json.dumps(value, ensure_ascii=False), which is the `tojson` of chat templates.

@@ -13,6 +13,22 @@ struct PromptPolicy {
   bool restore_interrupted = false;  // put back a streamed reply that the client has dropped
 };
 
+// One turn of a prompt, and what the journal knew of it.
+struct PromptTurn {
+  Range tokens;
+  size_t message = 0;  // the index of its first in the client's conversation
+  Hash key;
+  Origin origin;
+  bool known = false;       // its tokens are the journal's
+  bool unanswered = false;  // as in that record
+  bool stripped = false;    // a reply that is shown without its reasoning
+  // For a reply that was matched with a sampled one: how many of its tokens stand as they were sampled, the whole of
+  // that one as a turn if some do not, and whether this is just the start of it.
+  size_t as_sampled = 0;
+  std::shared_ptr<const Record> sampled;
+  bool cut = false;
+};
+
 struct Prompt {
   Tokens tokens;
   std::vector<cache::Mark> marks;  // where a later prompt is likely to part from this one
@@ -22,6 +38,9 @@ struct Prompt {
   Hash key;                        // of the whole history
   Hash continues;                  // the key before its last reply
   std::vector<Record> unrecorded;  // what the journal does not have yet
+  std::vector<PromptTurn> turns;   // none in a raw text
+  Stabilize stabilize = Stabilize::off;
+  bool overflowed = false;  // earlier reasoning was dropped to make it fit
 };
 
 // Turns conversations into tokens, replaying from the journal what the model has already seen or written.
@@ -45,8 +64,11 @@ class Prompter {
 
  private:
   Prompt assemble(const Conversation& shown, std::span<const Tool> tools, ReasoningHistory history, bool replay) const;
-  Tokens reply_tokens(const Turn& turn, const Message& reply, std::span<const Tool> tools, Prompt& prompt) const;
-  Tokens text_tokens(const Turn& turn, bool may_restore, std::span<const Tool> tools, Prompt& prompt) const;
+  void add_reply(const Message& reply, const std::function<const Markup&()>& markup, std::span<const Tool> tools,
+                 Prompt& prompt) const;
+  void add_text(const Turn& turn, const Message* reply, bool may_restore, std::span<const Tool> tools,
+                Prompt& prompt) const;
+  Hash identity_of(const Hash& meaning) const;
   Reply reread(const Record& sampled, std::span<const Tool> tools) const;
   Tokens splice(const Record& sampled, size_t kept, const Message& rest, Stage stage) const;
 

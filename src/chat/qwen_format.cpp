@@ -79,6 +79,24 @@ class QwenFormat final : public Format {
   }
 
   Rendering render(const Conversation& conversation, ReasoningHistory history) const override {
+    return write_turns(conversation, history, true);
+  }
+
+  Rendering outline(const Conversation& conversation, ReasoningHistory history) const override {
+    return write_turns(conversation, history, false);
+  }
+
+  Markup finish_reply(const Message& rest, Stage stage) const override {
+    Markup markup;
+    if (stage == Stage::reasoning) markup.untrusted(rest.reasoning.value_or("")).trusted(kEndOfReasoning);
+    markup.untrusted(rest.content);
+    if (!rest.content.empty()) stage = Stage::content;
+    write_calls(rest.calls, stage == Stage::content ? "\n\n" : stage == Stage::after_call ? "\n" : "", markup);
+    return markup.trusted(kEndOfTurn);
+  }
+
+ private:
+  Rendering write_turns(const Conversation& conversation, ReasoningHistory history, bool replayable_too) const {
     const std::vector<Message>& messages = conversation.messages;
     Rendering rendering{.thinking = conversation.thinking.value_or(thinks_)};
     size_t i = 0;
@@ -92,7 +110,8 @@ class QwenFormat final : public Format {
       if (turn.role == Role::assistant) {
         const bool current = i >= query;
         turn.replayable = current || history == ReasoningHistory::keep;
-        write_reply(messages[i++], current, turn);
+        if (replayable_too || !turn.replayable) write_reply(messages[i], current, turn);
+        ++i;
       } else if (turn.role == Role::tool) {
         turn.markup.trusted("<|im_start|>user");
         for (; i < messages.size() && messages[i].role == Role::tool; ++i) {
@@ -110,16 +129,6 @@ class QwenFormat final : public Format {
     return rendering;
   }
 
-  Markup finish_reply(const Message& rest, Stage stage) const override {
-    Markup markup;
-    if (stage == Stage::reasoning) markup.untrusted(rest.reasoning.value_or("")).trusted(kEndOfReasoning);
-    markup.untrusted(rest.content);
-    if (!rest.content.empty()) stage = Stage::content;
-    write_calls(rest.calls, stage == Stage::content ? "\n\n" : stage == Stage::after_call ? "\n" : "", markup);
-    return markup.trusted(kEndOfTurn);
-  }
-
- private:
   static Turn tools_turn(const std::vector<Tool>& tools, std::string_view system) {
     Turn turn{Role::system};
     turn.markup.trusted("<|im_start|>system\n").trusted(kBeforeTools);

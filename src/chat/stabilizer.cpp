@@ -1,6 +1,7 @@
 #include "chat/stabilizer.h"
 
 #include <map>
+#include <utility>
 
 #include "chat/text_change.h"
 
@@ -131,17 +132,24 @@ std::optional<Kept> find_kept(const Conversation& conversation, const std::vecto
   return std::nullopt;
 }
 
-Conversation rewrite(const Conversation& original, const Preamble& kept, const std::map<size_t, std::string>& notes) {
-  Conversation conversation = original;
-  for (size_t i = 0; i < kept.system.size(); ++i) conversation.messages[i].content = kept.system[i];
-  conversation.tools.clear();
-  for (const std::string& definition : kept.tools) conversation.tools.push_back({.definition = definition});
-  // A note goes before a user's message, but never between a call and its result.
-  for (auto note = notes.rbegin(); note != notes.rend(); ++note) {
-    const size_t at = note->first - (original.messages[note->first - 1].role == Role::user ? 1 : 0);
-    conversation.messages.insert(conversation.messages.begin() + at, {Role::system, note->second});
+void rewrite(const Conversation& original, const Preamble& kept, const std::map<size_t, std::string>& notes,
+             Stabilized& result) {
+  Conversation& shown = result.conversation.emplace(original);
+  for (size_t i = 0; i < kept.system.size(); ++i) shown.messages[i].content = kept.system[i];
+  shown.tools.clear();
+  for (const std::string& definition : kept.tools) shown.tools.push_back({.definition = definition});
+
+  std::vector<Message> rest = std::exchange(shown.messages, {});
+  auto next = std::make_move_iterator(rest.begin());
+  for (const auto& [count, text] : notes) {
+    // A note goes before a user's message, but never between a call and its result.
+    const size_t at = count - (original.messages[count - 1].role == Role::user ? 1 : 0);
+    const auto end = std::make_move_iterator(rest.begin() + at);
+    shown.messages.insert(shown.messages.end(), std::exchange(next, end), end);
+    result.notes.push_back(shown.messages.size());
+    shown.messages.push_back({Role::system, text});
   }
-  return conversation;
+  shown.messages.insert(shown.messages.end(), next, std::make_move_iterator(rest.end()));
 }
 
 }  // namespace
@@ -170,8 +178,12 @@ Stabilized stabilize(const Conversation& conversation, Stabilize mode, Journal& 
   if (kept.hash == current.hash && journal.find(Record::Kind::preamble, kept.hash).empty()) {
     result.records.push_back({.kind = Record::Kind::preamble, .key = kept.hash, .text = std::move(encoded)});
   }
-  if (!notes.empty()) result.conversation = rewrite(conversation, kept.preamble, notes);
+  if (!notes.empty()) rewrite(conversation, kept.preamble, notes, result);
   return result;
+}
+
+bool can_stabilize(std::string before, std::string after, Stabilize mode) {
+  return mode != Stabilize::off && describe({.system = {std::move(before)}}, {.system = {std::move(after)}}, mode);
 }
 
 }  // namespace hearth::chat

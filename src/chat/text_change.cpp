@@ -2,9 +2,13 @@
 
 #include <algorithm>
 #include <cctype>
+#include <optional>
 #include <regex>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
+
+#include "base/text.h"
 
 namespace hearth::chat {
 namespace {
@@ -17,6 +21,9 @@ constexpr size_t kLongestId = 128;
 constexpr size_t kDateReach = 4;
 // The bytes that are quoted on each side of a change in a long line.
 constexpr size_t kContext = 80;
+// The bytes of an excerpt before and after its place.
+constexpr size_t kExcerptLead = 32;
+constexpr size_t kExcerptTail = 48;
 
 bool is_word_byte(std::string_view line, size_t at) {
   const auto alphanumeric = [&](size_t i) {
@@ -82,10 +89,15 @@ Views split_lines(std::string_view text) {
   return lines;
 }
 
+size_t common_head(std::string_view a, std::string_view b) { return std::ranges::mismatch(a, b).in1 - a.begin(); }
+
+size_t common_tail(std::string_view a, std::string_view b) {
+  return std::mismatch(a.rbegin(), a.rend(), b.rbegin(), b.rend()).first - a.rbegin();
+}
+
 std::string changed_part(std::string_view before, std::string_view after) {
-  const size_t head = std::ranges::mismatch(after, before).in1 - after.begin();
-  const size_t tail =
-      std::mismatch(after.rbegin(), after.rend(), before.rbegin(), before.rend()).first - after.rbegin();
+  const size_t head = common_head(before, after);
+  const size_t tail = common_tail(before, after);
   // Cutting at spaces keeps words and characters whole.
   const size_t begin = head > kContext ? after.rfind(' ', head - kContext) + 1 : 0;
   const size_t end = std::min(after.find(' ', std::max(head, after.size() - tail) + kContext), after.size());
@@ -106,6 +118,8 @@ std::pair<Views, Views> partition(const Views& lines, const Views& other) {
 }  // namespace
 
 bool differ_only_in_ids(std::string_view before, std::string_view after) {
+  // One long line must not be split again for each of many short ones.
+  if (std::max(before.size(), after.size()) > 4 * std::min(before.size(), after.size()) + 2 * kLongestId) return false;
   const Views old_parts = split_words(before);
   const Views new_parts = split_words(after);
   if (old_parts.size() != new_parts.size()) return false;
@@ -124,9 +138,11 @@ void compare(std::string_view before, std::string_view after, TextChange& change
 
   // Lines with new ids keep their order, and few other lines go between two of them.
   constexpr size_t kLookAhead = 64;
+  // With this many new lines, the text is another one, and the search is not worth its time.
+  constexpr size_t kMostAdded = 512;
   auto next = gone.begin();
   for (const std::string_view line : come) {
-    const auto last = next + std::min<size_t>(kLookAhead, gone.end() - next);
+    const auto last = next + std::min<size_t>(change.added.size() < kMostAdded ? kLookAhead : 0, gone.end() - next);
     const auto old = std::find_if(next, last, [&](std::string_view was) { return differ_only_in_ids(was, line); });
     if (old == last) {
       change.added.emplace_back(line);
@@ -137,6 +153,53 @@ void compare(std::string_view before, std::string_view after, TextChange& change
     next = old + 1;
   }
   change.removed.insert(change.removed.end(), next, gone.end());
+}
+
+Difference first_difference(std::string_view before, std::string_view after) {
+  const Views old_lines = split_lines(before);
+  const Views new_lines = split_lines(after);
+  std::optional<Difference> first_id;
+  for (size_t i = 0;; ++i) {
+    const std::string_view was = old_lines[i];
+    const std::string_view is = new_lines[i];
+    const size_t head = common_head(was, is);
+    const Difference here{was.data() - before.data() + head, is.data() - after.data() + head};
+    if (was != is && !differ_only_in_ids(was, is)) return here;
+    if (was != is && !first_id) first_id = {here.before, here.after, true};
+    if (i + 1 < std::min(old_lines.size(), new_lines.size())) continue;
+    if (old_lines.size() == new_lines.size()) return first_id.value_or(here);
+    return {was.data() - before.data() + was.size(), is.data() - after.data() + is.size()};
+  }
+}
+
+std::vector<Range> new_parts(std::string_view before, std::string_view after) {
+  const size_t head = common_head(before, after);
+  const size_t end = after.size() - common_tail(before.substr(head), after.substr(head));
+  const Views old_lines = split_lines(before);
+  const std::unordered_set<std::string_view> old(old_lines.begin(), old_lines.end());
+  std::vector<Range> parts;
+  for (const std::string_view line : split_lines(after)) {
+    const size_t at = line.data() - after.data();
+    const Range part{std::max(at, head), std::min(at + line.size() + 1, end)};
+    if (part.begin < part.end && !old.contains(line)) parts.push_back(part);
+  }
+  return parts;
+}
+
+std::string excerpt(std::string_view text, size_t at) {
+  at = std::min(at, text.size());
+  const size_t line = text.substr(0, at).rfind('\n') + 1;
+  size_t begin = std::max(line, at - std::min(at, kExcerptLead));
+  size_t end = std::min(text.size(), at + kExcerptTail);
+  // Whole words where there are spaces to cut at, and else whole characters.
+  if (const size_t space = text.find(' ', begin); begin > line && space < at) begin = space + 1;
+  if (const size_t space = text.find_last_of(" \n", end);
+      end < text.size() && space != std::string_view::npos && space > at + kExcerptTail / 2) {
+    end = space;
+  }
+  while (begin < end && (text[begin] & 0xC0) == 0x80) ++begin;
+  std::string bytes(text.substr(begin, end - begin));
+  return (begin > line ? "…" : "") + take_utf8(bytes) + (end < text.size() ? "…" : "");
 }
 
 }  // namespace hearth::chat

@@ -4,7 +4,9 @@
 #include <string_view>
 #include <vector>
 
-// How one version of a system text differs from another.
+#include "base/state.h"
+
+// How one version of a text differs from another.
 namespace hearth::chat {
 
 // Whether two lines differ only in UUIDs, long hex strings, labelled ids, dates or times.
@@ -21,5 +23,20 @@ struct TextChange {
 
 // Adds to `change`.
 void compare(std::string_view before, std::string_view after, TextChange& change);
+
+struct Difference {
+  size_t before = 0;  // byte offsets in the two texts
+  size_t after = 0;
+  bool only_ids = false;  // all that differs is as for differ_only_in_ids()
+};
+
+// The first place where two texts differ, passing over lines with new ids if there is any other.
+Difference first_difference(std::string_view before, std::string_view after);
+
+// The bytes of `after` that are neither in what the two start or end with, nor in a line of `before`. In order.
+std::vector<Range> new_parts(std::string_view before, std::string_view after);
+
+// A few words of valid UTF-8 around byte `at`. They start in its line.
+std::string excerpt(std::string_view text, size_t at);
 
 }  // namespace hearth::chat

@@ -7,9 +7,22 @@
 namespace hearth::scheduler {
 
 // Why tokens that the model had seen before were computed again.
-enum class Cause { changed_id, edited_message, changed_tools, dropped_reply, evicted, damaged, other_model };
-inline constexpr std::array<std::string_view, 7> kCauseNames = {
-    "changed_id", "edited_message", "changed_tools", "dropped_reply", "evicted", "damaged", "other_model"};
+enum class Cause {
+  changed_id,
+  edited_message,
+  changed_tools,
+  dropped_reply,
+  evicted,
+  damaged,
+  other_model,
+  added_message,
+  removed_message,
+  dropped_reasoning,
+  no_snapshot,
+};
+inline constexpr std::array<std::string_view, 11> kCauseNames = {
+    "changed_id",  "edited_message", "changed_tools",   "dropped_reply",     "evicted",    "damaged",
+    "other_model", "added_message",  "removed_message", "dropped_reasoning", "no_snapshot"};
 
 struct Explanation {
   Cause cause = Cause::evicted;

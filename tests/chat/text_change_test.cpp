@@ -7,6 +7,35 @@ namespace {
 
 using Pairs = std::initializer_list<std::pair<const char*, const char*>>;
 
+TEST(TextChange, TheFirstDifferenceIsAnIdOnlyWhenAllAre) {
+  const auto at = [](std::string_view before, std::string_view after) {
+    const Difference found = first_difference(before, after);
+    return std::tuple(before.substr(found.before), after.substr(found.after), found.only_ids);
+  };
+  EXPECT_EQ(at("a\nat 10:15\nid 7", "a\nat 10:16\nid 8"), std::tuple("5\nid 7", "6\nid 8", true));
+  EXPECT_EQ(at("at 9:15\nred", "at 10:16\nrose"), std::tuple("ed", "ose", false));
+  EXPECT_EQ(at("at 9:15", "at 10:16\nmore"), std::tuple("", "\nmore", false));
+  EXPECT_EQ(at("", ""), std::tuple("", "", false));
+}
+
+TEST(TextChange, MovedLinesAreNotNew) {
+  const std::string_view after = "one and a half\nthree\ntwo\nfive and six";
+  std::vector<std::string_view> parts;
+  for (const Range& part : new_parts("one\ntwo\nthree\nfour and six", after)) {
+    parts.push_back(after.substr(part.begin, part.size()));
+  }
+  EXPECT_THAT(parts, testing::ElementsAre(" and a half\n", "five"));
+}
+
+TEST(TextChange, AnExcerptIsShortAndWholeCharacters) {
+  EXPECT_EQ(excerpt("one\ntwo three", 9), "two three");
+  std::string text;
+  for (int i = 0; i < 100; ++i) text += "語";
+  for (size_t at = 0; at <= text.size() + 1; ++at) {
+    EXPECT_THAT(excerpt(text, at), testing::MatchesRegex("(…)?(語){10,27}(…)?")) << at;
+  }
+}
+
 TEST(TextChange, KnowsIdsDatesAndTimes) {
   for (const auto& [before, after] :
        Pairs{{"run 0b1f6a2e-9c1d-4e57-8a30-5f2d7c9e1b44.", "run 7d3c0e9a-1b2f-4c68-9d41-6a3e8d0f2c55."},

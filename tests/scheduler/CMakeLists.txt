@@ -1,3 +1,3 @@
-hearth_test(scheduler SOURCES draft_test.cpp fault_test.cpp fixture_test.cpp memory_plan_test.cpp queue_test.cpp walk_test.cpp warm_test.cpp
-            USES hearth_models hearth_scheduler)
+hearth_test(scheduler SOURCES draft_test.cpp explain_test.cpp fault_test.cpp fixture_test.cpp memory_plan_test.cpp
+            queue_test.cpp walk_test.cpp warm_test.cpp USES hearth_models hearth_scheduler)
 target_compile_definitions(scheduler_test PRIVATE HEARTH_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")

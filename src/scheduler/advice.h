@@ -1,0 +1,17 @@
+#pragma once
+
+#include "chat/lineage.h"
+#include "scheduler/explanation.h"
+
+// What to do about a miss. It never quotes the prompt.
+namespace hearth::scheduler {
+
+Cause cause_of(const chat::Divergence& divergence);
+
+// For a prompt that has changed.
+std::string advise(const chat::Divergence& divergence, const chat::Prompt& prompt);
+
+// For state that is not there: evicted, damaged, other_model or no_snapshot.
+std::string advise(Cause cause, const store::Store& store);
+
+}  // namespace hearth::scheduler

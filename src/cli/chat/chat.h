@@ -1,0 +1,25 @@
+#pragma once
+
+#include "cli/client/completion.h"
+#include "scheduler/service.h"
+
+namespace hearth::cli {
+
+struct ChatOptions {
+  Remote remote;
+  std::string model;  // if given, it is served in this process, in place of `remote`
+  scheduler::Options service;
+
+  std::filesystem::path folder;
+  std::string name;
+  bool resume = false;
+  bool list = false;  // only list the saved chats
+
+  std::optional<std::string> system;  // nothing: the resumed chat's own, or else a fixed text
+  Question settings;
+  bool no_thinking = false;
+};
+
+Result<> run_chat(ChatOptions options);
+
+}  // namespace hearth::cli

@@ -1,0 +1,137 @@
+#include "cli/chat/saved_chat.h"
+
+#include <algorithm>
+#include <ctime>
+
+#include "base/platform.h"
+#include "cli/client/message_json.h"
+#include "cli/inert_text.h"
+
+namespace hearth::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kFormat = "hearth-chat";
+constexpr int64_t kVersion = 1;
+constexpr int kMostNamesASecond = 20;
+
+bool is_name(std::string_view name) {
+  const auto allowed = [](unsigned char c) { return c >= ' ' && c != '/' && c != 0x7F; };
+  return !name.empty() && name.size() <= 200 && name[0] != '.' && std::ranges::all_of(name, allowed);
+}
+
+std::string time_name() {
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  char name[32];
+  return {name, std::strftime(name, sizeof name, "%Y-%m-%d-%H%M%S", localtime_r(&now, &local))};
+}
+
+}  // namespace
+
+fs::path default_chat_folder() {
+  if (const auto root = env("XDG_STATE_HOME")) return fs::path(*root) / "hearth/chats";
+#ifdef __APPLE__
+  return home_dir() / "Library/Application Support/hearth/chats";
+#else
+  return home_dir() / ".local/state/hearth/chats";
+#endif
+}
+
+std::vector<ChatFile> list_chats(const fs::path& folder) {
+  std::vector<std::pair<fs::file_time_type, fs::path>> found;
+  std::error_code error;
+  for (const auto& entry : fs::directory_iterator(folder, error)) {
+    const fs::path& path = entry.path();
+    if (path.extension() != ".json" || !is_name(path.stem().string())) continue;
+    found.emplace_back(entry.last_write_time(error), path);
+  }
+  std::ranges::sort(found, std::greater());
+  std::vector<ChatFile> chats;
+  chats.reserve(found.size());
+  for (const auto& [time, path] : found) chats.push_back({path.stem().string(), path});
+  return chats;
+}
+
+Result<std::vector<chat::Message>> read_chat(const fs::path& path) {
+  const auto json = models::read_json_object(path);
+  HEARTH_TRY(json);
+  const int64_t version = models::count_of(models::member(*json, "version")).value_or(0);
+  if (models::text_of(models::member(*json, "format")) != kFormat || version == 0) {
+    return fail("{} is not a saved chat", path.string());
+  }
+  if (version > kVersion) return fail("{} is of version {}, and needs a newer Hearth", path.string(), version);
+  auto messages = read_messages(models::member(*json, "messages"));
+  if (!messages) return fail("{} is damaged: {}", path.string(), messages.error().message);
+  return messages;
+}
+
+Result<SavedChat> SavedChat::create(const fs::path& folder, const std::string& name) {
+  const std::string stem = name.empty() ? time_name() : name;
+  for (int attempt = 1;; ++attempt) {
+    SavedChat chat(folder, attempt == 1 ? stem : fmt::format("{}-{}", stem, attempt));
+    const Result<> locked = chat.lock();
+    if (locked && !chat.on_disk()) return chat;
+    if (name.empty() && attempt < kMostNamesASecond) continue;
+    HEARTH_TRY(locked);
+    return fail("there is already a chat named {}; add --resume to go on with it", chat.name_);
+  }
+}
+
+Result<SavedChat> SavedChat::resume(const fs::path& folder, const std::string& name) {
+  const std::vector<ChatFile> chats = list_chats(folder);
+  const auto file = name.empty() ? chats.begin() : std::ranges::find(chats, name, &ChatFile::name);
+  if (file == chats.end()) {
+    return fail("there is no chat {}in {}", name.empty() ? "" : "named " + inert_line(name) + ' ', folder.string());
+  }
+  SavedChat chat(folder, file->name);
+  HEARTH_TRY(chat.lock());
+  auto messages = read_chat(file->path);
+  HEARTH_TRY(messages);
+  chat.messages = std::move(*messages);
+  return chat;
+}
+
+Result<> SavedChat::lock() {
+  if (!is_name(name_)) return fail("a chat's name cannot begin with a dot, hold a slash, or be over 200 bytes long");
+  store::FileSystem& disk = store::posix_file_system();
+  const fs::path path = folder_ / ('.' + name_ + ".lock");
+  const auto held = disk.make_folder(folder_).and_then([&] { return disk.lock(path); });
+  if (!held && held.error() == std::errc::operation_would_block) {
+    return fail("the chat {} is open in another `hearth chat`", name_);
+  }
+  if (!held) return fail("cannot save chats in {}: {}; give --chat-dir", folder_.string(), held.error().message());
+  lock_ = store::FileLock(held->get(), [path, held = *held](void* /*descriptor*/) {
+    std::error_code ignored;
+    fs::remove(path, ignored);
+  });
+  return {};
+}
+
+bool SavedChat::on_disk() const {
+  std::error_code error;
+  return fs::exists(path(), error);
+}
+
+Result<> SavedChat::save() const {
+  std::error_code ignored;
+  if (std::ranges::all_of(messages, [](const chat::Message& message) { return message.role == chat::Role::system; })) {
+    fs::remove(path(), ignored);
+    return {};
+  }
+  const models::Json json = {{"format", kFormat}, {"version", kVersion}, {"messages", messages_json(messages)}};
+  const std::string text = json.dump(1, ' ', false, models::Json::error_handler_t::replace) + '\n';
+  const ByteSpan bytes = std::as_bytes(std::span(text));
+  store::FileSystem& disk = store::posix_file_system();
+  const fs::path draft = folder_ / ('.' + name_ + ".partial");
+  const auto saved = disk.write(draft, {&bytes, 1})
+                         .and_then([&] { return disk.sync(draft); })
+                         .and_then([&] { return disk.rename(draft, path()); })
+                         .and_then([&] { return disk.sync(folder_); });
+  if (saved) return {};
+  fs::remove(draft, ignored);
+  return fail("cannot save the chat to {}: {}", path().string(), saved.error().message());
+}
+
+}  // namespace hearth::cli

@@ -1,0 +1,220 @@
+#include "cli/doctor/doctor.h"
+
+#include <fmt/ranges.h>
+
+#include "base/platform.h"
+#include "cache/cache.h"
+#include "cli/doctor/dialogue.h"
+#include "cli/doctor/machine.h"
+#include "cli/doctor/restore_trial.h"
+#include "cli/inert_text.h"
+#include "cli/signals.h"
+#include "engine/probe.h"
+#include "models/resolve.h"
+#include "scheduler/memory_plan.h"
+
+namespace hearth::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kSmallContext = 4096;
+// A coding agent's first request alone can be 20,000 tokens.
+constexpr size_t kAgentContext = 32768;
+
+constexpr const char* kTryElsewhere =
+    "See whether it passes with --gpu-layers 0 or --kernels ggml; --log-level debug shows libllama's own account.";
+
+// Runs the checks in order. One that another's failure makes impossible is skipped.
+class Doctor {
+ public:
+  Doctor(scheduler::Options options, fs::path scratch) : options_(std::move(options)), scratch_(std::move(scratch)) {}
+
+  Result<> examine(const std::string& name) {
+    if (check_engine(name)) {
+      check_service();
+    } else {
+      tell("the rest", {Verdict::skipped, "it needs a model that loads, fits and runs"});
+    }
+    if (!failures_.empty()) return fail("failed: {}", fmt::join(failures_, ", "));
+    fmt::print("No check failed.\n");
+    return {};
+  }
+
+ private:
+  // Returns whether it did not fail.
+  bool tell(const char* check, const Finding& finding) {
+    constexpr const char* kVerdicts[] = {"ok", "warning", "FAILED", "skipped"};
+    std::string text =
+        fmt::format("{:<8} {:<10} {}\n", kVerdicts[static_cast<int>(finding.verdict)], check, inert_line(finding.detail));
+    if (!finding.advice.empty()) text += fmt::format("{:<19} {}\n", "", finding.advice);
+    std::fputs(text.c_str(), stdout);
+    std::fflush(stdout);
+    if (finding.verdict == Verdict::failed) failures_.push_back(check);
+    return finding.verdict != Verdict::failed;
+  }
+
+  bool tell_failure(const char* check, const Error& error, const char* advice) {
+    return tell(check, {Verdict::failed, error.message, advice});
+  }
+
+  bool tell_outcome(const char* check, const Result<Finding>& finding, const char* advice) {
+    return finding ? tell(check, *finding) : tell_failure(check, finding.error(), advice);
+  }
+
+  // The model is let go at the end, since the service loads its own.
+  bool check_engine(const std::string& name) {
+    const auto files = models::resolve(name);
+    if (!files) return tell_failure("model", files.error(), "`hearth models` lists what is on disk, and the aliases.");
+    options_.model_files = files->files;
+    options_.model.mtp = options_.draft == scheduler::Draft::mtp;
+    const engine::ContextOptions context{.threads = options_.threads, .kv_type = options_.kv_type};
+    const auto model = engine::Model::load(files->files, options_.model);
+    const auto state = model.and_then([&](const auto& loaded) { return engine::probe(*loaded, context); });
+    if (!state) {
+      return tell_failure("model", state.error(),
+                          "Fetch the file again, or choose another; --log-level debug shows libllama's own account.");
+    }
+    workload_.layout = state->layout;
+    tell("model", {Verdict::ok, fmt::format("{}: {} of {} weights; a token's state is {}, and a snapshot {}", files->name,
+                                            format_size((*model)->weight_bytes()), (*model)->architecture(),
+                                            format_size(state->layout.token_bytes),
+                                            format_size(state->layout.snapshot_bytes))});
+    if (!check_memory(**model)) return false;
+
+    const auto trial = RestoreTrial::begin(**model, context, state->layout);
+    if (!trial) return tell_failure("device", trial.error(), kTryElsewhere);
+    workload_.prefill_rate = trial->prefill_rate();
+    tell("device", describe_device(**model, *trial));
+    check_disk();
+    const auto restores = trial->finish(has_disk_ ? std::optional(scratch_) : std::nullopt);
+    tell_outcome("restore", restores.map(judge_restores), kTryElsewhere);
+    return true;
+  }
+
+  Result<scheduler::MemoryPlan> plan(const engine::Model& model, std::optional<size_t> context,
+                                     std::optional<uint64_t> cache_ram) const {
+    return scheduler::plan_memory({usable_memory(), model.gpu().memory, model.gpu().shares_host_memory},
+                                  {.weight_bytes = model.weight_bytes(),
+                                   .gpu_share = model.gpu_share(),
+                                   .layout = workload_.layout,
+                                   .slots = std::max(options_.slots, options_.most_running),
+                                   .trained_context = model.trained_context(),
+                                   .context = context,
+                                   .cache_ram = cache_ram,
+                                   .cache_disk = options_.store.capacity});
+  }
+
+  // Where the flags ask for too much, the later checks run with less. Returns false if even that would not fit.
+  bool check_memory(const engine::Model& model) {
+    const auto asked = plan(model, options_.context, options_.cache_ram);
+    const scheduler::MemoryPlan unasked = plan(model, {}, {}).value();
+    Finding finding{Verdict::failed};
+    if (asked) {
+      finding.detail = fmt::format(
+          "the weights, {} tokens of context ({}) and {} of cache {} in {} of memory{}", asked->context,
+          format_size(workload_.layout.segment_bytes(asked->context)), format_size(asked->cache_ram),
+          asked->fits ? "fit" : "do not fit", format_size(usable_memory()),
+          model.gpu_share() > 0 ? fmt::format(" and the GPU's {}", format_size(model.gpu().memory)) : "");
+    } else {
+      finding.detail = asked.error().message;
+    }
+    constexpr const char* kShrink = "Choose a smaller quant, or try --kv-cache-dtype q8_0, a lower --max-num-seqs, or "
+                                    "fewer --gpu-layers. On a Mac, sysctl iogpu.wired_limit_mb gives the GPU more.";
+    if (asked && asked->fits) {
+      const bool cramped = !options_.context && asked->context < std::min(kAgentContext, model.trained_context());
+      workload_.context = asked->context;
+      return tell("memory", {cramped ? Verdict::warning : Verdict::ok, finding.detail,
+                             cramped ? fmt::format("That is little for a coding agent. {}", kShrink) : ""});
+    }
+    finding.advice = !unasked.fits ? kShrink
+                                   : fmt::format("Leave out --ctx-size and --cache-ram, for {} tokens and {} of cache.",
+                                                 unasked.context, format_size(unasked.cache_ram));
+    tell("memory", finding);
+    workload_.context = unasked.context;
+    options_.context = std::min(unasked.context, kSmallContext);
+    options_.cache_ram.reset();
+    return unasked.fits;
+  }
+
+  Finding describe_device(const engine::Model& model, const RestoreTrial& trial) const {
+    const std::string detail = fmt::format("{}; a first prefill ran at {:.0f} tokens a second", trial.device(),
+                                           trial.prefill_rate());
+    if (const engine::Gpu gpu = engine::find_gpu(); !gpu.name.empty() && model.gpu_share() == 0) {
+      return {Verdict::warning, detail, fmt::format("{} is idle. Leave out --gpu-layers to use it.", gpu.name)};
+    }
+    if (!trial.left_to_ggml().empty()) {
+      return {Verdict::warning, fmt::format("{}; left to ggml: {}", detail, fmt::join(trial.left_to_ggml(), ", ")),
+              "Those operations may be slow. Another quant, such as Q4_K_M, may avoid them."};
+    }
+    return {Verdict::ok, detail};
+  }
+
+  void check_disk() {
+    if (options_.store.capacity == 0) {
+      tell("disk", {Verdict::warning, "the disk cache is off", "Nothing survives a restart until --cache-size is above 0."});
+      return;
+    }
+    const auto finding = room_for_cache(options_.store, scratch_).and_then([&](uint64_t room) {
+      return time_disk(scratch_).map([&](const DiskSpeed& speed) { return judge_disk(speed, room, workload_); });
+    });
+    has_disk_ = tell_outcome("disk", finding, "Give --cache-dir a folder that you can write to, on a disk with room.");
+  }
+
+  void check_service() {
+    constexpr const char* kAdvice = "`hearth serve` would fail alike. Try it with another --ctx-size, or without one.";
+    options_.store.cache_dir = scratch_;
+    options_.store.min_free = 0;
+    if (!has_disk_) options_.store.capacity = 0;
+    Dialogue dialogue;
+    auto service = scheduler::Service::open(options_);
+    auto hit = service.and_then([&](const auto& opened) {
+      return dialogue.begin(*opened).and_then([&] { return dialogue.follow_up(*opened); });
+    });
+    if (hit && !options_.reuse) hit->advice = "Leave out --reuse off, or --disable-prefix-cache.";
+    const bool warm = tell_outcome("follow-up", hit, kAdvice);
+    if (!hit) {
+      tell("the rest", {Verdict::skipped, "it needs a server that answers"});
+      return;
+    }
+
+    // The next one only reads the disk, and its cache fills within a few turns, so that eviction is watched too.
+    service->reset();
+    options_.store.read_only = true;
+    options_.cache_ram = 2 * cache::least_ram(workload_.layout) + 16 * kMiB;
+    service = scheduler::Service::open(options_);
+    if (!service) {
+      tell_failure("restart", service.error(), kAdvice);
+      return;
+    }
+    if (has_disk_ && warm) {
+      tell_outcome("restart", dialogue.follow_up(**service), kAdvice);
+    } else {
+      tell("restart", {Verdict::skipped, "it needs the disk, and a follow-up that hits"});
+    }
+    tell_outcome("growth", dialogue.watch_memory(**service, workload_.layout.snapshot_bytes), kAdvice);
+  }
+
+  scheduler::Options options_;
+  const fs::path scratch_;
+  Workload workload_;
+  bool has_disk_ = false;
+  std::vector<const char*> failures_;
+};
+
+}  // namespace
+
+Result<> doctor(const std::string& model, scheduler::Options options) {
+  const fs::path scratch = scratch_folder_for(options.store.cache_dir);
+  const auto clean_up = [scratch] {
+    // After a signal, a store may still be adding files.
+    std::error_code error;
+    for (int attempt = 0; attempt < 10 && fs::exists(scratch, error); ++attempt) fs::remove_all(scratch, error);
+  };
+  const Signals signals(clean_up);
+  Result<> done = Doctor(std::move(options), scratch).examine(model);
+  clean_up();
+  return done;
+}
+
+}  // namespace hearth::cli

@@ -20,6 +20,7 @@ dependencies:
   - fmt
   - indicators
   - libcurl
+  - libedit
   - openssl
   - zstd
   - gtest

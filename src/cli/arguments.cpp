@@ -8,6 +8,9 @@
 #include "cli/bench.h"
 #include "cli/bench_agent.h"
 #include "cli/cache.h"
+#include "cli/chat/chat.h"
+#include "cli/chat/saved_chat.h"
+#include "cli/doctor/doctor.h"
 #include "cli/flags/qmlx.h"
 #include "cli/flags/serve_flags.h"
 #include "cli/flags/values.h"
@@ -47,6 +50,8 @@ class CommandLine {
                     "hearth serve --help           # the flags of one command"});
     add_serve();
     add_launch();
+    add_chat();
+    add_doctor();
     add_models();
     add_cache();
     add_bench();
@@ -62,8 +67,6 @@ class CommandLine {
     const auto command = root_.parse(argc, argv);
     if (!command) return command.error();
     if (const auto read = read_variables(**command); !read) return report(read.error(), 2);
-    log::set_level(log_level_);
-    for (const std::string& note : notes_) log::info("{}", note);
     const Result<> done = (*command)->run();
     return done ? 0 : report(done.error(), 1);
   }
@@ -85,11 +88,17 @@ class CommandLine {
     return read_qmlx_variables(command, notes_);
   }
 
-  Command& add(Command& parent, const char* name, const char* help, Action action) {
-    Command& command = parent.add(name, help, std::move(action));
+  // A quiet command has output of its own, which the server's log would drown.
+  Command& add(Command& parent, const char* name, const char* help, Action action, bool quiet = false) {
+    log::Level& level = quiet ? quiet_log_level_ : log_level_;
+    Command& command = parent.add(name, help, [this, &level, action = std::move(action)] {
+      log::set_level(level);
+      for (const std::string& note : notes_) log::info("{}", note);
+      return action();
+    });
     using enum log::Level;
     command.flag("--log-level",
-                 choice(log_level_, {{"debug", debug}, {"info", info}, {"warning", warning}, {"error", error}}),
+                 choice(level, {{"debug", debug}, {"info", info}, {"warning", warning}, {"error", error}}),
                  "What to log; debug includes libllama's lines");
     return command;
   }
@@ -100,7 +109,7 @@ class CommandLine {
     add_server_flags(command, serve_.server);
     add_service_flags(command, serve_.service);
     flags_with_variables_ = command.flags();
-    flags_with_variables_.emplace_back("--url");
+    flags_with_variables_.insert(flags_with_variables_.end(), {"--url", "--chat-dir"});
     add_qmlx_flags(command, notes_);
     command.examples({"hearth serve qwen3.5-122b --ctx-size 131072",
                       "hearth serve ./model.gguf --port 8095 --draft lookup",
@@ -115,6 +124,50 @@ class CommandLine {
     command.argument("CLIENT", choice(launch_.client, clients), "The agent; whatever follows -- goes to it");
     add_remote_flags(command, launch_.remote);
     command.examples({"hearth launch claude", "hearth launch codex --url 127.0.0.1:8095 -- resume --last"});
+  }
+
+  void add_chat() {
+    const auto action = [this] { return check_chat_flags().and_then([this] { return run_chat(chat_); }); };
+    Command& command = add(root_, "chat", "Chat in the terminal", action, true);
+    command.argument("MODEL", text(chat_.model, "MODEL"), "A model to serve in this process, in place of --url", false);
+    add_remote_flags(command, chat_.remote);
+    command.flag("--resume", toggle(chat_.resume), "Go on with the last chat, or with that of --name");
+    command.flag("--name", text(chat_.name, "NAME"), "The chat's name (default: the date and time)");
+    command.flag("--list", toggle(chat_.list), "List the saved chats");
+    chat_.folder = default_chat_folder();
+    command.flag("--chat-dir", text(chat_.folder, "PATH"), "Where chats are saved");
+    command.flag("--system", text(chat_.system, "TEXT"), "The system text; empty for none");
+    command.flag("--no-thinking", toggle(chat_.no_thinking), "Ask for replies without reasoning");
+    command.flag("--max-tokens", whole(chat_.settings.max_tokens, 1), "The longest reply");
+    command.flag("--temperature", real(chat_.settings.temperature, 0, 2), "In place of the server's default");
+    command.flag("--seed", whole(chat_.settings.seed, 0, INT64_MAX), "For sampling");
+    chat_client_flags_ = command.flags();
+    add_service_flags(command, chat_.service);
+    command.examples({"hearth chat                   # with the server at http://127.0.0.1:8000",
+                      "hearth chat qwen3.5-0.8b      # with no server", "hearth chat --resume"});
+    chat_command_ = &command;
+  }
+
+  // A flag that would do nothing is refused. Its variable is not, since that may be meant for another command.
+  Result<> check_chat_flags() const {
+    if (!chat_.model.empty() && chat_command_->on_command_line("--url")) return fail("give MODEL or --url, not both");
+    for (const std::string& flag : chat_command_->flags()) {
+      const bool for_service = std::ranges::count(chat_client_flags_, flag) == 0;
+      if (chat_.model.empty() && for_service && chat_command_->on_command_line(flag)) {
+        return fail("{} needs a MODEL, since a running server has settings of its own", flag);
+      }
+    }
+    return {};
+  }
+
+  void add_doctor() {
+    const auto action = [this] { return doctor(serve_.model, serve_.service); };
+    Command& command = add(root_, "doctor", "Check that a model serves well on this machine", action, true);
+    command.argument("MODEL", text(serve_.model, "MODEL"), kModelHelp);
+    add_service_flags(command, serve_.service);
+    add_server_flags(command, serve_.server);
+    add_qmlx_flags(command, notes_);
+    command.examples({"hearth doctor qwen3.5-122b --ctx-size 131072   # with the flags that you give to serve"});
   }
 
   void add_models() {
@@ -184,9 +237,13 @@ class CommandLine {
   std::vector<std::string> flags_with_variables_;
   std::vector<std::string> notes_;  // logged once the level is known
   log::Level log_level_ = log::Level::info;
+  log::Level quiet_log_level_ = log::Level::warning;
+  const Command* chat_command_ = nullptr;
+  std::vector<std::string> chat_client_flags_;
   bool json_ = false;
   ServeOptions serve_;
   LaunchOptions launch_;
+  ChatOptions chat_;
   BenchOptions bench_;
   AgentBenchOptions agent_;
   store::Options store_;

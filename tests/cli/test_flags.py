@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from hearth_server import hearth
 
-COMMANDS = ["", "serve", "launch", "pull", "models", "cache", "bench", "bench agent"]
+COMMANDS = ["", "serve", "chat", "doctor", "launch", "pull", "models", "cache", "bench", "bench agent"]
 
 
 def misuse(*arguments, **variables):

@@ -27,7 +27,8 @@ void print_chats(const std::filesystem::path& folder) {
   const std::vector<ChatFile> chats = list_chats(folder);
   for (const ChatFile& file : chats) {
     const auto messages = read_chat(file.path);
-    fmt::print("{:<20} {}\n", inert_line(file.name), inert_line(messages ? describe(*messages) : messages.error().message));
+    fmt::print("{:<20} {}\n", inert_line(file.name),
+               inert_line(messages ? describe(*messages) : messages.error().message));
   }
   fmt::print("{} chats in {}\n", chats.size(), folder.string());
 }

@@ -73,8 +73,9 @@ class Keyboard::State {
     el_set(editor_, EL_BIND, "^W", "ed-delete-prev-word", nullptr);
     el_set(editor_, EL_BIND, "\\e[3~", "ed-delete-next-char", nullptr);
     el_source(editor_, nullptr);
-    el_wset(editor_, EL_ADDFN, L"hearth-paste", L"Insert pasted text",
-            +[](EditLine* editor, wint_t /*key*/) { return of(editor).paste(); });
+    el_wset(
+        editor_, EL_ADDFN, L"hearth-paste", L"Insert pasted text",
+        +[](EditLine* editor, wint_t /*key*/) { return of(editor).paste(); });
     el_set(editor_, EL_BIND, "\\e[200~", "hearth-paste", nullptr);
     bracket_pastes(true);
   }

@@ -31,7 +31,8 @@ std::string cache_line(const Answer& answer) {
 std::string miss_line(const Miss& miss) {
   std::string line = "[miss: " + miss.cause;
   if (!miss.place.empty()) line += " at " + miss.place;
-  if (!miss.before.empty() || !miss.after.empty()) line += fmt::format(R"(, "{}" became "{}")", miss.before, miss.after);
+  if (!miss.before.empty() || !miss.after.empty())
+    line += fmt::format(R"(, "{}" became "{}")", miss.before, miss.after);
   return line + fmt::format(", cost {} tokens and {:.2f} s. {}]", miss.tokens, miss.seconds, miss.advice);
 }
 

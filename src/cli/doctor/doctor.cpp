@@ -45,8 +45,8 @@ class Doctor {
   // Returns whether it did not fail.
   bool tell(const char* check, const Finding& finding) {
     constexpr const char* kVerdicts[] = {"ok", "warning", "FAILED", "skipped"};
-    std::string text =
-        fmt::format("{:<8} {:<10} {}\n", kVerdicts[static_cast<int>(finding.verdict)], check, inert_line(finding.detail));
+    std::string text = fmt::format("{:<8} {:<10} {}\n", kVerdicts[static_cast<int>(finding.verdict)], check,
+                                   inert_line(finding.detail));
     if (!finding.advice.empty()) text += fmt::format("{:<19} {}\n", "", finding.advice);
     std::fputs(text.c_str(), stdout);
     std::fflush(stdout);
@@ -76,10 +76,10 @@ class Doctor {
                           "Fetch the file again, or choose another; --log-level debug shows libllama's own account.");
     }
     workload_.layout = state->layout;
-    tell("model", {Verdict::ok, fmt::format("{}: {} of {} weights; a token's state is {}, and a snapshot {}", files->name,
-                                            format_size((*model)->weight_bytes()), (*model)->architecture(),
-                                            format_size(state->layout.token_bytes),
-                                            format_size(state->layout.snapshot_bytes))});
+    tell("model",
+         {Verdict::ok, fmt::format("{}: {} of {} weights; a token's state is {}, and a snapshot {}", files->name,
+                                   format_size((*model)->weight_bytes()), (*model)->architecture(),
+                                   format_size(state->layout.token_bytes), format_size(state->layout.snapshot_bytes))});
     if (!check_memory(**model)) return false;
 
     const auto trial = RestoreTrial::begin(**model, context, state->layout);
@@ -111,16 +111,17 @@ class Doctor {
     const scheduler::MemoryPlan unasked = plan(model, {}, {}).value();
     Finding finding{Verdict::failed};
     if (asked) {
-      finding.detail = fmt::format(
-          "the weights, {} tokens of context ({}) and {} of cache {} in {} of memory{}", asked->context,
-          format_size(workload_.layout.segment_bytes(asked->context)), format_size(asked->cache_ram),
-          asked->fits ? "fit" : "do not fit", format_size(usable_memory()),
-          model.gpu_share() > 0 ? fmt::format(" and the GPU's {}", format_size(model.gpu().memory)) : "");
+      finding.detail =
+          fmt::format("the weights, {} tokens of context ({}) and {} of cache {} in {} of memory{}", asked->context,
+                      format_size(workload_.layout.segment_bytes(asked->context)), format_size(asked->cache_ram),
+                      asked->fits ? "fit" : "do not fit", format_size(usable_memory()),
+                      model.gpu_share() > 0 ? fmt::format(" and the GPU's {}", format_size(model.gpu().memory)) : "");
     } else {
       finding.detail = asked.error().message;
     }
-    constexpr const char* kShrink = "Choose a smaller quant, or try --kv-cache-dtype q8_0, a lower --max-num-seqs, or "
-                                    "fewer --gpu-layers. On a Mac, sysctl iogpu.wired_limit_mb gives the GPU more.";
+    constexpr const char* kShrink =
+        "Choose a smaller quant, or try --kv-cache-dtype q8_0, a lower --max-num-seqs, or "
+        "fewer --gpu-layers. On a Mac, sysctl iogpu.wired_limit_mb gives the GPU more.";
     if (asked && asked->fits) {
       const bool cramped = !options_.context && asked->context < std::min(kAgentContext, model.trained_context());
       workload_.context = asked->context;
@@ -138,8 +139,8 @@ class Doctor {
   }
 
   Finding describe_device(const engine::Model& model, const RestoreTrial& trial) const {
-    const std::string detail = fmt::format("{}; a first prefill ran at {:.0f} tokens a second", trial.device(),
-                                           trial.prefill_rate());
+    const std::string detail =
+        fmt::format("{}; a first prefill ran at {:.0f} tokens a second", trial.device(), trial.prefill_rate());
     if (const engine::Gpu gpu = engine::find_gpu(); !gpu.name.empty() && model.gpu_share() == 0) {
       return {Verdict::warning, detail, fmt::format("{} is idle. Leave out --gpu-layers to use it.", gpu.name)};
     }
@@ -152,7 +153,8 @@ class Doctor {
 
   void check_disk() {
     if (options_.store.capacity == 0) {
-      tell("disk", {Verdict::warning, "the disk cache is off", "Nothing survives a restart until --cache-size is above 0."});
+      tell("disk",
+           {Verdict::warning, "the disk cache is off", "Nothing survives a restart until --cache-size is above 0."});
       return;
     }
     const auto finding = room_for_cache(options_.store, scratch_).and_then([&](uint64_t room) {

@@ -56,7 +56,8 @@ Finding judge_disk(const DiskSpeed& speed, uint64_t room, const Workload& worklo
     return {Verdict::failed, detail, fmt::format("That holds no conversation. {}", kMakeRoom)};
   }
   if (std::min(speed.read, speed.write) < workload.prefill_rate * workload.layout.token_bytes) {
-    return {Verdict::failed, detail, "The model computes state faster than this disk moves it. Put --cache-dir on an SSD."};
+    return {Verdict::failed, detail,
+            "The model computes state faster than this disk moves it. Put --cache-dir on an SSD."};
   }
   if (room < full) return {Verdict::warning, detail, fmt::format("A long conversation will not fit. {}", kMakeRoom)};
   return {Verdict::ok, detail};
@@ -65,9 +66,8 @@ Finding judge_disk(const DiskSpeed& speed, uint64_t room, const Workload& worklo
 Finding judge_follow_up(const scheduler::Usage& before, const scheduler::Turn& turn) {
   const size_t known = before.prompt_tokens + before.completion_tokens;
   const size_t cached = turn.usage.cached_tokens;
-  const std::string detail =
-      fmt::format("{} of {} earlier tokens were cached ({}); the first token took {:.2f} s", std::min(cached, known),
-                  known, turn.tier, turn.first_token_seconds);
+  const std::string detail = fmt::format("{} of {} earlier tokens were cached ({}); the first token took {:.2f} s",
+                                         std::min(cached, known), known, turn.tier, turn.first_token_seconds);
   if (cached + kWarmTokens >= known) return {Verdict::ok, detail};
   if (turn.miss) return {Verdict::failed, detail, turn.miss->advice};
   return {Verdict::failed, detail, "Raise --cache-ram or --cache-size. If that does not help, report this output."};
@@ -78,8 +78,9 @@ Finding judge_growth(std::span<const int64_t> samples, uint64_t snapshot_bytes) 
   const size_t part = samples.size() / 4;
   const int64_t growth = std::ranges::min(samples.last(part)) - std::ranges::max(samples.first(part));
   const int64_t allowance = kGrowthAllowance + 2 * snapshot_bytes;
-  const std::string detail = fmt::format("beside the cache, memory grew by {} over {} turns (limit {})",
-                                         format_size(std::max<int64_t>(growth, 0)), samples.size(), format_size(allowance));
+  const std::string detail =
+      fmt::format("beside the cache, memory grew by {} over {} turns (limit {})",
+                  format_size(std::max<int64_t>(growth, 0)), samples.size(), format_size(allowance));
   if (growth <= allowance) return {Verdict::ok, detail};
   return {Verdict::failed, detail,
           "Something leaks. See whether --gpu-layers 0 or --kernels ggml ends it, and report this output. Until then, "

@@ -70,7 +70,7 @@ Result<> Command::offer(const std::string& flag, const std::string& text) {
   return {};
 }
 
-bool Command::has_value(const std::string& flag) const { return flags_.at(flag).set; }
+bool Command::on_command_line(const std::string& flag) const { return app_->count(flag) > 0; }
 
 std::vector<std::string> Command::flags() const {
   std::vector<std::string> names;

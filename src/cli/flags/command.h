@@ -46,7 +46,7 @@ class Command {
 
   // Gives a flag of this command a value from elsewhere, unless it has one. Does nothing where there is no such flag.
   Result<> offer(const std::string& flag, const std::string& text);
-  bool has_value(const std::string& flag) const;
+  bool on_command_line(const std::string& flag) const;
   std::vector<std::string> flags() const;
 
   // Sets the flags, and yields the subcommand that was chosen. Or prints the help, the version or what is wrong, and

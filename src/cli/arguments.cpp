@@ -137,6 +137,7 @@ class CommandLine {
     chat_.folder = default_chat_folder();
     command.flag("--chat-dir", text(chat_.folder, "PATH"), "Where chats are saved");
     command.flag("--system", text(chat_.system, "TEXT"), "The system text; empty for none");
+    command.flag("--thinking", toggle(chat_.thinking), "Ask for reasoning, where that is not the model's default");
     command.flag("--no-thinking", toggle(chat_.no_thinking), "Ask for replies without reasoning");
     command.flag("--max-tokens", whole(chat_.settings.max_tokens, 1), "The longest reply");
     command.flag("--temperature", real(chat_.settings.temperature, 0, 2), "In place of the server's default");
@@ -151,6 +152,9 @@ class CommandLine {
   // A flag that would do nothing is refused. Its variable is not, since that may be meant for another command.
   Result<> check_chat_flags() const {
     if (!chat_.model.empty() && chat_command_->on_command_line("--url")) return fail("give MODEL or --url, not both");
+    if (chat_.thinking && chat_command_->on_command_line("--no-thinking")) {
+      return fail("give --thinking or --no-thinking, not both");
+    }
     for (const std::string& flag : chat_command_->flags()) {
       const bool for_service = std::ranges::count(chat_client_flags_, flag) == 0;
       if (chat_.model.empty() && for_service && chat_command_->on_command_line(flag)) {

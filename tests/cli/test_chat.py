@@ -124,7 +124,7 @@ def stalling(mock):
 
 def test_reasoning_is_dimmed_and_a_follow_up_is_warm(chat, scripted, folder):
     seed = scripted.says("pondering\n</think>\n\nthe answer")["seed"]
-    one = chat("--url", scripted.url, "--seed", str(seed))
+    one = chat("--url", scripted.url, "--seed", str(seed), "--thinking")
     one.say(prose(1, 80))
     cached, computed = one.counts()
     assert cached == 0 and computed > 80
@@ -300,7 +300,7 @@ def test_each_failure_is_one_line(chat, mock, folder, deaf_url):
     assert "there is no chat in" in refusal(*here, "--resume")
     assert "slash" in refusal(*here, "--name", "../out")
     assert "--ctx-size needs a MODEL" in refusal(*here, "--ctx-size", "4096")
-    assert "not both" in refusal(*here, "model")
+    assert "not both" in refusal(*here, "model") and "not both" in refusal(*here, "--thinking", "--no-thinking")
     one = chat(*here, "--name", "busy")
     one.say("hello")
     one.see("first token")

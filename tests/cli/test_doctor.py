@@ -63,7 +63,7 @@ def test_a_missing_or_cut_model_fails(doctor, tiny, tmp_path):
 
 
 def test_a_model_that_ignores_its_state_fails_the_control(doctor, tiny, tmp_path):
-    # With the last layers and the output zeroed, any state gives the same logits.
+    # With all but the first weights zeroed, any state gives the same logits.
     weights = tiny.read_bytes()
     header = 256 << 10
     (tmp_path / "blank.gguf").write_bytes(weights[:header] + bytes(len(weights) - header))

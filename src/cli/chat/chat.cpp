@@ -73,7 +73,7 @@ Result<> run_chat(ChatOptions options) {
   auto saved = (options.resume ? SavedChat::resume : SavedChat::create)(options.folder, options.name);
   HEARTH_TRY(saved);
   if (options.system || !options.resume) set_system_text(saved->messages, options.system.value_or(kSystemText));
-  if (options.no_thinking) options.settings.thinking = false;
+  if (options.thinking || options.no_thinking) options.settings.thinking = options.thinking;
   return options.model.empty() ? chat_with(options.remote, options.settings, *saved) : serve_and_chat(options, *saved);
 }
 

@@ -17,6 +17,7 @@ struct ChatOptions {
 
   std::optional<std::string> system;  // nothing: the resumed chat's own, or else a fixed text
   Question settings;
+  bool thinking = false;  // beats no_thinking, which may come from a variable
   bool no_thinking = false;
 };
 

@@ -143,7 +143,7 @@ Result<ServedModel> ask_model(const Remote& remote) {
   const models::Json list = models::parse_json(body);
   const models::Json& data = models::member(list, "data");
   if (data.is_array() && !data.empty()) {
-    const ServedModel model{models::text_of(models::member(data.front(), "id")),
+    ServedModel model{models::text_of(models::member(data.front(), "id")),
                             models::count_of(models::member(data.front(), "max_model_len")).value_or(0)};
     if (!model.name.empty()) return model;
   }

@@ -1,6 +1,7 @@
 #include "cli/flags/suggestion.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <vector>
 
 namespace hearth::cli {

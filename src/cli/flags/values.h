@@ -29,7 +29,7 @@ std::string shown(const Target& target) {
 // Stores what `parse` makes of the text.
 template <class Target, class Parse>
 Value parsed(Target& target, std::string type, Parse parse) {
-  const auto set = [&target, parse](const std::string& text) -> Result<> {
+  const auto set = [&target, parse = std::move(parse)](const std::string& text) -> Result<> {
     const auto value = parse(text);
     HEARTH_TRY(value);
     target = *value;

@@ -3,6 +3,9 @@
 #include <charconv>
 #include <nlohmann/json.hpp>
 
+#include "api/addresses.h"
+#include "base/text.h"
+
 namespace hearth::api {
 namespace {
 
@@ -86,8 +89,9 @@ std::vector<std::string> read_stop(const Field& stop) {
 }
 
 void read_effort(const Field& effort, scheduler::Request& request) {
-  const auto name = effort.string();
-  if (!name) return;
+  if (!effort.string()) return;
+  // Typed by hand into a client's settings, and a name that is not known is no error.
+  const std::string name = lower_case(trim(effort.text()));
   request.conversation.thinking = name != "none";
   // Any other name, such as "high" or "max", sets no limit.
   for (const auto& [known, budget] : kEffortBudgets) {

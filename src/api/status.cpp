@@ -1,5 +1,7 @@
 #include "api/status.h"
 
+#include <fmt/chrono.h>
+
 #include <nlohmann/json.hpp>
 
 #include "base/clock.h"
@@ -39,7 +41,12 @@ Json model_json(const std::string& name, size_t context_tokens) {
           {"object", "model"},
           {"created", created},
           {"owned_by", "hearth"},
-          {"max_model_len", context_tokens}};
+          {"max_model_len", context_tokens},
+          // The same again, for Anthropic's clients.
+          {"type", "model"},
+          {"display_name", name},
+          {"created_at", fmt::format("{:%FT%TZ}", fmt::gmtime(created))},
+          {"max_input_tokens", context_tokens}};
 }
 
 Json stats_json(const scheduler::Stats& stats) {

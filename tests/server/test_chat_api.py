@@ -19,6 +19,8 @@ def text(server, **options):
 def test_health_and_models(server):
     assert server.http.get("/health").json() == {"status": "ok"}
     assert [(model.id, model.max_model_len) for model in server.openai.models.list()] == [("tiny", 32768)]
+    (model,) = server.anthropic.models.list()
+    assert (model.display_name, model.max_input_tokens, model.created_at.timestamp()) == ("tiny", 32768, model.created)
 
 
 def test_streamed_equals_whole(server):
@@ -71,6 +73,7 @@ def test_thinking_goes_to_reasoning_content(server):
     answer = server.chat(HELLO, extra_body=THINKING)
     assert answer.choices[0].message.reasoning_content and not answer.choices[0].message.content
     assert answer.usage.completion_tokens_details.reasoning_tokens == 20
+    assert text(server, reasoning_effort=" None ") == text(server) != text(server, reasoning_effort="High")
 
 
 def test_a_character_cut_by_max_tokens_leaves_valid_text(server):

@@ -18,6 +18,7 @@ std::vector<std::string> places(Dialect&& dialect, const char* body) {
   const chat::Conversation conversation = dialect.read(Field(document), {}).request.conversation;
   EXPECT_FALSE(document.fault) << document.fault->message;
   std::vector<std::string> all;
+  all.reserve(conversation.tools.size() + conversation.messages.size());
   for (const chat::Tool& tool : conversation.tools) all.push_back(tool.place);
   for (const chat::Message& message : conversation.messages) all.push_back(message.place);
   return all;

@@ -62,6 +62,7 @@ std::vector<MetricFamily> families_of(const scheduler::Stats& stats) {
   add_labelled("kv_restore_total", "Requests that began from cached state, and those that did not.", "result",
                {{"hit", stats.hits}, {"miss", stats.misses}});
   add_labelled("kv_restore_reject_total", "Cached entries that could not be used.", "reason", stats.rejects);
+  add(kCounter, "kv_checkpoint_writes_total", "Snapshots written to the disk.", stats.snapshots_written);
   add(kCounter, "kv_checkpoint_evictions_total", "Entries evicted from the cache.", stats.evictions);
   add(kCounter, "kv_checkpoint_written_bytes_total", "Bytes written to the cache's folder.", stats.bytes_written);
   add(kCounter, "kv_checkpoint_read_bytes_total", "Bytes read from the cache's folder.", stats.bytes_read);

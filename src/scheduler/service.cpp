@@ -4,7 +4,6 @@
 #include "base/platform.h"
 #include "chat/transcripts.h"
 #include "engine/probe.h"
-#include "scheduler/memory_plan.h"
 #include "scheduler/scheduler.h"
 #include "store/file_hash.h"
 
@@ -44,15 +43,7 @@ Policy policy_of(const Options& options) {
 }
 
 Result<MemoryPlan> plan_for(const engine::Model& model, const StateLayout& layout, const Options& options) {
-  auto plan = plan_memory({usable_memory(), model.gpu().memory, model.gpu().shares_host_memory},
-                          {.weight_bytes = model.weight_bytes(),
-                           .gpu_share = model.gpu_share(),
-                           .layout = layout,
-                           .slots = slots_for(options),
-                           .trained_context = model.trained_context(),
-                           .context = options.context,
-                           .cache_ram = options.cache_ram,
-                           .cache_disk = options.store.capacity});
+  auto plan = plan_memory(model, layout, options);
   if (plan && !plan->fits) {
     log::warn(
         "the weights, {} tokens of context and the cache may not fit in memory; try a smaller quant or --ctx-size",
@@ -87,6 +78,18 @@ Result<void, Refusal> check_token(const engine::Vocabulary& vocabulary, int64_t 
 }
 
 }  // namespace
+
+Result<MemoryPlan> plan_memory(const engine::Model& model, const StateLayout& layout, const Options& options) {
+  return plan_memory({usable_memory(), model.gpu().memory, model.gpu().shares_host_memory},
+                     {.weight_bytes = model.weight_bytes(),
+                      .gpu_share = model.gpu_share(),
+                      .layout = layout,
+                      .slots = slots_for(options),
+                      .trained_context = model.trained_context(),
+                      .context = options.context,
+                      .cache_ram = options.cache_ram,
+                      .cache_disk = options.store.capacity});
+}
 
 Result<std::unique_ptr<Service>> Service::open(const Options& options) {
   auto parts = std::make_unique<Parts>();
@@ -254,6 +257,7 @@ Stats Service::stats() const {
   stats.disk_bytes = usage.bytes;
   stats.disk_budget = parts_->store->options().capacity;
   stats.bytes_written = usage.bytes_written;
+  stats.snapshots_written = usage.snapshots_written;
   stats.bytes_read = usage.bytes_read;
   stats.write_failures = usage.write_failures;
   stats.set_aside_files = usage.set_aside_files;

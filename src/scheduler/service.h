@@ -8,6 +8,7 @@
 #include "chat/prompter.h"
 #include "engine/context.h"
 #include "scheduler/drafts.h"
+#include "scheduler/memory_plan.h"
 #include "scheduler/stats.h"
 #include "scheduler/stream.h"
 #include "store/store.h"
@@ -36,6 +37,9 @@ struct Options {
   // With a step of up to 4 s and the time to write, a kill then loses no more than 30 s.
   double flush_after = 20;
 };
+
+// What a service with these options would take of this machine.
+Result<MemoryPlan> plan_memory(const engine::Model& model, const StateLayout& layout, const Options& options);
 
 // A model that is ready to answer, with its cache and the thread that runs it. Safe from any thread.
 class Service {

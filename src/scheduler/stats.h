@@ -26,6 +26,7 @@ struct Stats {
   uint64_t disk_bytes = 0;
   uint64_t disk_budget = 0;
   uint64_t bytes_written = 0;
+  uint64_t snapshots_written = 0;
   uint64_t bytes_read = 0;
   uint64_t write_failures = 0;
   size_t set_aside_files = 0;

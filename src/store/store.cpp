@@ -268,6 +268,7 @@ Io<> Store::write_now(const Name& name, ByteSpan label, ByteSpan payload) {
     record(partial, std::nullopt);
     record(file_name, file);
     usage_.bytes_written += file.size;
+    usage_.snapshots_written += name.kind == Kind::snapshot ? 1 : 0;
   }
   const Io<> synced = disk_.sync(folder_);
   if (!synced) remove_now(file_name);

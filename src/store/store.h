@@ -47,6 +47,7 @@ struct Usage {
   uint64_t set_aside_bytes = 0;
   size_t set_aside_files = 0;
   uint64_t bytes_written = 0;
+  uint64_t snapshots_written = 0;
   uint64_t bytes_read = 0;
   uint64_t write_failures = 0;
 };

@@ -209,3 +209,14 @@ def test_the_servers_defaults_fill_what_a_request_leaves_out(start, server):
     assert [block["type"] for block in thinking["content"]] == ["text"]
     hot = own.chat(HELLO, temperature=2, seed=1)
     assert hot.usage.completion_tokens == 20 and hot.choices != own.chat(HELLO).choices
+
+
+def test_the_metrics_count_the_snapshots_that_reach_the_disk(start):
+    server = start()
+    server.chat([{"role": "user", "content": prose(1, 200)}])
+
+    def all_counted():
+        files = len(list(server.store.glob("*.snapshot")))
+        return files > 0 and f"\nhearth_kv_checkpoint_writes_total {files}\n" in server.http.get("/metrics").text
+
+    wait_for(all_counted)

@@ -94,15 +94,10 @@ class Doctor {
 
   Result<scheduler::MemoryPlan> plan(const engine::Model& model, std::optional<size_t> context,
                                      std::optional<uint64_t> cache_ram) const {
-    return scheduler::plan_memory({usable_memory(), model.gpu().memory, model.gpu().shares_host_memory},
-                                  {.weight_bytes = model.weight_bytes(),
-                                   .gpu_share = model.gpu_share(),
-                                   .layout = workload_.layout,
-                                   .slots = std::max(options_.slots, options_.most_running),
-                                   .trained_context = model.trained_context(),
-                                   .context = context,
-                                   .cache_ram = cache_ram,
-                                   .cache_disk = options_.store.capacity});
+    scheduler::Options options = options_;
+    options.context = context;
+    options.cache_ram = cache_ram;
+    return scheduler::plan_memory(model, workload_.layout, options);
   }
 
   // Where the flags ask for too much, the later checks run with less. Returns false if even that would not fit.

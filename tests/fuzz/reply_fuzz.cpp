@@ -1,0 +1,81 @@
+// Reads the input as a model's reply, whole and a byte at a time. Bytes below 16 stand for markers and tags.
+#include <nlohmann/json.hpp>
+
+#include "base/check.h"
+#include "base/text.h"
+#include "chat/replay.h"
+
+namespace hearth::chat {
+namespace {
+
+constexpr std::pair<std::string_view, Marker> kPieces[16] = {
+    {"<think>", Marker::think},
+    {"</think>", Marker::end_think},
+    {"<tool_call>", Marker::call},
+    {"</tool_call>", Marker::end_call},
+    {"<function=run>", Marker::none},
+    {"</function>", Marker::none},
+    {"<parameter=text>", Marker::none},
+    {"<parameter=count>", Marker::none},
+    {"<parameter=", Marker::none},
+    {"\t", Marker::none},
+    {"\n", Marker::none},
+    {"</parameter>", Marker::none},
+    {"<function=", Marker::none},
+    {"\r", Marker::none},
+    {"STOP", Marker::none},
+    {std::string_view("\0", 1), Marker::none},
+};
+
+Message parse(std::string_view input, uint8_t options, bool bytewise) {
+  static const std::vector<Tool> tools = {
+      {"run", "", R"({"properties": {"text": {"type": "string"}, "count": {"type": ["integer", "array", "null"]}}})"}};
+  ReplyParser parser(static_cast<Opening>(options % 3), tools, {"STOP", "T\n"});
+  std::string text;
+  const auto feed_text = [&] {
+    for (size_t at = 0; at < text.size(); at += bytewise ? 1 : text.size()) {
+      parser.feed(std::string_view(text).substr(at, bytewise ? 1 : text.size()));
+    }
+    text.clear();
+  };
+  for (const char& c : input) {
+    const auto byte = static_cast<unsigned char>(c);
+    const auto [piece, marker] = byte < 16 ? kPieces[byte] : std::pair(std::string_view(&c, 1), Marker::none);
+    if (marker == Marker::none) {
+      text += piece;
+    } else {
+      feed_text();
+      parser.feed(piece, marker);
+    }
+  }
+  feed_text();
+  parser.finish(options % 2 == 0);
+  return parser.message();
+}
+
+bool is_utf8(const std::string& text) {
+  std::string bytes = text;
+  return take_utf8(bytes) == text;
+}
+
+void read_reply(std::string_view input, uint8_t options) {
+  const Message whole = parse(input, options, false);
+  const Message split = parse(input, options, true);
+  HEARTH_CHECK(whole.content == split.content && whole.reasoning == split.reasoning);
+  HEARTH_CHECK(is_utf8(whole.content) && is_utf8(whole.reasoning.value_or("")));
+  HEARTH_CHECK(whole.calls.size() == split.calls.size());
+  for (size_t i = 0; i < whole.calls.size(); ++i) {
+    const ToolCall& call = whole.calls[i];
+    HEARTH_CHECK(call.name == split.calls[i].name && call.arguments == split.calls[i].arguments);
+    HEARTH_CHECK(options % 2 != 0 || Json::accept(call.arguments));
+  }
+  HEARTH_CHECK(meaning_of(whole) == meaning_of(split));
+}
+
+}  // namespace
+}  // namespace hearth::chat
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  if (size > 0) hearth::chat::read_reply({reinterpret_cast<const char*>(data + 1), size - 1}, data[0]);
+  return 0;
+}

@@ -1,33 +1,11 @@
 // restore_bench FOLDER: a restore of 130,000 tokens at the 122B's state sizes, against a plain read of its files.
 // FOLDER is scratch space on the disk to measure, and needs 4 GiB. See docs/performance.md.
-#include <ggml.h>
-
 #include "base/platform.h"
 #include "cache/cache.h"
 #include "engine/probe.h"
-#include "kernels/hook.h"
+#include "idle_kernels.h"
 #include "models/synthetic.h"
 #include "support.h"
-
-// These replace src/kernels when linking. Computing that many tokens would take an hour on a small machine, and a
-// restore costs the same whatever the values, so batches after the engine's probe compute nothing.
-namespace hearth::kernels {
-namespace {
-bool skip_work = false;
-}
-
-class Hook::Impl {};
-Hook::Hook() = default;
-Hook::~Hook() = default;
-std::vector<std::string> Hook::left_to_ggml() const { return {}; }
-std::string target_name() { return "idle"; }
-
-bool Hook::on_node(ggml_tensor* node, bool ask, void* /*hook*/) {
-  if (skip_work) node->op = GGML_OP_NONE;
-  return !ask;
-}
-
-}  // namespace hearth::kernels
 
 namespace {
 
@@ -62,7 +40,7 @@ void restore(const fs::path& folder) {
   for (size_t i = 0; i < tokens.size(); ++i) tokens[i] = static_cast<Token>(i * 7 % 900);
   const engine::ContextOptions options{.tokens = 131'072, .threads = compute_threads()};
   const engine::StateFormat state = must(engine::probe(*model, options));
-  kernels::skip_work = true;
+  skip_arithmetic = true;
   const auto context = must(engine::Context::create(*model, options, state.layout));
   engine::Slot& slot = context->slots()[0];
   fs::remove_all(folder / "restore");

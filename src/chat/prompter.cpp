@@ -115,6 +115,7 @@ Prompt Prompter::assemble(const Conversation& shown, std::span<const Tool> tools
                    .stripped = reply != nullptr && !turn.replayable});
     if (replay && reply != nullptr && turn.replayable) {
       const auto markup = [&]() -> const Markup& {
+        if (!turn.markup.text().empty()) return turn.markup;
         if (!in_full) in_full = format_.render(shown, history);
         return in_full->turns[depth].markup;
       };

@@ -105,12 +105,15 @@ class QwenFormat final : public Format {
       rendering.turns.push_back(tools_turn(conversation.tools, has_system ? messages[i++].content : ""));
     }
     const size_t query = last_query(messages);
+    // The last reply is the one that the journal may not have, so even an outline holds it.
+    size_t replied = messages.size();
+    while (replied > 0 && messages[replied - 1].role != Role::assistant) --replied;
     while (i < messages.size()) {
       Turn& turn = rendering.turns.emplace_back(Turn{messages[i].role, i});
       if (turn.role == Role::assistant) {
         const bool current = i >= query;
         turn.replayable = current || history == ReasoningHistory::keep;
-        if (replayable_too || !turn.replayable) write_reply(messages[i], current, turn);
+        if (replayable_too || !turn.replayable || i + 1 == replied) write_reply(messages[i], current, turn);
         ++i;
       } else if (turn.role == Role::tool) {
         turn.markup.trusted("<|im_start|>user");

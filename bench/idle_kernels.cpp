@@ -1,0 +1,20 @@
+#include "idle_kernels.h"
+
+#include <ggml.h>
+
+#include "kernels/hook.h"
+
+namespace hearth::kernels {
+
+class Hook::Impl {};
+Hook::Hook() = default;
+Hook::~Hook() = default;
+std::vector<std::string> Hook::left_to_ggml() const { return {}; }
+std::string target_name() { return "idle"; }
+
+bool Hook::on_node(ggml_tensor* node, bool ask, void* /*hook*/) {
+  if (bench::skip_arithmetic) node->op = GGML_OP_NONE;
+  return !ask;
+}
+
+}  // namespace hearth::kernels

@@ -26,6 +26,7 @@ requirements:
     - llama.cpp >=9222
     - libhwy >=1.4
     - cpp-httplib >=0.43
+    - prometheus-cpp
     - cpp-expected
     - nlohmann_json
     - xxhash

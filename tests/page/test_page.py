@@ -27,7 +27,7 @@ def say(page, text):
 
 def script(page, server, text):
     """Makes `text` the model's reply to the page's requests from now on. Returns the bodies that it sends."""
-    sent, extra = [], server.says(text)
+    sent, extra = [], server.says(text) | {"chat_template_kwargs": {"enable_thinking": True}}
 
     def add_seed(route):
         sent.append(route.request.post_data_json)

@@ -41,6 +41,13 @@ add_subdirectory(src/scheduler)
 add_subdirectory(src/api)
 add_subdirectory(src/cli)
 
+# cpp-httplib calls this, and does not say that glibc before 2.34 keeps it in a library of its own.
+include(CheckLibraryExists)
+check_library_exists(anl getaddrinfo_a "" HEARTH_HAS_LIBANL)
+if(HEARTH_HAS_LIBANL)
+  target_link_libraries(hearth_api PUBLIC anl)
+endif()
+
 # A ggml whose backends are plug-ins installs them here, but by default looks for them beside the running program.
 if(NOT GGML_BACKEND_DIR)
   cmake_path(SET GGML_BACKEND_DIR NORMALIZE "${GGML_INCLUDE_DIR}/../bin")

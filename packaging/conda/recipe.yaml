@@ -34,6 +34,7 @@ requirements:
     - spdlog >=1.17
     - fmt
     - indicators
+    - libedit
     - libcurl
     - openssl
     - zstd

@@ -1,20 +1,15 @@
 import { element } from "./dom.js";
 import { counted, duration } from "./format.js";
 
-/** @type {Record<string, string>} */
-const CAUSES = {
-  changed_id: "Changed id or date",
-  edited_message: "Edited message",
-  changed_tools: "Changed tools",
-  dropped_reply: "Dropped reply",
-  evicted: "Evicted",
-  damaged: "Damaged entry",
-  other_model: "Other model",
-};
+/**
+ * The causes whose names do not say it all.
+ * @type {Record<string, string>}
+ */
+const CAUSES = { changed_id: "Changed id or date", damaged: "Damaged entry" };
 
 /** @param {Miss} miss */
 export function missTitle(miss) {
-  const cause = CAUSES[miss.cause] ?? miss.cause;
+  const cause = CAUSES[miss.cause] ?? miss.cause.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());
   return miss.place ? `${cause} at ${miss.place}` : cause;
 }
 

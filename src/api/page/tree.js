@@ -6,8 +6,6 @@ import { age, count, counted, joined, size } from "./format.js";
 const BRANCHES_AT_ONCE = 20;
 // More dots than this would overlap. The opened branch lists every snapshot.
 const DOTS_ACROSS = 60;
-/** @type {Record<string, string>} */
-const ROLES = { rolling: "rolling", tip: "latest", turn: "turn", shared: "shared prefix" };
 
 /** @param {Snapshot} snapshot */
 const tiers = ({ resident, in_ram, on_disk }) => joined(resident && "context", in_ram && "RAM", on_disk && "disk");
@@ -61,7 +59,7 @@ function body({ snapshots }) {
         "tr",
         "",
         element("td", "number", count(snapshot.position)),
-        element("td", "", ROLES[snapshot.role] ?? snapshot.role, element("small", "name", snapshot.excerpt)),
+        element("td", "", snapshot.role, element("small", "name", snapshot.excerpt)),
         element("td", "", tiers(snapshot)),
         element("td", "number", size(snapshot.bytes)),
       ),

@@ -123,7 +123,8 @@ class Writer {
 
   // False once the schema has been refused, for whatever reason.
   bool spend(size_t work) {
-    if ((work_ += work) > kMostWork) refuse("it is too large once its references and unions are written out");
+    work_ += work;
+    if (work_ > kMostWork) refuse("it is too large once its references and unions are written out");
     return !problem_;
   }
 

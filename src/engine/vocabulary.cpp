@@ -66,14 +66,14 @@ Vocabulary::Vocabulary(const llama_vocab* vocab, std::string_view pre_tokenizer)
 
 void Vocabulary::encode_run(std::string_view text, Tokens& out) const {
   while (!text.empty()) {
-    const size_t length = cuts_words_ ? safe_length(text) : text.size();
+    const std::string_view part = cuts_words_ ? text.substr(0, safe_length(text)) : text;
     const size_t at = out.size();
     // No token is shorter than a byte, but SentencePiece spells a space in three and may add one.
-    out.resize(at + length * (llama_vocab_type(vocab_) == LLAMA_VOCAB_TYPE_BPE ? 1 : 3) + 3);
-    const int32_t count = llama_tokenize(vocab_, text.data(), length, &out[at], out.size() - at, false, false);
+    out.resize(at + part.size() * (llama_vocab_type(vocab_) == LLAMA_VOCAB_TYPE_BPE ? 1 : 3) + 3);
+    const int32_t count = llama_tokenize(vocab_, part.data(), part.size(), &out[at], out.size() - at, false, false);
     HEARTH_CHECK(count >= 0);
     out.resize(at + count);
-    text.remove_prefix(length);
+    text.remove_prefix(part.size());
   }
 }
 

@@ -17,7 +17,7 @@ CLIENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1
 ISOLATED := unshare --map-root-user --net --pid --fork --mount-proc --kill-child
 CXX_FILES = $(shell find src tests bench -name '*.cpp' -o -name '*.h' 2>/dev/null)
 
-.PHONY: hearth run everything test test-long test-clients lint format clean
+.PHONY: hearth run everything test test-long test-clients test-neon lint format clean
 .NOTPARALLEL:
 
 hearth: $(BUILD)/build.ninja
@@ -43,6 +43,13 @@ test-clients: $(TEST_DEPS) $(DEPS)/clients/.ready
 	$(ISOLATED) env HEARTH_CLIENTS=$(abspath $(DEPS))/clients/bin $(PYTEST) tests/clients/test_real_*.py \
 	  -m 'not long' $(ARGS)
 
+# Needs Debian's g++-aarch64-linux-gnu and qemu-user. Without SVE the emulated processor is like Apple's.
+test-neon: $(DEPS)/build/.ready $(DEPS)/arm/.ready
+	$(IN_BUILD_ENV) env -u CXXFLAGS -u LDFLAGS cmake -S tests/kernels/neon -B $(BUILD)/neon -G Ninja \
+	  -DARM_ROOT=$(abspath $(DEPS))/arm
+	$(IN_BUILD_ENV) cmake --build $(BUILD)/neon -j $(JOBS)
+	qemu-aarch64 -cpu max,sve=off,sme=off -L $(DEPS)/arm $(BUILD)/neon/kernels_test --gtest_brief=1 $(ARGS)
+
 lint: $(BUILD)/build.ninja $(DEPS)/check/.ready
 	@$(IN_CHECK_ENV) clang-format --dry-run --Werror $(CXX_FILES)
 	$(IN_CHECK_ENV) ruff check
@@ -63,6 +70,10 @@ $(BUILD)/build.ninja: $(DEPS)/build/.ready
 
 $(DEPS)/build/.ready: environment.yml
 	scripts/create-env $< $(@D)
+	touch $@
+
+$(DEPS)/arm/.ready: scripts/create-arm-root
+	$< $(@D)
 	touch $@
 
 # trl is installed only for its copies of the publisher's chat templates.

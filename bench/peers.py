@@ -1,60 +1,196 @@
 #!/usr/bin/env python3
-"""Times `hearth bench` and llama.cpp's llama-bench on the same file and threads, and prints the ratios."""
+"""Times Hearth, llama.cpp and ik_llama.cpp on the same file and threads, and prints the rates side by side.
+
+From an empty context each peer is timed by its llama-bench. At depth it is timed by its llama-server, which reports
+its own timings, because only there does one prefill serve for every row.
+"""
 
 import argparse
 import json
+import os
+import random
+import socket
 import statistics
 import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 Rates = dict[str, float]
 
-
-def run_json(command: list[str]) -> Any:
-    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-
-
-def label(work: str, tokens: int, depth: int) -> str:
-    return f"{work} {tokens} at depth {depth}"
+PREFILL = 512
+FOLLOW_UP = 32
+DECODE = 32
+MEMORY_PROMPT = 1024  # enough to fill a whole batch
 
 
-def time_hearth(options: argparse.Namespace) -> tuple[str, Rates]:
-    command = [options.hearth, "bench", options.model, "--json", "--gpu-layers", "0", "--threads", options.threads]
-    command += ["--depth", str(options.depth), "--repeats", options.repeats, "--decode", "32"]
-    command += ["--prefill", "0"] if options.depth else ["--follow-up", "0"]
+@dataclass
+class Peer:
+    name: str
+    programs: Path
+    bench_flags: list[str]
+    server_flags: list[str]
+
+
+def peers(options: argparse.Namespace) -> list[Peer]:
+    """Each peer with the settings of which one or the other is its best, depending on the work."""
+    return [
+        Peer("llama.cpp", options.llama, ["-fa", "on"], ["-fa", "on"]),
+        Peer("llama.cpp -fa off", options.llama, ["-fa", "off"], ["-fa", "off"]),
+        Peer("ik", options.ik, [], []),
+        Peer("ik -rtr", options.ik, ["-rtr", "1"], ["-rtr"]),
+    ]
+
+
+def run_json(command: list[Any]) -> Any:
+    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, errors="replace")
+    if done.returncode != 0:
+        sys.exit(f"{command[0]} failed:\n{done.stderr[-2000:]}")
+    return json.loads(done.stdout)
+
+
+class Server:
+    def __init__(self, port: int, pid: int) -> None:
+        self.url = f"http://127.0.0.1:{port}"
+        self.pid = pid
+        self.opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def is_ready(self) -> bool:
+        try:
+            self.opener.open(f"{self.url}/health").close()
+        except OSError:
+            return False
+        return True
+
+    def post(self, route: str, body: dict[str, Any]) -> Any:
+        headers = {"Content-Type": "application/json"}
+        with self.opener.open(urllib.request.Request(self.url + route, json.dumps(body).encode(), headers)) as reply:
+            return json.load(reply)
+
+    def peak_mib(self) -> float:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
+@contextmanager
+def serve(command: list[Any]) -> Iterator[Server]:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    words = [str(word) for word in [*command, "--host", "127.0.0.1", "--port", port]]
+    with tempfile.TemporaryFile() as log, subprocess.Popen(words, stdout=log, stderr=log) as process:
+        try:
+            server = Server(port, process.pid)
+            while not server.is_ready():
+                if process.poll() is not None:
+                    log.seek(0)
+                    sys.exit(f"{words[0]} failed:\n{log.read()[-2000:].decode(errors='replace')}")
+                time.sleep(0.2)
+            yield server
+        finally:
+            process.kill()
+
+
+def random_tokens(count: int) -> list[int]:
+    # Every vocabulary is at least this large.
+    return random.choices(range(32000), k=count)
+
+
+def time_hearth(options: argparse.Namespace, depth: int) -> tuple[str, Rates]:
+    command = [options.hearth, "bench", options.model, "--json", "--gpu-layers", 0, "--threads", options.threads]
+    command += ["--depth", depth, "--repeats", options.repeats, "--decode", DECODE]
+    command += ["--prefill", 0 if depth else PREFILL, "--follow-up", FOLLOW_UP if depth else 0]
     report = run_json(command)
-    return report["file"], {
-        label(r["work"], r["tokens"], r["depth"]): r["tokens_per_second"] for r in report["results"]
+    return report["file"], {row["work"]: row["tokens_per_second"] for row in report["results"]}
+
+
+def time_empty(peer: Peer, file: str, options: argparse.Namespace) -> Rates:
+    command = [peer.programs / "llama-bench", "-m", file, "-t", options.threads, "-r", options.repeats, "-ngl", 0]
+    rows = run_json([*command, "-p", PREFILL, "-n", DECODE, "-o", "json", *peer.bench_flags])
+    return {"decode" if row["n_gen"] else "prefill": statistics.median(row["samples_ts"]) for row in rows}
+
+
+def peer_server(peer: Peer, file: str, options: argparse.Namespace) -> list[Any]:
+    """With one slot, and none of its caches: saving to them would be counted as the model's work."""
+    command = [peer.programs / "llama-server", "-m", file, "-t", options.threads, "-ngl", 0, "-c", options.context]
+    return [*command, "-np", 1, "--cache-ram", 0, "--ctx-checkpoints", 0, *peer.server_flags]
+
+
+def time_deep(peer: Peer, file: str, options: argparse.Namespace) -> Rates:
+    """A recurrent state cannot be wound back, so each repeat continues the one before."""
+    prompt: list[int] = []
+
+    def extend(server: Server, count: int, generate: int) -> Any:
+        prompt.extend(random_tokens(count))
+        # The reply is one known token over and over, so that the next prompt can include it.
+        body = {"prompt": prompt, "n_predict": generate, "cache_prompt": True, "temperature": 0, "top_k": 1}
+        timings = server.post("/completion", body | {"logit_bias": [[ord("A"), 1000]]})["timings"]
+        if (timings["prompt_n"], timings["predicted_n"]) != (count, generate):
+            sys.exit(f"{peer.name} was to compute {count} tokens and generate {generate}, but reports {timings}")
+        prompt.extend([ord("A")] * (generate - 1))
+        return timings
+
+    with serve(peer_server(peer, file, options)) as server:
+        cold = extend(server, options.depth, 1)
+        # The first token of a reply comes with the prompt.
+        turns = [extend(server, FOLLOW_UP, DECODE + 1) for _ in range(options.repeats)]
+    return {
+        "cold-prefill": 1000 * options.depth / cold["prompt_ms"],
+        "follow-up": 1000 * FOLLOW_UP / statistics.median(turn["prompt_ms"] for turn in turns),
+        "decode": 1000 * DECODE / statistics.median(turn["predicted_ms"] for turn in turns),
     }
 
 
-def time_peer(file: str, flash_attention: str, options: argparse.Namespace) -> Rates:
-    command = [options.peer, "-m", file, "-t", options.threads, "-r", options.repeats, "-ngl", "0", "-o", "json"]
-    command += ["-fa", flash_attention, "-d", str(options.depth), "-p", "32" if options.depth else "512", "-n", "32"]
-    rates: Rates = {}
-    for row in run_json(command):
-        work = "decode" if row["n_gen"] else "follow-up" if options.depth else "prefill"
-        rates[label(work, row["n_gen"] or row["n_prompt"], options.depth)] = statistics.median(row["samples_ts"])
-    return rates
+def peak_memory(command: list[Any]) -> float:
+    with serve(command) as server:
+        server.post("/v1/completions", {"prompt": random_tokens(MEMORY_PROMPT), "max_tokens": 4, "temperature": 0})
+        return server.peak_mib()
+
+
+def print_rates(depth: int, ours: Rates, theirs: dict[str, Rates]) -> None:
+    print(f"\n{f'tokens/s at depth {depth}':<24}{'Hearth':>8}{''.join(f'{name:>19}' for name in theirs)}  to the best")
+    for work, rate in ours.items():
+        others = [rates[work] for rates in theirs.values()]
+        cells = "".join(f"{other:>19.1f}" for other in others)
+        print(f"{work:<24}{rate:>8.1f}{cells}{rate / max(others):>13.2f}", flush=True)
+
+
+def print_memory(file: str, options: argparse.Namespace) -> None:
+    with tempfile.TemporaryDirectory() as cache:
+        command = [options.hearth, "serve", file, "--gpu-layers", 0, "--threads", options.threads, "--cache-dir", cache]
+        ours = peak_memory([*command, "--ctx-size", options.context, "--cache-ram", 0, "--cache-size", 0])
+    print(f"\npeak resident MiB with a context of {options.context}\n{'Hearth':<24}{ours:>8.0f}")
+    for name, flags in {"llama-server": [], "llama-server --no-repack": ["--no-repack"]}.items():
+        theirs = peak_memory(peer_server(Peer(name, options.llama, [], flags), file, options))
+        print(f"{name:<24}{theirs:>8.0f}  Hearth takes {ours / theirs:.2f} of it", flush=True)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("model", help="as for `hearth bench`")
-    parser.add_argument("peer", help="the path of a natively built llama-bench")
-    parser.add_argument("--depth", type=int, default=0)
-    parser.add_argument("--threads", default="2")
-    parser.add_argument("--repeats", default="5")
+    parser.add_argument("llama", type=Path, help="the folder of llama.cpp's llama-bench and llama-server")
+    parser.add_argument("ik", type=Path, help="the same for ik_llama.cpp")
+    parser.add_argument("--depth", type=int, default=16384, help="0 leaves out the rows at depth")
+    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--hearth", default="build/hearth")
     options = parser.parse_args()
+    options.context = options.depth + max(2 * MEMORY_PROMPT, (options.repeats + 1) * (FOLLOW_UP + DECODE))
+    random.seed(1)
 
-    file, ours = time_hearth(options)
-    # The peer's default has flash attention on, but at depth a CPU can be much faster without.
-    peers = {setting: time_peer(file, setting, options) for setting in ("off", "auto")}
-    print(f"{'tokens a second':<32}{'Hearth':>8}" + "".join(f"{'-fa ' + setting:>10}{'ratio':>7}" for setting in peers))
-    for work, rate in ours.items():
-        cells = [f"{rates[work]:>10.1f}{rate / rates[work]:>7.2f}" for rates in peers.values() if work in rates]
-        print(f"{work:<32}{rate:>8.1f}" + "".join(cells))
+    file, ours = time_hearth(options, 0)
+    print_rates(0, ours, {peer.name: time_empty(peer, file, options) for peer in peers(options)})
+    if options.depth:
+        _, ours = time_hearth(options, options.depth)
+        print_rates(options.depth, ours, {peer.name: time_deep(peer, file, options) for peer in peers(options)})
+    if sys.platform == "linux":
+        print_memory(file, options)
 
 
 if __name__ == "__main__":

@@ -162,6 +162,9 @@ class CommandLine {
     count("--prefill", bench_.prefill, 0, "Tokens to prefill");
     count("--follow-up", bench_.follow_up, 0, "New tokens in a follow-up");
     count("--decode", bench_.decode, 0, "Tokens to decode one by one");
+    app.add_option("--sequences", bench_.sequences, "Also decode this many sequences at once")
+        ->check(CLI::Range(1, 64))
+        ->capture_default_str();
     count("--repeats", bench_.repeats, 1, "Runs to take the median of");
     app.add_flag("--json", bench_.json, "Print JSON");
     add_engine_flags(app, bench_.weights, bench_.context.threads, bench_.context.kv_type);

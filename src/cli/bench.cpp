@@ -1,5 +1,6 @@
 #include "cli/bench.h"
 
+#include <functional>
 #include <nlohmann/json.hpp>
 #include <random>
 
@@ -43,21 +44,40 @@ class Runner {
     return watch.seconds();
   }
 
+  // The same for every slot at once, a token each in a batch.
+  Result<double> run_together(size_t count) {
+    const std::span<engine::Slot> slots = context_.slots();
+    for (engine::Slot& slot : slots.subspan(1)) HEARTH_TRY(rewind(slot));
+    Tokens tokens(slots.size());
+    std::vector<engine::Append> batch;
+    for (size_t i = 0; i < slots.size(); ++i) batch.push_back({&slots[i], {&tokens[i], 1}, true});
+    const Stopwatch watch;
+    for (size_t done = 0; done < count; ++done) {
+      for (Token& token : tokens) token = token_(random_);
+      HEARTH_TRY(context_.decode(batch));
+    }
+    const double seconds = watch.seconds();
+    for (engine::Slot& slot : slots.subspan(1)) slot.clear();
+    return seconds;
+  }
+
   Result<> mark() {
     base_ = slot_.tokens();
     return base_.empty() ? Result<>() : slot_.save_snapshot(snapshot_.span());
   }
 
-  Result<> rewind() {
-    if (base_.empty()) {
-      slot_.clear();
-      return {};
-    }
-    HEARTH_TRY(slot_.begin_restore(base_, slot_, base_.size()));
-    return slot_.load_snapshot(base_.size(), snapshot_.span());
-  }
+  Result<> rewind() { return rewind(slot_); }
 
  private:
+  Result<> rewind(engine::Slot& slot) {
+    if (base_.empty()) {
+      slot.clear();
+      return {};
+    }
+    HEARTH_TRY(slot.begin_restore(base_, slot_, base_.size()));
+    return slot.load_snapshot(base_.size(), snapshot_.span());
+  }
+
   engine::Context& context_;
   engine::Slot& slot_;
   std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed): every run gets the same tokens
@@ -86,18 +106,29 @@ Result<std::vector<Row>> measure(Runner& runner, const BenchOptions& options) {
   }
   HEARTH_TRY(runner.mark());
 
-  const std::tuple<const char*, size_t, size_t> kinds[] = {{"prefill", options.prefill, engine::kBatchTokens},
-                                                           {"follow-up", options.follow_up, engine::kBatchTokens},
-                                                           {"decode", options.decode, 1}};
-  for (const auto& [work, tokens, step] : kinds) {
-    if (tokens == 0) continue;
+  const size_t together = options.sequences > 1 ? options.sequences * options.decode : 0;
+  struct Kind {
+    const char* work;
+    size_t tokens;
+    std::function<Result<double>()> run;
     std::vector<double> times;
-    while (times.size() < options.repeats) {
-      HEARTH_TRY(runner.run(tokens, step).map([&](double seconds) { times.push_back(seconds); }));
+  };
+  std::vector<Kind> kinds = {
+      {"prefill", options.prefill, [&] { return runner.run(options.prefill, engine::kBatchTokens); }},
+      {"follow-up", options.follow_up, [&] { return runner.run(options.follow_up, engine::kBatchTokens); }},
+      {"decode", options.decode, [&] { return runner.run(options.decode, 1); }},
+      {"batch-decode", together, [&] { return runner.run_together(options.decode); }}};
+  std::erase_if(kinds, [](const Kind& kind) { return kind.tokens == 0; });
+  // In turns, so that a machine whose speed drifts treats every kind alike.
+  for (size_t round = 0; round < options.repeats; ++round) {
+    for (Kind& kind : kinds) {
+      HEARTH_TRY(kind.run().map([&](double seconds) { kind.times.push_back(seconds); }));
       HEARTH_TRY(runner.rewind());
     }
-    std::ranges::sort(times);
-    rows.push_back({work, tokens, options.depth, times[times.size() / 2]});
+  }
+  for (Kind& kind : kinds) {
+    std::ranges::sort(kind.times);
+    rows.push_back({kind.work, kind.tokens, options.depth, kind.times[kind.times.size() / 2]});
   }
   return rows;
 }
@@ -109,7 +140,8 @@ Result<> bench(BenchOptions options) {
   HEARTH_TRY(files);
   const auto model = engine::Model::load(files->files, options.weights);
   HEARTH_TRY(model);
-  options.context.tokens = options.depth + std::max({options.prefill, options.follow_up, options.decode, size_t{1}});
+  options.context.slots = options.sequences;
+  options.context.tokens = options.depth + std::max({options.prefill, options.follow_up, options.sequences * options.decode, size_t{1}});
   const auto state = engine::probe(**model, options.context);
   HEARTH_TRY(state);
   const auto context = engine::Context::create(**model, options.context, state->layout);

@@ -12,6 +12,7 @@ struct BenchOptions {
   size_t prefill = 512;
   size_t follow_up = 32;
   size_t decode = 64;
+  size_t sequences = 1;  // above 1, decoding is timed again with this many in each batch
   size_t repeats = 3;
   bool json = false;
 };

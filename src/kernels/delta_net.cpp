@@ -2,7 +2,7 @@
 //   S *= exp(g);  S += beta * (v - S k) k^T;  out = S q / sqrt(size)
 //
 // q and k [size, key heads, tokens, seqs], v [size, heads, tokens, seqs], g and beta [1, heads, tokens, seqs]
-// -> the outputs [size, heads, tokens, seqs], followed by the final states [size, size, heads, seqs]
+// -> the outputs [size, heads, tokens, seqs], followed by the states after the last tokens [size, size, heads, seqs, kept]
 #include <cmath>
 
 #include "kernels/kernel.h"
@@ -17,6 +17,31 @@ HWY_BEFORE_NAMESPACE();
 namespace hearth::kernels::HWY_NAMESPACE {
 namespace {
 
+// Where the states lie. After build 9222 a parameter says how many are kept, and the newest comes first. Before, the
+// newest comes last, and each sequence's initial state is padded to the size of those kept.
+struct States {
+  States(const ggml_tensor& node, const Params& params)
+      : tokens(node.src[2]->ne[2]),
+        per_seq(node.src[2]->ne[0] * node.src[2]->ne[0] * node.src[2]->ne[1]),
+        per_slot(per_seq * node.src[2]->ne[3]),
+        newest_first(params[0] > 0),
+        kept((ggml_nelements(&node) - ggml_nelements(node.src[2])) / per_slot),
+        in(static_cast<const float*>(node.src[5]->data)),
+        out(static_cast<float*>(node.data) + ggml_nelements(node.src[2])) {}
+
+  const float* initial(int64_t seq) const { return in + seq * per_seq * (newest_first ? 1 : kept); }
+  bool keeps(int64_t token) const { return tokens - token <= kept; }
+  float* after(int64_t token, int64_t seq) const {
+    return out + (newest_first ? tokens - 1 - token : kept - tokens + token) * per_slot + seq * per_seq;
+  }
+
+  int64_t tokens, per_seq, per_slot;
+  bool newest_first;
+  int64_t kept;
+  const float* in;
+  float* out;
+};
+
 // The rows of S are independent. kPanel of them, one in each lane, stay in L1 for the whole batch.
 struct Strip {
   Strip(Arena& arena, int64_t size) : state(arena.take<float>(size * kPanel)) {}
@@ -27,7 +52,8 @@ struct Strip {
 // Successive tokens of a head lie too far apart for the hardware to prefetch them.
 constexpr int64_t kTokensAhead = 3;
 
-void advance_strip(const ggml_tensor& node, int64_t seq, int64_t head, int64_t first, float* HWY_RESTRICT state) {
+void advance_strip(const ggml_tensor& node, const States& states, int64_t seq, int64_t head, int64_t first,
+ float* HWY_RESTRICT state) {
   const ggml_tensor &q = *node.src[0], &k = *node.src[1], &v = *node.src[2], &g = *node.src[3], &beta = *node.src[4];
   const int64_t size = v.ne[0], heads = v.ne[1], tokens = v.ne[2];
   const int64_t q_head = head % q.ne[1], k_head = head % k.ne[1];
@@ -75,29 +101,27 @@ void advance_strip(const ggml_tensor& node, int64_t seq, int64_t head, int64_t f
     HWY_UNROLL(2)
     for (int h = 0; h < 2; ++h) hn::StoreU(hn::Mul(result[h], scale), df, out + h * kLanes);
     key = next_key;
+    if (!states.keeps(t)) continue;
+    float* saved = states.after(t, seq) + (head * size + first) * size;
+    for (int64_t i = 0; i < size; i += kLanes) transpose(state + i * kPanel, kPanel, kPanel, saved + i, size);
   }
 }
 
 }  // namespace
 
-void run_delta_net(const ggml_tensor& node, const Params&, Worker& worker) {
+void run_delta_net(const ggml_tensor& node, const Params& params, Worker& worker) {
   const ggml_tensor& v = *node.src[2];
-  const int64_t size = v.ne[0], heads = v.ne[1], strips = size / kPanel, strip_values = kPanel * size;
-  const auto* initial = static_cast<const float*>(node.src[5]->data);
-  float* final = static_cast<float*>(node.data) + ggml_nelements(&v);
+  const int64_t size = v.ne[0], strips = size / kPanel, per_seq = v.ne[1] * strips, strip_values = kPanel * size;
+  const States states(node, params);
   float* state = worker.local<Strip>(size).state;
-  const auto [begin, end] = worker.share(v.ne[3] * heads * strips);
+  const auto [begin, end] = worker.share(v.ne[3] * per_seq);
   for (int64_t strip = begin; strip < end; ++strip) {
-    const int64_t offset = strip * strip_values;
-    for (int64_t row = 0; row < kPanel; row += kLanes) {
-      transpose(initial + offset + row * size, size, size, state + row, kPanel);
-    }
-    prefetch(reinterpret_cast<uintptr_t>(final + offset), strip_values * sizeof(float));
-    prefetch(reinterpret_cast<uintptr_t>(initial + offset + strip_values), strip_values * sizeof(float));
-    advance_strip(node, strip / strips / heads, strip / strips % heads, strip % strips * kPanel, state);
-    for (int64_t key = 0; key < size; key += kLanes) {
-      transpose(state + key * kPanel, kPanel, kPanel, final + offset + key, size);
-    }
+    const int64_t seq = strip / per_seq, offset = strip % per_seq * strip_values;
+    const float* initial = states.initial(seq) + offset;
+    for (int64_t row = 0; row < kPanel; row += kLanes) transpose(initial + row * size, size, size, state + row, kPanel);
+    prefetch(reinterpret_cast<uintptr_t>(states.after(states.tokens - 1, seq) + offset), strip_values * sizeof(float));
+    prefetch(reinterpret_cast<uintptr_t>(initial + strip_values), strip_values * sizeof(float));
+    advance_strip(node, states, seq, strip % per_seq / strips, strip % strips * kPanel, state);
   }
 }
 
@@ -110,8 +134,6 @@ namespace {
 
 HWY_EXPORT(run_delta_net);
 
-// Versions of ggml differ in the state's shape, and in how they ask for the states after several tokens. Where the
-// sizes show one state in and one out, they agree.
 bool accepts(const ggml_tensor& node) {
   if (!has_at_most_sources(node, 6)) return false;
   for (int i = 0; i < 6; ++i) {
@@ -125,9 +147,11 @@ bool accepts(const ggml_tensor& node) {
   const auto is_scalar_gate = [&](const ggml_tensor* t) {
     return t->ne[0] == 1 && ggml_nrows(t) == ggml_nrows(&v) && t->ne[1] == v.ne[1];
   };
+  const bool is_padded = node.op_params[0] == 0;  // see States
+  const int64_t kept = is_padded ? state.ne[1] : node.op_params[0];
   return size % 32 == 0 && !ggml_is_empty(&v) && is_like_v(node.src[0]) && is_like_v(node.src[1]) &&
          is_scalar_gate(node.src[3]) && is_scalar_gate(node.src[4]) && ggml_is_contiguous(&state) &&
-         ggml_nelements(&state) == state_values && ggml_nelements(&node) == ggml_nelements(&v) + state_values;
+         ggml_nelements(&state) == (is_padded ? kept : 1) * state_values && ggml_nelements(&node) == ggml_nelements(&v) + kept * state_values;
 }
 
 void run(const ggml_tensor& node, const Params& params, Worker& worker) {

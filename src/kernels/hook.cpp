@@ -31,6 +31,8 @@ const Kernel* kernel_for(ggml_op op) {
       return &kConcat;
     case GGML_OP_GET_ROWS:
       return &kGetRows;
+    case GGML_OP_PAD:
+      return &kPad;
     case GGML_OP_CPY:
       return &kCopy;
     case GGML_OP_ADD:

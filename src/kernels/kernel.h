@@ -33,6 +33,7 @@ extern const Kernel kGatedDeltaNet;
 extern const Kernel kSsmConv;
 extern const Kernel kConcat;
 extern const Kernel kGetRows;
+extern const Kernel kPad;
 extern const Kernel kCopy;
 extern const Kernel kAdd;
 extern const Kernel kMul;

@@ -1,5 +1,5 @@
-// The two copies of recurrent state at which ggml is slow: it gives a whole row of GET_ROWS to one thread, and calls
-// memcpy for each three floats of the convolution's state.
+// The copies of recurrent state at which ggml is slow: it gives a whole row of GET_ROWS to one thread, pads float by
+// float, and calls memcpy for each three floats of the convolution's state.
 #include <algorithm>
 
 #include "base/check.h"
@@ -29,6 +29,30 @@ void get_rows(const ggml_tensor& node, const Params&, Worker& worker) {
   }
 }
 
+// rows [size, n, planes] -> [size, n + more, planes]. Build 9222 pads a state in this way when several are to be kept.
+bool accepts_pad(const ggml_tensor& node) {
+  const ggml_tensor& source = *node.src[0];
+  // The parameters are the padding before and after each dimension, and whether it wraps round.
+  const auto is_unset = [&](int index) { return node.op_params[index] == 0; };
+  return has_at_most_sources(node, 1) && has_float_rows(source) && has_float_rows(node) && node.ne[0] >= kLongRow &&
+         node.ne[3] == 1 && std::ranges::all_of(std::array{0, 1, 2, 4, 5, 6, 7, 8}, is_unset);
+}
+
+void pad(const ggml_tensor& node, const Params&, Worker& worker) {
+  const ggml_tensor& source = *node.src[0];
+  const auto [begin, end] = worker.share(node.ne[0]);
+  for (int64_t plane = 0; plane < node.ne[2]; ++plane) {
+    for (int64_t row = 0; row < node.ne[1]; ++row) {
+      float* out = row_at<float>(node, row, plane) + begin;
+      if (row < source.ne[1]) {
+        std::copy_n(row_at<float>(source, row, plane) + begin, end - begin, out);
+      } else {
+        std::fill_n(out, end - begin, 0.0f);
+      }
+    }
+  }
+}
+
 bool accepts_copy(const ggml_tensor& node) {
   return has_float_rows(*node.src[0]) && node.src[0]->ne[0] == kConvolutionState && node.type == GGML_TYPE_F32 &&
          ggml_is_contiguous(&node);
@@ -46,6 +70,7 @@ void copy(const ggml_tensor& node, const Params&, Worker& worker) {
 }  // namespace
 
 const Kernel kGetRows{accepts_get_rows, get_rows};
+const Kernel kPad{accepts_pad, pad};
 const Kernel kCopy{accepts_copy, copy};
 
 }  // namespace hearth::kernels

@@ -1,25 +1,12 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cmath>
 
-#include "kernels/graph.h"
+#include "kernels/compare.h"
 
 namespace hearth::kernels {
 namespace {
-
-// Build 9222 takes the number of states to keep from the state's shape, and later versions from an argument.
-template <class Tensor>
-ggml_tensor* gated_delta_net(Graph& g, Tensor q, Tensor k, Tensor v, Tensor gate, Tensor beta, Floats state,
-                             int64_t kept) {
-  const int64_t size = v->ne[0], heads = v->ne[1], seqs = v->ne[3];
-  if constexpr (requires { ggml_gated_delta_net(g, q, k, v, gate, beta, q, kept); }) {
-    return ggml_gated_delta_net(g, q, k, v, gate, beta, g.input(GGML_TYPE_F32, {size, size, heads, seqs}, state), kept);
-  } else {
-    state.resize(state.size() * kept);
-    return ggml_gated_delta_net(g, q, k, v, gate, beta,
-                                g.input(GGML_TYPE_F32, {size * size * heads, kept, seqs}, state));
-  }
-}
 
 struct DeltaNet {
   int64_t size = 32, key_heads = 2, heads = 2, tokens = 3, seqs = 1, gate_size = 1, kept = 1;
@@ -49,6 +36,33 @@ TEST(DeltaNet, MatchesGgml) {
   expect_matches_ggml(DeltaNet{.size = 96, .key_heads = 1, .heads = 1, .tokens = 2}, 1e-5);
 }
 
+TEST(DeltaNet, KeepsTheStatesAfterTheLastTokens) {
+  expect_matches_ggml(DeltaNet{.tokens = 3, .kept = 3}, 1e-5);
+  expect_matches_ggml(DeltaNet{.size = 64, .heads = 4, .tokens = 7, .seqs = 3, .kept = 4}, 1e-5);
+}
+
+TEST(DeltaNet, WritesTheSameStatesAsGgmlWhenThereAreFewerTokens) {
+  // What is not written keeps its poison, a NaN.
+  const auto with_gaps_marked = [](Floats values) {
+    std::ranges::replace_if(values, [](float value) { return std::isnan(value); }, 1.0f);
+    return values;
+  };
+  const DeltaNet net{.tokens = 2, .seqs = 2, .kept = 5};
+  const Floats expected = with_gaps_marked(Graph(net).compute(nullptr, 1));
+  for_each_target([&] { EXPECT_LE(relative_error(with_gaps_marked(compute_hooked(net)), expected), 1e-5); });
+}
+
+TEST(DeltaNet, AKeptStateHasTheBitsOfABatchThatEndsThere) {
+  const DeltaNet whole{.tokens = 5, .kept = 3};
+  for_each_target([&] {
+    const Floats kept = compute_hooked(whole);
+    for (const int64_t count : {3, 4, 5}) {
+      const Floats ended = compute_hooked(DeltaNet{.tokens = whole.tokens, .token_count = count});
+      EXPECT_FALSE(std::ranges::search(kept, std::span(ended).subspan(count * whole.size * whole.heads)).empty());
+    }
+  });
+}
+
 TEST(DeltaNet, GivesTheSameBitsHoweverTheBatchIsSplit) {
   const DeltaNet whole{.size = 64, .tokens = 9};
   for_each_target([&] {
@@ -69,7 +83,6 @@ TEST(DeltaNet, GivesTheSameBitsHoweverTheBatchIsSplit) {
 
 TEST(DeltaNet, LeavesOtherVariantsToGgml) {
   expect_left_to_ggml(DeltaNet{.gate_size = 32}, {"GATED_DELTA_NET f32"});
-  expect_left_to_ggml(DeltaNet{.kept = 2}, {"GATED_DELTA_NET f32"});
   expect_left_to_ggml(DeltaNet{.size = 16}, {"GATED_DELTA_NET f32"});
 }
 

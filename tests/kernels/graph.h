@@ -4,10 +4,9 @@
 #include <ggml-cpp.h>
 #include <ggml.h>
 
+#include <algorithm>
 #include <array>
 #include <functional>
-#include <span>
-#include <string>
 #include <vector>
 
 #include "kernels/hook.h"
@@ -29,14 +28,21 @@ class Graph {
   // An input holding `values`, converted to `type`.
   ggml_tensor* input(ggml_type type, Shape shape, const Floats& values);
   ggml_tensor* random(ggml_type type, Shape shape, float low = -1, float high = 1);
+  // For an input too large to make value by value: its first rows are random, and the rest repeat them.
+  ggml_tensor* repeating(ggml_type type, Shape shape);
   Floats uniform(int64_t count, float low, float high);
 
   ggml_tensor* result() const { return result_; }
 
   // Without a hook, ggml's own kernels run. A second call reuses the graph.
   Floats compute(Hook* hook, int threads);
+  // The same, but leaves the result where it is.
+  void run(Hook* hook, int threads);
 
  private:
+  ggml_tensor* allocate(ggml_type type, Shape shape);
+  void allocate_results();
+
   uint64_t inputs_ = 0;
   ggml_context_ptr context_;
   std::vector<ggml_backend_buffer_ptr> buffers_;
@@ -47,19 +53,18 @@ class Graph {
   bool allocated_ = false;
 };
 
-// Runs `body` once on each Highway target that the kernels have and this machine supports.
-void for_each_target(const std::function<void()>& body);
-
-// The result through a Hook, which must take exactly `nodes` nodes.
-Floats compute_hooked(const Graph::Build& build, int threads = 2, uint64_t nodes = 1);
-
-// The largest difference, as a share of the root mean square of `expected`. Infinite for a NaN.
-double relative_error(std::span<const float> actual, std::span<const float> expected);
-
-// On every target, the hook takes `nodes` nodes, agrees with ggml, and gives the same bits for any thread count.
-void expect_matches_ggml(const Graph::Build& build, double tolerance, uint64_t nodes = 1);
-
-// The hook takes nothing, and reports just `left`.
-void expect_left_to_ggml(const Graph::Build& build, const std::vector<std::string>& left);
+// Build 9222 takes the number of states to keep from the state's shape, and later versions from an argument.
+template <class Tensor>
+ggml_tensor* gated_delta_net(Graph& g, Tensor q, Tensor k, Tensor v, Tensor gate, Tensor beta, const Floats& state,
+                             int64_t kept) {
+  const int64_t size = v->ne[0], heads = v->ne[1], seqs = v->ne[3], values = size * size * heads;
+  if constexpr (requires { ggml_gated_delta_net(g, q, k, v, gate, beta, q, kept); }) {
+    return ggml_gated_delta_net(g, q, k, v, gate, beta, g.input(GGML_TYPE_F32, {size, size, heads, seqs}, state), kept);
+  } else {
+    Floats padded(values * kept * seqs);
+    for (int64_t seq = 0; seq < seqs; ++seq) std::copy_n(&state[seq * values], values, &padded[seq * kept * values]);
+    return ggml_gated_delta_net(g, q, k, v, gate, beta, g.input(GGML_TYPE_F32, {values, kept, seqs}, padded));
+  }
+}
 
 }  // namespace hearth::kernels

@@ -4,7 +4,7 @@
 
 #include <thread>
 
-#include "kernels/graph.h"
+#include "kernels/compare.h"
 
 namespace hearth::kernels {
 namespace {

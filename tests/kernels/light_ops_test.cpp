@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/graph.h"
+#include "kernels/compare.h"
 
 namespace hearth::kernels {
 namespace {
@@ -94,6 +94,7 @@ TEST(LightOps, StateCopiesMatchGgml) {
         return ggml_get_rows(g, g.random(GGML_TYPE_F32, {4099, 3}), g.input(GGML_TYPE_I32, {2}, {2, 0}));
       },
       0);
+  expect_matches_ggml([](Graph& g) { return ggml_pad(g, g.random(GGML_TYPE_F32, {4099, 2, 3}), 0, 3, 0, 0); }, 0);
   expect_matches_ggml(
       [](Graph& g) { return ggml_cpy(g, strided_rows(g, 3), g.input(GGML_TYPE_F32, {36}, Floats(36))); }, 0);
 }
@@ -105,6 +106,7 @@ TEST(LightOps, LeavesOtherVariantsToGgml) {
   expect_left_to_ggml([&](Graph& g) { return ggml_geglu_split(g, floats(g, {32}), floats(g, {32})); }, {});
   expect_left_to_ggml([&](Graph& g) { return ggml_add(g, floats(g, {32, 4}), floats(g, {32, 2})); }, {});
   expect_left_to_ggml([&](Graph& g) { return ggml_concat(g, floats(g, {1, 4}), floats(g, {1, 4}), 1); }, {});
+  expect_left_to_ggml([&](Graph& g) { return ggml_pad(g, floats(g, {4099}), 1, 1, 0, 0); }, {});
   expect_left_to_ggml([&](Graph& g) { return ggml_ssm_conv(g, floats(g, {5, 16}), floats(g, {3, 16})); }, {});
 }
 

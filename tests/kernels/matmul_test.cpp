@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kernels/graph.h"
+#include "kernels/compare.h"
 
 namespace hearth::kernels {
 namespace {

@@ -1,0 +1,139 @@
+// Times each heavy kernel at the 122B's shapes, against the machine's own ceilings from the same run.
+// Usage: kernel_bench [NAME...], where a name is attention, delta or a weight format such as q4_K. By default, all.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <string>
+
+#include "base/check.h"
+#include "base/clock.h"
+#include "base/platform.h"
+#include "kernels/graph.h"
+#include "roofline.h"
+
+namespace hearth::bench {
+namespace {
+
+using kernels::Floats;
+using kernels::Graph;
+
+constexpr int64_t kWidth = 3072;
+constexpr int64_t kHeadSize = 256, kHeads = 32, kKvHeads = 2;
+constexpr int64_t kStateSize = 128, kKeyHeads = 16, kValueHeads = 64;
+
+// Far more than a cache holds.
+constexpr int64_t kColdBytes = 256 << 20;
+
+constexpr ggml_type kWeightTypes[] = {GGML_TYPE_Q2_K,   GGML_TYPE_Q3_K,   GGML_TYPE_Q4_K,  GGML_TYPE_Q5_K,
+                                      GGML_TYPE_Q6_K,   GGML_TYPE_Q4_0,   GGML_TYPE_Q4_1,  GGML_TYPE_Q5_0,
+                                      GGML_TYPE_Q5_1,   GGML_TYPE_Q8_0,   GGML_TYPE_IQ4_NL, GGML_TYPE_IQ4_XS,
+                                      GGML_TYPE_MXFP4,  GGML_TYPE_BF16,   GGML_TYPE_F16,   GGML_TYPE_F32};
+constexpr ggml_type kCacheTypes[] = {GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_Q8_0, GGML_TYPE_Q4_0};
+
+class Bench {
+ public:
+  Bench() {
+    fmt::print("{} threads, {}: FMA peak {:.0f} GFLOP/s, memory {:.1f} GB/s\n", threads_, kernels::target_name(),
+               flops_ / 1e9, bandwidth_ / 1e9);
+  }
+
+  void product(ggml_type type) const {
+    const auto row_bytes = static_cast<int64_t>(ggml_row_size(type, kWidth));
+    const int64_t cold_rows = kColdBytes / row_bytes;
+    ggml_tensor* weights = nullptr;
+    const Graph owner([&](Graph& g) { return weights = g.repeating(type, {kWidth, cold_rows}); });
+    const auto time = [&](int64_t rows, int64_t tokens) {
+      return seconds([&](Graph& g) {
+        return ggml_mul_mat(g, ggml_view_2d(g, weights, kWidth, rows, row_bytes, 0),
+                            g.repeating(GGML_TYPE_F32, {kWidth, tokens}));
+      });
+    };
+    const double one = time(cold_rows, 1);
+    fmt::print("{:<8} decode {} of memory; cost of 2, 4, 8, 16 tokens", ggml_type_name(type),
+               share(kColdBytes / one, bandwidth_));
+    for (const int64_t tokens : {2, 4, 8, 16}) fmt::print(" {:.2f}", time(cold_rows, tokens) / one);
+    fmt::print("; prefill {} of FMA\n", share(2.0 * kWidth * kWidth * 512 / time(kWidth, 512), flops_));
+  }
+
+  void attention(ggml_type type) const {
+    const auto rate = [&](int64_t tokens, int64_t cells) {
+      const double pairs = static_cast<double>(tokens) * (static_cast<double>(cells) - (tokens - 1) / 2.0);
+      return pairs / seconds([&](Graph& g) { return causal_attention(g, type, tokens, cells); });
+    };
+    constexpr double kPairFlops = 4 * kHeadSize * kHeads;
+    const double decode = rate(1, 131072);
+    fmt::print("attention {:<5} prefill {} of FMA; 32 tokens {} of FMA; decode {} of FMA, {} of memory\n",
+               ggml_type_name(type), share(rate(512, 4096) * kPairFlops, flops_),
+               share(rate(32, 16384) * kPairFlops, flops_), share(decode * kPairFlops, flops_),
+               share(decode * 2 * kKvHeads * static_cast<double>(ggml_row_size(type, kHeadSize)), bandwidth_));
+  }
+
+  void delta_rule() const {
+    constexpr int64_t kTokens = 512, kState = kStateSize * kStateSize * kValueHeads;
+    const double time = seconds([](Graph& g) {
+      const auto heads = [&](int64_t size, int64_t count, float low, float high) {
+        return g.random(GGML_TYPE_F32, {size, count, kTokens}, low, high);
+      };
+      return kernels::gated_delta_net(g, heads(kStateSize, kKeyHeads, -0.15f, 0.15f),
+                                      heads(kStateSize, kKeyHeads, -0.15f, 0.15f), heads(kStateSize, kValueHeads, -1, 1),
+                                      heads(1, kValueHeads, -0.3f, 0), heads(1, kValueHeads, 0, 1), Floats(kState), 1);
+    });
+    // Three multiply-adds for each element of the state: recall, update and output. The decay is not counted.
+    fmt::print("delta rule      prefill {} of FMA\n", share(6.0 * kState * kTokens / time, flops_));
+  }
+
+ private:
+  static std::string share(double rate, double ceiling) { return fmt::format("{:3.0f}%", 100 * rate / ceiling); }
+
+  static ggml_tensor* causal_attention(Graph& g, ggml_type type, int64_t tokens, int64_t cells) {
+    const auto by_head = [&](ggml_type stored, int64_t heads, int64_t count) {
+      return ggml_permute(g, g.repeating(stored, {kHeadSize, heads, count}), 0, 2, 1, 3);
+    };
+    Floats mask(tokens * cells);
+    for (int64_t token = 0; token < tokens; ++token) {
+      std::fill_n(mask.rbegin() + token * cells, token, -INFINITY);
+    }
+    return ggml_flash_attn_ext(g, by_head(GGML_TYPE_F32, kHeads, tokens), by_head(type, kKvHeads, cells),
+                               by_head(type, kKvHeads, cells), g.input(GGML_TYPE_F16, {cells, tokens}, mask),
+                               1.0f / 16, 0, 0);
+  }
+
+  // The best of five, as for the ceilings.
+  double seconds(const Graph::Build& build) const {
+    kernels::Hook hook;
+    Graph graph(build);
+    double best = INFINITY;
+    for (int attempt = 0; attempt < 5; ++attempt) {
+      const Stopwatch watch;
+      graph.run(&hook, threads_);
+      best = std::min(best, watch.seconds());
+    }
+    HEARTH_CHECK(hook.nodes_taken() > 0 && hook.left_to_ggml().empty());
+    return best;
+  }
+
+  int threads_ = compute_threads();
+  double flops_ = peak_flops(threads_);
+  double bandwidth_ = peak_bandwidth(threads_);
+};
+
+}  // namespace
+}  // namespace hearth::bench
+
+int main(int argc, char** argv) {
+  using namespace hearth::bench;
+  std::set<std::string> unknown(argv + 1, argv + argc);
+  const auto wanted = [&](const char* name) { return argc == 1 || unknown.erase(name) > 0; };
+  const Bench bench;
+  if (wanted("attention")) {
+    for (const ggml_type type : kCacheTypes) bench.attention(type);
+  }
+  if (wanted("delta")) bench.delta_rule();
+  for (const ggml_type type : kWeightTypes) {
+    if (wanted(ggml_type_name(type))) bench.product(type);
+  }
+  for (const std::string& name : unknown) fmt::print(stderr, "kernel_bench: no kernel is named {}\n", name);
+  return unknown.empty() ? 0 : 1;
+}

@@ -5,6 +5,7 @@
 // -> the outputs [size, heads, tokens, seqs], followed by the states after the last tokens [size, size, heads, seqs, kept]
 #include <cmath>
 
+#include "kernels/in_place.h"
 #include "kernels/kernel.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -27,7 +28,9 @@ struct States {
         newest_first(params[0] > 0),
         kept((ggml_nelements(&node) - ggml_nelements(node.src[2])) / per_slot),
         in(static_cast<const float*>(node.src[5]->data)),
-        out(static_cast<float*>(node.data) + ggml_nelements(node.src[2])) {}
+        out(static_cast<float*>(node.data) + ggml_nelements(node.src[2])) {
+ if (float* rows = states_in_place(params)) in = out = rows;
+}
 
   const float* initial(int64_t seq) const { return in + seq * per_seq * (newest_first ? 1 : kept); }
   bool keeps(int64_t token) const { return tokens - token <= kept; }
@@ -60,10 +63,15 @@ void advance_strip(const ggml_tensor& node, const States& states, int64_t seq, i
   const VF scale = hn::Set(df, 1 / std::sqrt(static_cast<float>(size)));
   float* out = static_cast<float*>(node.data) + (seq * tokens * heads + head) * size + first;
 
+  // A single token waits for memory, so the next strip is requested at an even pace: half here, half on the way out.
+  constexpr size_t kHalfRow = kPanel * sizeof(float) / 2;
+  const auto ahead = reinterpret_cast<uintptr_t>(states.initial(seq) + (head * size + first + kPanel) * size);
+
   // S k for the coming token. After the first, it is summed in the same pass that updates S.
   VF recalled[2] = {hn::Zero(df), hn::Zero(df)};
   const auto* key = row_at<float>(k, k_head, 0, seq);
   for (int64_t i = 0; i < size; ++i) {
+    prefetch(ahead + i * kHalfRow, kHalfRow);
     HWY_UNROLL(2)
     for (int h = 0; h < 2; ++h) {
       recalled[h] = hn::MulAdd(hn::Load(df, state + i * kPanel + h * kLanes), hn::Set(df, key[i]), recalled[h]);
@@ -103,7 +111,10 @@ void advance_strip(const ggml_tensor& node, const States& states, int64_t seq, i
     key = next_key;
     if (!states.keeps(t)) continue;
     float* saved = states.after(t, seq) + (head * size + first) * size;
-    for (int64_t i = 0; i < size; i += kLanes) transpose(state + i * kPanel, kPanel, kPanel, saved + i, size);
+    for (int64_t i = 0; i < size; i += kLanes) {
+prefetch(ahead + (size + i) * kHalfRow, kLanes * kHalfRow);
+ transpose(state + i * kPanel, kPanel, kPanel, saved + i, size);
+}
   }
 }
 
@@ -119,8 +130,9 @@ void run_delta_net(const ggml_tensor& node, const Params& params, Worker& worker
     const int64_t seq = strip / per_seq, offset = strip % per_seq * strip_values;
     const float* initial = states.initial(seq) + offset;
     for (int64_t row = 0; row < kPanel; row += kLanes) transpose(initial + row * size, size, size, state + row, kPanel);
+    if (states.in != states.out) {
     prefetch(reinterpret_cast<uintptr_t>(states.after(states.tokens - 1, seq) + offset), strip_values * sizeof(float));
-    prefetch(reinterpret_cast<uintptr_t>(initial + strip_values), strip_values * sizeof(float));
+    }
     advance_strip(node, states, seq, strip % per_seq / strips, strip % strips * kPanel, state);
   }
 }

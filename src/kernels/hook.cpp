@@ -5,12 +5,13 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstring>
 #include <mutex>
 #include <set>
 
 #include "base/check.h"
+#include "kernels/in_place.h"
 #include "kernels/kernel.h"
+#include "kernels/taken.h"
 
 namespace hearth::kernels {
 namespace {
@@ -50,21 +51,6 @@ const Kernel* kernel_for(ggml_op op) {
     default:
       return nullptr;
   }
-}
-
-// The op_params of a taken node. All that a kernel needs is in the node, so no table has to follow libllama as it
-// reuses, frees and rebuilds graphs.
-struct TakenParams {
-  std::array<int32_t, 7> custom;  // ggml's own: the callback, its task count and its user data
-  ggml_op op;
-  Params original;
-};
-static_assert(sizeof(TakenParams) <= GGML_MAX_OP_PARAMS);
-
-TakenParams taken_params(const ggml_tensor& node) {
-  TakenParams params;
-  std::memcpy(&params, node.op_params, sizeof(params));
-  return params;
 }
 
 // False for device memory, and for weights that ggml has repacked.
@@ -107,15 +93,16 @@ class Hook::Impl {
     HEARTH_CHECK(context);
     const ggml_tensor* model =
         ggml_custom_4d(context, GGML_TYPE_F32, 1, 1, 1, 1, nullptr, 0, &compute, GGML_N_TASKS_MAX, this);
-    const TakenParams params = taken_params(*model);
+    const TakenParams params = TakenParams::of(*model);
     HEARTH_CHECK(params.op == GGML_OP_NONE && params.original == Params{});
     custom_ = params.custom;
     ggml_free(context);
   }
 
   void offer(ggml_tensor& node) {
-    const bool taken_before = node.op == GGML_OP_CUSTOM && taken_params(node).custom == custom_;
+    const bool taken_before = taken_op(node, custom_) != GGML_OP_NONE;
     if (taken_before || take(node)) nodes_taken_.fetch_add(1, std::memory_order_relaxed);
+    in_place_.observe(node, custom_);
   }
 
   uint64_t nodes_taken() const { return nodes_taken_.load(std::memory_order_relaxed); }
@@ -127,8 +114,10 @@ class Hook::Impl {
 
  private:
   static void compute(ggml_tensor* node, int thread, int threads, void* self) {
-    const TakenParams params = taken_params(*node);
-    Worker worker(static_cast<Impl*>(self)->team_, thread, threads);
+    const TakenParams params = TakenParams::of(*node);
+    Impl& hook = *static_cast<Impl*>(self);
+    if (thread == 0) hook.in_place_.note_running();
+    Worker worker(hook.team_, thread, threads);
     kernel_for(params.op)->run(*node, params.original, worker);
   }
 
@@ -143,7 +132,7 @@ class Hook::Impl {
     if (kernel->shared_bytes) team_.shared.reserve(kernel->shared_bytes(node));
     TakenParams params{.custom = custom_, .op = node.op};
     std::copy_n(node.op_params, params.original.size(), params.original.begin());
-    std::memcpy(node.op_params, &params, sizeof(params));
+    params.store_in(node);
     node.op = GGML_OP_CUSTOM;
     return true;
   }
@@ -156,7 +145,8 @@ class Hook::Impl {
   }
 
   Team team_;
-  decltype(TakenParams::custom) custom_{};
+  CustomParams custom_{};
+  InPlaceFinder in_place_;
   std::atomic<uint64_t> nodes_taken_{0};
   mutable std::mutex mutex_;
   std::set<std::string> left_;

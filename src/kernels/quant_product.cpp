@@ -16,8 +16,12 @@ namespace {
 
 constexpr int64_t kChunkGroups = kChunk / kGroup;
 
-// Each column needs four registers: an integer and a float sum for both vectors of the panel.
-constexpr int kTileColumns = kHas32Registers ? 6 : 3;
+// Each column needs an integer sum for both vectors of the panel in registers, and its float sums there if they fit.
+constexpr int kTileColumns = kHas32Registers ? 6 : 4;
+
+// How far ahead each lane requests its own stream of weights: enough to cross the page boundaries at which the
+// hardware's prefetching stops.
+constexpr size_t kStreamLead = 512;
 
 // A panel's last row is needed as soon as its first, so prefetching runs this much more than one panel ahead.
 constexpr size_t kPrefetchMargin = 8192;
@@ -54,12 +58,10 @@ const InputGroup* chunk_of(const ProductJob& job, const Column& column, int64_t 
   return reinterpret_cast<const InputGroup*>(column.in + chunk * job.chunk_stride);
 }
 
-// kPanel rows of weights. They are read in strides that no hardware prefetcher follows, so while one panel is
-// multiplied the next is requested, in address order and at an even pace.
+// The first of the rows in the lanes, and the bytes from one lane's row to the next's.
 struct Panel {
   const uint8_t* rows;
   size_t stride;
-  uintptr_t ahead;
 };
 
 // Spreads the requests for a range of memory over `steps` steps.
@@ -77,43 +79,79 @@ class Prefetcher {
   size_t step_;
 };
 
-// For very few columns the weights are used as they are unpacked, and never stored.
+// Requests one chunk of each lane's stream, kStreamLead ahead, in as many steps as a chunk has groups.
+template <class F>
+class StreamLead {
+ public:
+  StreamLead(const uint8_t* chunk, size_t stride) : next_(reinterpret_cast<uintptr_t>(chunk) + kStreamLead), stride_(stride) {}
+
+  HWY_INLINE void step(int64_t group) const {
+    HWY_UNROLL(2)
+    for (int64_t lane = group; lane < kLanes; lane += kChunkGroups) {
+      prefetch(next_ + lane * stride_, kChunkGroups / F::kGroups * F::kBytes);
+    }
+  }
+
+ private:
+  uintptr_t next_;
+  size_t stride_;
+};
+
+// For one or two columns the weights are used as they are unpacked, and never stored.
 template <class F, int C>
 struct MultiplySink {
   HWY_INLINE void operator()(const WeightGroup& group) {
-    constexpr size_t kBytes = kLanes * F::kBytes / F::kGroups;
-    prefetch(ahead, kBytes);
-    ahead += kBytes;
+    lead.step(index);
     add_group<typename F::Arithmetic>(&group, inputs, index++, sums);
   }
 
+  StreamLead<F> lead{nullptr, 0};
   VF sums[C][1];
   const InputGroup* inputs[C];
   int64_t index;  // of the group in its chunk
-  uintptr_t ahead;
 };
 
+// For kLanes rows, from `row` on and `step` apart.
 template <class F, int C>
-void multiply_directly(const ProductJob& job, const Panel& panel, float* sums) {
+void multiply_directly(const ProductJob& job, int64_t row, int64_t step) {
   constexpr int64_t kChunkBlocks = kChunkGroups / F::kGroups;
   const int64_t blocks = job.depth / (F::kGroups * kGroup);
-  for (int64_t row = 0; row < kPanel; row += kLanes) {
-    const uint8_t* first = panel.rows + row * panel.stride;
-    MultiplySink<F, C> sink{};
-    sink.ahead = panel.ahead - (kLanes - row) * panel.stride;  // only half a panel is being read
+  const uint8_t* first = job.weights + row * job.row_stride;
+  const size_t stride = step * job.row_stride;
+  MultiplySink<F, C> sink{};
+  HWY_UNROLL(2)
+  for (int c = 0; c < C; ++c) sink.sums[c][0] = hn::Zero(df);
+  for (int64_t chunk = 0; chunk * kChunkBlocks < blocks; ++chunk) {
     HWY_UNROLL(2)
-    for (int c = 0; c < C; ++c) sink.sums[c][0] = hn::Zero(df);
-    for (int64_t chunk = 0; chunk * kChunkBlocks < blocks; ++chunk) {
-      HWY_UNROLL(2)
-      for (int c = 0; c < C; ++c) sink.inputs[c] = chunk_of(job, job.columns[c], chunk);
-      sink.index = 0;
-      for (int64_t left = std::min(kChunkBlocks, blocks - chunk * kChunkBlocks); left > 0; --left, first += F::kBytes) {
-        F::unpack({first, panel.stride}, sink);
-      }
+    for (int c = 0; c < C; ++c) sink.inputs[c] = chunk_of(job, job.columns[c], chunk);
+    sink.index = 0;
+    sink.lead = {first, stride};
+    for (int64_t left = std::min(kChunkBlocks, blocks - chunk * kChunkBlocks); left > 0; --left, first += F::kBytes) {
+      F::unpack({first, stride}, sink);
     }
-    HWY_UNROLL(2)
-    for (int c = 0; c < C; ++c) hn::Store(sink.sums[c][0], df, sums + c * kPanel + row);
   }
+  HWY_UNROLL(2)
+  for (int c = 0; c < C; ++c) {
+    HWY_ALIGN float sums[kLanes];
+    hn::Store(sink.sums[c][0], df, sums);
+    for (int64_t lane = 0; lane < kLanes; ++lane) job.columns[c].out[row + lane * step] = sums[lane];
+  }
+}
+
+// So few columns wait for memory. Each lane gets a run of consecutive rows, so that the weights are read as a few long
+// streams, which the hardware prefetches well. Returns the first of the rows left over, fewer than kLanes.
+template <class F, int C>
+int64_t multiply_streams(const ProductJob& job) {
+  int64_t first = job.first_row;
+  while (first + kLanes <= job.end_row) {
+    const int64_t run = ((job.end_row - first) / kLanes - 1) | 1;  // odd, to keep the streams in different cache sets
+    for (int64_t lane = 0; lane < kLanes; ++lane) {
+      prefetch(reinterpret_cast<uintptr_t>(job.weights + (first + lane * run) * job.row_stride), kStreamLead);
+    }
+    for (int64_t row = first; row < first + run; ++row) multiply_directly<F, C>(job, row, run);
+    first += kLanes * run;
+  }
+  return first;
 }
 
 template <class F>
@@ -183,44 +221,48 @@ struct Buffers {
   uint8_t* last_panel;  // a copy, padded with zero rows, where the matrix ends inside a panel
 };
 
+// With more columns the lanes hold neighbouring rows, so that the results are written as vectors. No hardware
+// prefetcher follows those strides, so while one panel is multiplied the next is requested, in address order and at an
+// even pace.
 template <class F>
-void multiply(const ProductJob& job, const Worker& worker) {
+void multiply_panels(const ProductJob& job, int64_t first_row, const Worker& worker) {
   const int64_t groups = job.depth / kGroup;
   const size_t row_bytes = groups / F::kGroups * F::kBytes;
   const auto buffers = worker.local<Buffers>(job, row_bytes);
   // No earlier panel has asked for the first.
-  prefetch(reinterpret_cast<uintptr_t>(job.weights + job.first_row * job.row_stride),
-           kLanes * row_bytes + kPrefetchMargin);
-  for (int64_t row = job.first_row; row < job.end_row; row += kPanel) {
+  prefetch(reinterpret_cast<uintptr_t>(job.weights + first_row * job.row_stride), kLanes * row_bytes + kPrefetchMargin);
+  for (int64_t row = first_row; row < job.end_row; row += kPanel) {
     const int64_t rows = std::min(kPanel, job.end_row - row);
     Panel panel{job.weights + row * job.row_stride, job.row_stride};
-    panel.ahead = reinterpret_cast<uintptr_t>(panel.rows) + kPanel * panel.stride + kPrefetchMargin;
+    uintptr_t ahead = reinterpret_cast<uintptr_t>(panel.rows) + kPanel * panel.stride + kPrefetchMargin;
     if (rows < kPanel) {
       std::memset(buffers.last_panel, 0, kPanel * row_bytes);
       for (int64_t r = 0; r < rows; ++r) {
         std::memcpy(buffers.last_panel + r * row_bytes, panel.rows + r * panel.stride, row_bytes);
       }
-      panel.rows = buffers.last_panel;
-      panel.stride = row_bytes;
+      panel = {buffers.last_panel, row_bytes};
     }
-    if (job.columns.size() == 1) {
-      multiply_directly<F, 1>(job, panel, buffers.sums);
-    } else if (job.columns.size() == 2) {
-      multiply_directly<F, 2>(job, panel, buffers.sums);
-    } else {
-      std::fill_n(buffers.sums, job.columns.size() * kPanel, 0.0f);
-      for (int64_t chunk = 0; chunk * kChunkGroups < groups; ++chunk) {
-        const int64_t count = std::min(kChunkGroups, groups - chunk * kChunkGroups);
-        unpack_chunk<F>(panel, chunk, count, buffers.unpacked);
-        const size_t bytes = kPanel * count / F::kGroups * F::kBytes;
-        const Prefetcher prefetcher(panel.ahead, bytes, count * ceil_div(std::ssize(job.columns), kTileColumns));
-        multiply_chunk<typename F::Arithmetic>(job, chunk, count, buffers.unpacked, buffers.sums, 0, prefetcher);
-        panel.ahead += bytes;
-      }
+    std::fill_n(buffers.sums, job.columns.size() * kPanel, 0.0f);
+    for (int64_t chunk = 0; chunk * kChunkGroups < groups; ++chunk) {
+      const int64_t count = std::min(kChunkGroups, groups - chunk * kChunkGroups);
+      unpack_chunk<F>(panel, chunk, count, buffers.unpacked);
+      const size_t bytes = kPanel * count / F::kGroups * F::kBytes;
+      const Prefetcher prefetcher(ahead, bytes, count * std::max<int64_t>(1, std::ssize(job.columns) / kTileColumns));
+      multiply_chunk<typename F::Arithmetic>(job, chunk, count, buffers.unpacked, buffers.sums, 0, prefetcher);
+      ahead += bytes;
     }
-    for (size_t c = 0; c < job.columns.size(); ++c)
+    for (size_t c = 0; c < job.columns.size(); ++c) {
       copy_panel(buffers.sums + c * kPanel, rows, job.columns[c].out + row);
+    }
   }
+}
+
+template <class F>
+void multiply(const ProductJob& job, const Worker& worker) {
+  int64_t row = job.first_row;
+  if (job.columns.size() == 1) row = multiply_streams<F, 1>(job);
+  if (job.columns.size() == 2) row = multiply_streams<F, 2>(job);
+  if (row < job.end_row) multiply_panels<F>(job, row, worker);
 }
 
 template <class F>

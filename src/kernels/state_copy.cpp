@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/check.h"
+#include "kernels/in_place.h"
 #include "kernels/kernel.h"
 
 namespace hearth::kernels {
@@ -20,7 +21,8 @@ bool accepts_get_rows(const ggml_tensor& node) {
          node.ne[0] >= kLongRow && ids.type == GGML_TYPE_I32 && has_dense_rows(ids) && ggml_is_vector(&ids);
 }
 
-void get_rows(const ggml_tensor& node, const Params&, Worker& worker) {
+void get_rows(const ggml_tensor& node, const Params& params, Worker& worker) {
+  if (states_in_place(params)) return;
   const auto [begin, end] = worker.share(node.ne[0]);
   for (int64_t row = 0; row < node.ne[1]; ++row) {
     const int32_t id = row_at<int32_t>(*node.src[1], 0)[row];
@@ -53,14 +55,23 @@ void pad(const ggml_tensor& node, const Params&, Worker& worker) {
   }
 }
 
+bool is_long_run(const ggml_tensor& tensor) { return ggml_is_contiguous(&tensor) && ggml_nelements(&tensor) >= kLongRow; }
+
 bool accepts_copy(const ggml_tensor& node) {
-  return has_float_rows(*node.src[0]) && node.src[0]->ne[0] == kConvolutionState && node.type == GGML_TYPE_F32 &&
-         ggml_is_contiguous(&node);
+  const ggml_tensor& source = *node.src[0];
+  return has_float_rows(source) && (source.ne[0] == kConvolutionState || is_long_run(source)) &&
+         node.type == GGML_TYPE_F32 && ggml_is_contiguous(&node);
 }
 
-void copy(const ggml_tensor& node, const Params&, Worker& worker) {
+void copy(const ggml_tensor& node, const Params& params, Worker& worker) {
+  if (states_in_place(params)) return;
   const ggml_tensor source = *node.src[0];  // a copy, so that its strides stay in registers
   auto* out = static_cast<float*>(node.data);
+  if (is_long_run(source)) {
+    const auto [begin, end] = worker.share(ggml_nelements(&source));
+    std::copy_n(static_cast<const float*>(source.data) + begin, end - begin, out + begin);
+    return;
+  }
   for (const RowIndex& row : RowShare(source, worker)) {
     const auto* in = row.in<float>(source);
     for (int64_t i = 0; i < kConvolutionState; ++i) out[row.flat * kConvolutionState + i] = in[i];

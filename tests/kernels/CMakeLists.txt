@@ -3,7 +3,8 @@ target_include_directories(kernel_graph PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(kernel_graph PUBLIC hearth_kernels)
 
 hearth_test(kernels
-  SOURCES attention_test.cpp compare.cpp delta_net_test.cpp hook_test.cpp light_ops_test.cpp matmul_test.cpp
+  SOURCES attention_test.cpp compare.cpp delta_net_test.cpp hook_test.cpp in_place_test.cpp light_ops_test.cpp
+          matmul_test.cpp
   USES kernel_graph)
 
 add_executable(perplexity_tool perplexity_tool.cpp)

@@ -31,9 +31,9 @@ Graph::Graph(const Build& build)
       backend_(ggml_backend_dev_init(cpu_device(), nullptr)) {
   ggml_backend_t backend = backend_.get();
   scheduler_.reset(ggml_backend_sched_new(&backend, nullptr, 1, kMaxTensors, false, false));
-  result_ = build(*this);
   graph_ = ggml_new_graph_custom(context_.get(), kMaxTensors, false);
-  ggml_build_forward_expand(graph_, result_);
+  result_ = build(*this);
+  add(result_);
 }
 
 ggml_tensor* Graph::allocate(ggml_type type, Shape shape) {

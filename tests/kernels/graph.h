@@ -32,6 +32,9 @@ class Graph {
   ggml_tensor* repeating(ggml_type type, Shape shape);
   Floats uniform(int64_t count, float low, float high);
 
+  // Computes `node` before whatever is added or returned later, though nothing may read it.
+  void add(ggml_tensor* node) { ggml_build_forward_expand(graph_, node); }
+
   ggml_tensor* result() const { return result_; }
 
   // Without a hook, ggml's own kernels run. A second call reuses the graph.

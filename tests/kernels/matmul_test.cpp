@@ -40,7 +40,7 @@ class MulMat : public testing::TestWithParam<ggml_type> {
 };
 
 TEST_P(MulMat, MatchesGgml) {
-  for (const auto& [rows, tokens] : {std::pair{70, 1}, {1, 2}, {33, 5}, {64, 9}, {37, 16}}) {
+  for (const auto& [rows, tokens] : {std::pair{70, 1}, {300, 2}, {1, 2}, {33, 5}, {64, 9}, {37, 16}}) {
     SCOPED_TRACE(testing::Message() << rows << " rows, " << tokens << " tokens");
     expect_matches_ggml(
         [&](Graph& g) {

@@ -3,16 +3,10 @@
 #include <memory>
 #include <string>
 
+#include "api/options.h"
 #include "scheduler/service.h"
 
 namespace hearth::api {
-
-struct ServerOptions {
-  std::string host = "127.0.0.1";
-  int port = 8000;  // zero: any free one
-  // Well inside the 120 s after which the least patient client gives up.
-  double keep_alive_seconds = 10;
-};
 
 // The HTTP server, on threads of its own. It listens from the start, and answers 503 until it is given a service.
 class Server {
@@ -26,10 +20,10 @@ class Server {
   std::string url() const;
 
  private:
-  class Routes;
-  explicit Server(std::unique_ptr<Routes> routes);
+  struct Parts;
+  explicit Server(std::unique_ptr<Parts> parts);
 
-  std::unique_ptr<Routes> routes_;
+  std::unique_ptr<Parts> parts_;
 };
 
 }  // namespace hearth::api

@@ -12,15 +12,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::string_view kRepoPrefix = "models--";
+
 fs::path repo_folder(std::string repo) {
   repo.replace(repo.find('/'), 1, "--");
-  return hub_cache_dir() / ("models--" + repo);
-}
-
-uint64_t size_or_zero(const fs::path& path) {
-  std::error_code absent;
-  const uint64_t size = fs::file_size(path, absent);
-  return absent ? 0 : size;
+  return hub_cache_dir() / (std::string(kRepoPrefix) + repo);
 }
 
 bool is_whole(const fs::path& path, uint64_t size) { return is_file(path) && size_or_zero(path) == size; }
@@ -64,6 +60,20 @@ Result<> fetch_file(const fs::path& root, const Revision& revision, const HubFil
 
 }  // namespace
 
+std::vector<std::string> cached_repos() {
+  std::vector<std::string> repos;
+  std::error_code error;
+  for (fs::directory_iterator entry(hub_cache_dir(), error), end; !error && entry != end; entry.increment(error)) {
+    std::string name = entry->path().filename().string();
+    if (!name.starts_with(kRepoPrefix)) continue;
+    name.erase(0, kRepoPrefix.size());
+    if (const size_t slash = name.find("--"); slash != std::string::npos) name.replace(slash, 2, "/");
+    if (is_repo_name(name)) repos.push_back(name);
+  }
+  std::ranges::sort(repos);
+  return repos;
+}
+
 std::vector<Snapshot> cached_snapshots(const std::string& repo) {
   const fs::path root = repo_folder(repo);
   // Another tool's snapshot may be of any branch unless `refs` says otherwise. Ours were all main once.
@@ -82,19 +92,24 @@ std::vector<Snapshot> cached_snapshots(const std::string& repo) {
   return snapshots;
 }
 
-Result<fs::path> fetch_into_cache(const Revision& revision, std::span<const HubFile> files) {
+uint64_t bytes_to_fetch(const Revision& revision, std::span<const HubFile> files) {
   const fs::path root = repo_folder(revision.repo);
-  fs::path folder = root / "snapshots" / revision.commit;
+  const fs::path folder = root / "snapshots" / revision.commit;
   uint64_t needed = 0;
   for (const HubFile& file : files) {
     const fs::path blob = root / "blobs" / file.digest;
     if (is_whole(folder / file.path, file.size) || is_whole(blob, file.size)) continue;
     needed += file.size - std::min(file.size, size_or_zero(partial_path(blob)));
   }
-  HEARTH_TRY(require_space(root, needed));
+  return needed;
+}
+
+Result<fs::path> fetch_into_cache(const Revision& revision, std::span<const HubFile> files) {
+  const fs::path root = repo_folder(revision.repo);
+  HEARTH_TRY(require_space(root, bytes_to_fetch(revision, files)));
   for (const HubFile& file : files) HEARTH_TRY(fetch_file(root, revision, file));
   HEARTH_TRY(record(root, revision));
-  return folder;
+  return root / "snapshots" / revision.commit;
 }
 
 }  // namespace hearth::models

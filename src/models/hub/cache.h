@@ -21,10 +21,18 @@ struct Snapshot {
   std::filesystem::path folder;
   std::vector<std::string> present;
   std::vector<std::string> listed;  // All that the hub has. Empty if only other tools have been here.
+
+  // The files to choose a model among.
+  const std::vector<std::string>& known() const { return listed.empty() ? present : listed; }
 };
+
+// Every model repository that has a folder in the cache, as owner/repo, in order.
+std::vector<std::string> cached_repos();
 
 // Snapshots of the main branch, the latest first.
 std::vector<Snapshot> cached_snapshots(const std::string& repo);
+
+uint64_t bytes_to_fetch(const Revision& revision, std::span<const HubFile> files);
 
 // Downloads those of `files` that are not there yet, and returns the snapshot's folder. Safe beside other processes.
 Result<std::filesystem::path> fetch_into_cache(const Revision& revision, std::span<const HubFile> files);

@@ -26,10 +26,10 @@ constexpr int64_t kStateSize = 128, kKeyHeads = 16, kValueHeads = 64;
 // Far more than a cache holds.
 constexpr int64_t kColdBytes = 256 << 20;
 
-constexpr ggml_type kWeightTypes[] = {GGML_TYPE_Q2_K,   GGML_TYPE_Q3_K,   GGML_TYPE_Q4_K,  GGML_TYPE_Q5_K,
-                                      GGML_TYPE_Q6_K,   GGML_TYPE_Q4_0,   GGML_TYPE_Q4_1,  GGML_TYPE_Q5_0,
-                                      GGML_TYPE_Q5_1,   GGML_TYPE_Q8_0,   GGML_TYPE_IQ4_NL, GGML_TYPE_IQ4_XS,
-                                      GGML_TYPE_MXFP4,  GGML_TYPE_BF16,   GGML_TYPE_F16,   GGML_TYPE_F32};
+constexpr ggml_type kWeightTypes[] = {GGML_TYPE_Q2_K,  GGML_TYPE_Q3_K, GGML_TYPE_Q4_K,   GGML_TYPE_Q5_K,
+                                      GGML_TYPE_Q6_K,  GGML_TYPE_Q4_0, GGML_TYPE_Q4_1,   GGML_TYPE_Q5_0,
+                                      GGML_TYPE_Q5_1,  GGML_TYPE_Q8_0, GGML_TYPE_IQ4_NL, GGML_TYPE_IQ4_XS,
+                                      GGML_TYPE_MXFP4, GGML_TYPE_BF16, GGML_TYPE_F16,    GGML_TYPE_F32};
 constexpr ggml_type kCacheTypes[] = {GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_Q8_0, GGML_TYPE_Q4_0};
 
 class Bench {
@@ -77,8 +77,9 @@ class Bench {
         return g.random(GGML_TYPE_F32, {size, count, kTokens}, low, high);
       };
       return kernels::gated_delta_net(g, heads(kStateSize, kKeyHeads, -0.15f, 0.15f),
-                                      heads(kStateSize, kKeyHeads, -0.15f, 0.15f), heads(kStateSize, kValueHeads, -1, 1),
-                                      heads(1, kValueHeads, -0.3f, 0), heads(1, kValueHeads, 0, 1), Floats(kState), 1);
+                                      heads(kStateSize, kKeyHeads, -0.15f, 0.15f),
+                                      heads(kStateSize, kValueHeads, -1, 1), heads(1, kValueHeads, -0.3f, 0),
+                                      heads(1, kValueHeads, 0, 1), Floats(kState), 1);
     });
     // Three multiply-adds for each element of the state: recall, update and output. The decay is not counted.
     fmt::print("delta rule      prefill {} of FMA\n", share(6.0 * kState * kTokens / time, flops_));
@@ -96,8 +97,8 @@ class Bench {
       std::fill_n(mask.rbegin() + token * cells, token, -INFINITY);
     }
     return ggml_flash_attn_ext(g, by_head(GGML_TYPE_F32, kHeads, tokens), by_head(type, kKvHeads, cells),
-                               by_head(type, kKvHeads, cells), g.input(GGML_TYPE_F16, {cells, tokens}, mask),
-                               1.0f / 16, 0, 0);
+                               by_head(type, kKvHeads, cells), g.input(GGML_TYPE_F16, {cells, tokens}, mask), 1.0f / 16,
+                               0, 0);
   }
 
   // The best of five, as for the ceilings.

@@ -16,6 +16,7 @@ import sys
 import tempfile
 import time
 import urllib.request
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -102,18 +103,29 @@ def random_tokens(count: int) -> list[int]:
     return random.choices(range(32000), k=count)
 
 
-def time_hearth(options: argparse.Namespace, depth: int) -> tuple[str, Rates]:
+def time_hearth(options: argparse.Namespace, depth: int, repeats: int) -> tuple[str, Rates]:
     command = [options.hearth, "bench", options.model, "--json", "--gpu-layers", 0, "--threads", options.threads]
-    command += ["--depth", depth, "--repeats", options.repeats, "--decode", DECODE]
+    command += ["--depth", depth, "--repeats", repeats, "--decode", DECODE]
     command += ["--prefill", 0 if depth else PREFILL, "--follow-up", FOLLOW_UP if depth else 0]
     report = run_json(command)
     return report["file"], {row["work"]: row["tokens_per_second"] for row in report["results"]}
 
 
 def time_empty(peer: Peer, file: str, options: argparse.Namespace) -> Rates:
-    command = [peer.programs / "llama-bench", "-m", file, "-t", options.threads, "-r", options.repeats, "-ngl", 0]
+    command = [peer.programs / "llama-bench", "-m", file, "-t", options.threads, "-r", 1, "-ngl", 0]
     rows = run_json([*command, "-p", PREFILL, "-n", DECODE, "-o", "json", *peer.bench_flags])
     return {"decode" if row["n_gen"] else "prefill": statistics.median(row["samples_ts"]) for row in rows}
+
+
+def time_empty_in_turns(options: argparse.Namespace) -> tuple[str, dict[str, Rates]]:
+    """These runs are short, and a machine's speed drifts, so the engines take turns. Returns the file too."""
+    runs: dict[str, list[Rates]] = defaultdict(list)
+    for _ in range(options.rounds):
+        file, rates = time_hearth(options, 0, 1)
+        runs["Hearth"].append(rates)
+        for peer in peers(options):
+            runs[peer.name].append(time_empty(peer, file, options))
+    return file, {name: {work: statistics.median(r[work] for r in rs) for work in rates} for name, rs in runs.items()}
 
 
 def peer_server(peer: Peer, file: str, options: argparse.Namespace) -> list[Any]:
@@ -178,16 +190,17 @@ def main() -> None:
     parser.add_argument("ik", type=Path, help="the same for ik_llama.cpp")
     parser.add_argument("--depth", type=int, default=16384, help="0 leaves out the rows at depth")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
-    parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each engine from an empty context")
+    parser.add_argument("--repeats", type=int, default=5, help="follow-ups and replies at depth")
     parser.add_argument("--hearth", default="build/hearth")
     options = parser.parse_args()
     options.context = options.depth + max(2 * MEMORY_PROMPT, (options.repeats + 1) * (FOLLOW_UP + DECODE))
     random.seed(1)
 
-    file, ours = time_hearth(options, 0)
-    print_rates(0, ours, {peer.name: time_empty(peer, file, options) for peer in peers(options)})
+    file, empty = time_empty_in_turns(options)
+    print_rates(0, empty.pop("Hearth"), empty)
     if options.depth:
-        _, ours = time_hearth(options, options.depth)
+        _, ours = time_hearth(options, options.depth, options.repeats)
         print_rates(options.depth, ours, {peer.name: time_deep(peer, file, options) for peer in peers(options)})
     if sys.platform == "linux":
         print_memory(file, options)

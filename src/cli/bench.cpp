@@ -141,7 +141,8 @@ Result<> bench(BenchOptions options) {
   const auto model = engine::Model::load(files->files, options.weights);
   HEARTH_TRY(model);
   options.context.slots = options.sequences;
-  options.context.tokens = options.depth + std::max({options.prefill, options.follow_up, options.sequences * options.decode, size_t{1}});
+  options.context.tokens =
+      options.depth + std::max({options.prefill, options.follow_up, options.sequences * options.decode, size_t{1}});
   const auto state = engine::probe(**model, options.context);
   HEARTH_TRY(state);
   const auto context = engine::Context::create(**model, options.context, state->layout);

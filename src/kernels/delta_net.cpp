@@ -2,7 +2,8 @@
 //   S *= exp(g);  S += beta * (v - S k) k^T;  out = S q / sqrt(size)
 //
 // q and k [size, key heads, tokens, seqs], v [size, heads, tokens, seqs], g and beta [1, heads, tokens, seqs]
-// -> the outputs [size, heads, tokens, seqs], followed by the states after the last tokens [size, size, heads, seqs, kept]
+// -> the outputs [size, heads, tokens, seqs], followed by the states after the last tokens [size, size, heads, seqs,
+// kept]
 #include <cmath>
 
 #include "kernels/in_place.h"
@@ -29,8 +30,8 @@ struct States {
         kept((ggml_nelements(&node) - ggml_nelements(node.src[2])) / per_slot),
         in(static_cast<const float*>(node.src[5]->data)),
         out(static_cast<float*>(node.data) + ggml_nelements(node.src[2])) {
- if (float* rows = states_in_place(params)) in = out = rows;
-}
+    if (float* rows = states_in_place(params)) in = out = rows;
+  }
 
   const float* initial(int64_t seq) const { return in + seq * per_seq * (newest_first ? 1 : kept); }
   bool keeps(int64_t token) const { return tokens - token <= kept; }
@@ -56,7 +57,7 @@ struct Strip {
 constexpr int64_t kTokensAhead = 3;
 
 void advance_strip(const ggml_tensor& node, const States& states, int64_t seq, int64_t head, int64_t first,
- float* HWY_RESTRICT state) {
+                   float* HWY_RESTRICT state) {
   const ggml_tensor &q = *node.src[0], &k = *node.src[1], &v = *node.src[2], &g = *node.src[3], &beta = *node.src[4];
   const int64_t size = v.ne[0], heads = v.ne[1], tokens = v.ne[2];
   const int64_t q_head = head % q.ne[1], k_head = head % k.ne[1];
@@ -112,9 +113,9 @@ void advance_strip(const ggml_tensor& node, const States& states, int64_t seq, i
     if (!states.keeps(t)) continue;
     float* saved = states.after(t, seq) + (head * size + first) * size;
     for (int64_t i = 0; i < size; i += kLanes) {
-prefetch(ahead + (size + i) * kHalfRow, kLanes * kHalfRow);
- transpose(state + i * kPanel, kPanel, kPanel, saved + i, size);
-}
+      prefetch(ahead + (size + i) * kHalfRow, kLanes * kHalfRow);
+      transpose(state + i * kPanel, kPanel, kPanel, saved + i, size);
+    }
   }
 }
 
@@ -131,7 +132,8 @@ void run_delta_net(const ggml_tensor& node, const Params& params, Worker& worker
     const float* initial = states.initial(seq) + offset;
     for (int64_t row = 0; row < kPanel; row += kLanes) transpose(initial + row * size, size, size, state + row, kPanel);
     if (states.in != states.out) {
-    prefetch(reinterpret_cast<uintptr_t>(states.after(states.tokens - 1, seq) + offset), strip_values * sizeof(float));
+      prefetch(reinterpret_cast<uintptr_t>(states.after(states.tokens - 1, seq) + offset),
+               strip_values * sizeof(float));
     }
     advance_strip(node, states, seq, strip % per_seq / strips, strip % strips * kPanel, state);
   }
@@ -163,7 +165,8 @@ bool accepts(const ggml_tensor& node) {
   const int64_t kept = is_padded ? state.ne[1] : node.op_params[0];
   return size % 32 == 0 && !ggml_is_empty(&v) && is_like_v(node.src[0]) && is_like_v(node.src[1]) &&
          is_scalar_gate(node.src[3]) && is_scalar_gate(node.src[4]) && ggml_is_contiguous(&state) &&
-         ggml_nelements(&state) == (is_padded ? kept : 1) * state_values && ggml_nelements(&node) == ggml_nelements(&v) + kept * state_values;
+         ggml_nelements(&state) == (is_padded ? kept : 1) * state_values &&
+         ggml_nelements(&node) == ggml_nelements(&v) + kept * state_values;
 }
 
 void run(const ggml_tensor& node, const Params& params, Worker& worker) {

@@ -83,7 +83,8 @@ class Prefetcher {
 template <class F>
 class StreamLead {
  public:
-  StreamLead(const uint8_t* chunk, size_t stride) : next_(reinterpret_cast<uintptr_t>(chunk) + kStreamLead), stride_(stride) {}
+  StreamLead(const uint8_t* chunk, size_t stride)
+      : next_(reinterpret_cast<uintptr_t>(chunk) + kStreamLead), stride_(stride) {}
 
   HWY_INLINE void step(int64_t group) const {
     HWY_UNROLL(2)

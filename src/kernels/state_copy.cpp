@@ -55,7 +55,9 @@ void pad(const ggml_tensor& node, const Params&, Worker& worker) {
   }
 }
 
-bool is_long_run(const ggml_tensor& tensor) { return ggml_is_contiguous(&tensor) && ggml_nelements(&tensor) >= kLongRow; }
+bool is_long_run(const ggml_tensor& tensor) {
+  return ggml_is_contiguous(&tensor) && ggml_nelements(&tensor) >= kLongRow;
+}
 
 bool accepts_copy(const ggml_tensor& node) {
   const ggml_tensor& source = *node.src[0];

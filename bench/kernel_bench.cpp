@@ -34,12 +34,9 @@ constexpr ggml_type kCacheTypes[] = {GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_Q8
 
 class Bench {
  public:
-  Bench() {
-    fmt::print("{} threads, {}: FMA peak {:.0f} GFLOP/s, memory {:.1f} GB/s\n", threads_, kernels::target_name(),
-               flops_ / 1e9, bandwidth_ / 1e9);
-  }
+  Bench() { fmt::print("{} threads, {}\n", threads_, kernels::target_name()); }
 
-  void product(ggml_type type) const {
+  void product(ggml_type type) {
     const auto row_bytes = static_cast<int64_t>(ggml_row_size(type, kWidth));
     const int64_t cold_rows = kColdBytes / row_bytes;
     ggml_tensor* weights = nullptr;
@@ -50,6 +47,7 @@ class Bench {
                             g.repeating(GGML_TYPE_F32, {kWidth, tokens}));
       });
     };
+    begin_line();
     const double one = time(cold_rows, 1);
     fmt::print("{:<8} decode {} of memory; cost of 2, 4, 8, 16 tokens", ggml_type_name(type),
                share(kColdBytes / one, bandwidth_));
@@ -57,7 +55,8 @@ class Bench {
     fmt::print("; prefill {} of FMA\n", share(2.0 * kWidth * kWidth * 512 / time(kWidth, 512), flops_));
   }
 
-  void attention(ggml_type type) const {
+  void attention(ggml_type type) {
+    begin_line();
     const auto rate = [&](int64_t tokens, int64_t cells) {
       const double pairs = static_cast<double>(tokens) * (static_cast<double>(cells) - (tokens - 1) / 2.0);
       return pairs / seconds([&](Graph& g) { return causal_attention(g, type, tokens, cells); });
@@ -70,7 +69,8 @@ class Bench {
                share(decode * 2 * kKvHeads * static_cast<double>(ggml_row_size(type, kHeadSize)), bandwidth_));
   }
 
-  void delta_rule() const {
+  void delta_rule() {
+    begin_line();
     constexpr int64_t kTokens = 512, kState = kStateSize * kStateSize * kValueHeads;
     const double time = seconds([](Graph& g) {
       const auto heads = [&](int64_t size, int64_t count, float low, float high) {
@@ -86,6 +86,13 @@ class Bench {
   }
 
  private:
+  // A shared machine's ceilings move from minute to minute, so each line has its own.
+  void begin_line() {
+    flops_ = roofline_.flops();
+    bandwidth_ = roofline_.bandwidth();
+    fmt::print("FMA {:3.0f} GFLOP/s, memory {:4.1f} GB/s: ", flops_ / 1e9, bandwidth_ / 1e9);
+  }
+
   static std::string share(double rate, double ceiling) { return fmt::format("{:3.0f}%", 100 * rate / ceiling); }
 
   static ggml_tensor* causal_attention(Graph& g, ggml_type type, int64_t tokens, int64_t cells) {
@@ -116,8 +123,8 @@ class Bench {
   }
 
   int threads_ = compute_threads();
-  double flops_ = peak_flops(threads_);
-  double bandwidth_ = peak_bandwidth(threads_);
+  Roofline roofline_{threads_};
+  double flops_ = 0, bandwidth_ = 0;
 };
 
 }  // namespace
@@ -127,7 +134,7 @@ int main(int argc, char** argv) {
   using namespace hearth::bench;
   std::set<std::string> unknown(argv + 1, argv + argc);
   const auto wanted = [&](const char* name) { return argc == 1 || unknown.erase(name) > 0; };
-  const Bench bench;
+  Bench bench;
   if (wanted("attention")) {
     for (const ggml_type type : kCacheTypes) bench.attention(type);
   }

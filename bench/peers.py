@@ -25,6 +25,7 @@ from typing import Any
 
 Rates = dict[str, float]
 
+PARTS = ["empty", "deep", "memory"]
 PREFILL = 512
 FOLLOW_UP = 32
 DECODE = 32
@@ -41,12 +42,16 @@ class Peer:
 
 def peers(options: argparse.Namespace) -> list[Peer]:
     """Each peer with the settings of which one or the other is its best, depending on the work."""
-    return [
+    every = [
         Peer("llama.cpp", options.llama, ["-fa", "on"], ["-fa", "on"]),
-        Peer("llama.cpp -fa off", options.llama, ["-fa", "off"], ["-fa", "off"]),
+        Peer("llama.cpp-fa-off", options.llama, ["-fa", "off"], ["-fa", "off"]),
         Peer("ik", options.ik, [], []),
-        Peer("ik -rtr", options.ik, ["-rtr", "1"], ["-rtr"]),
+        Peer("ik-rtr", options.ik, ["-rtr", "1"], ["-rtr"]),
     ]
+    unknown = set(options.peers or ()) - {peer.name for peer in every}
+    if unknown:
+        sys.exit(f"no peer is named {unknown.pop()}; choose from {', '.join(peer.name for peer in every)}")
+    return [peer for peer in every if not options.peers or peer.name in options.peers]
 
 
 def run_json(command: list[Any]) -> Any:
@@ -103,12 +108,19 @@ def random_tokens(count: int) -> list[int]:
     return random.choices(range(32000), k=count)
 
 
-def time_hearth(options: argparse.Namespace, depth: int, repeats: int) -> tuple[str, Rates]:
-    command = [options.hearth, "bench", options.model, "--json", "--gpu-layers", 0, "--threads", options.threads]
+def hearth_bench(options: argparse.Namespace) -> list[Any]:
+    return [options.hearth, "bench", options.model, "--json", "--gpu-layers", 0, "--threads", options.threads]
+
+
+def model_file(options: argparse.Namespace) -> str:
+    return str(run_json([*hearth_bench(options), "--prefill", 0, "--follow-up", 0, "--decode", 0])["file"])
+
+
+def time_hearth(options: argparse.Namespace, depth: int, repeats: int) -> Rates:
+    command = hearth_bench(options)
     command += ["--depth", depth, "--repeats", repeats, "--decode", DECODE]
     command += ["--prefill", 0 if depth else PREFILL, "--follow-up", FOLLOW_UP if depth else 0]
-    report = run_json(command)
-    return report["file"], {row["work"]: row["tokens_per_second"] for row in report["results"]}
+    return {row["work"]: row["tokens_per_second"] for row in run_json(command)["results"]}
 
 
 def time_empty(peer: Peer, file: str, options: argparse.Namespace) -> Rates:
@@ -117,15 +129,14 @@ def time_empty(peer: Peer, file: str, options: argparse.Namespace) -> Rates:
     return {"decode" if row["n_gen"] else "prefill": statistics.median(row["samples_ts"]) for row in rows}
 
 
-def time_empty_in_turns(options: argparse.Namespace) -> tuple[str, dict[str, Rates]]:
-    """These runs are short, and a machine's speed drifts, so the engines take turns. Returns the file too."""
+def time_empty_in_turns(file: str, options: argparse.Namespace) -> dict[str, Rates]:
+    """These runs are short, and a machine's speed drifts, so the engines take turns."""
     runs: dict[str, list[Rates]] = defaultdict(list)
     for _ in range(options.rounds):
-        file, rates = time_hearth(options, 0, 1)
-        runs["Hearth"].append(rates)
+        runs["Hearth"].append(time_hearth(options, 0, 1))
         for peer in peers(options):
             runs[peer.name].append(time_empty(peer, file, options))
-    return file, {name: {work: statistics.median(r[work] for r in rs) for work in rates} for name, rs in runs.items()}
+    return {name: {work: statistics.median(r[work] for r in rs) for work in rs[0]} for name, rs in runs.items()}
 
 
 def peer_server(peer: Peer, file: str, options: argparse.Namespace) -> list[Any]:
@@ -176,7 +187,7 @@ def print_rates(depth: int, ours: Rates, theirs: dict[str, Rates]) -> None:
 def print_memory(file: str, options: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as cache:
         command = [options.hearth, "serve", file, "--gpu-layers", 0, "--threads", options.threads, "--cache-dir", cache]
-        ours = peak_memory([*command, "--ctx-size", options.context, "--cache-ram", 0, "--cache-size", 0])
+        ours = peak_memory([*command, "--ctx-size", options.context, "--cache-ram", options.cache_ram])
     print(f"\npeak resident MiB with a context of {options.context}\n{'Hearth':<24}{ours:>8.0f}")
     for name, flags in {"llama-server": [], "llama-server --no-repack": ["--no-repack"]}.items():
         theirs = peak_memory(peer_server(Peer(name, options.llama, [], flags), file, options))
@@ -188,21 +199,26 @@ def main() -> None:
     parser.add_argument("model", help="as for `hearth bench`")
     parser.add_argument("llama", type=Path, help="the folder of llama.cpp's llama-bench and llama-server")
     parser.add_argument("ik", type=Path, help="the same for ik_llama.cpp")
-    parser.add_argument("--depth", type=int, default=16384, help="0 leaves out the rows at depth")
+    parser.add_argument("--depth", type=int, default=16384)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--peers", nargs="+", help="the columns to keep, by default all")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--rounds", type=int, default=3, help="runs of each engine from an empty context")
     parser.add_argument("--repeats", type=int, default=5, help="follow-ups and replies at depth")
+    parser.add_argument("--cache-ram", default="128M", help="Hearth's while its memory is measured")
     parser.add_argument("--hearth", default="build/hearth")
     options = parser.parse_args()
     options.context = options.depth + max(2 * MEMORY_PROMPT, (options.repeats + 1) * (FOLLOW_UP + DECODE))
     random.seed(1)
 
-    file, empty = time_empty_in_turns(options)
-    print_rates(0, empty.pop("Hearth"), empty)
-    if options.depth:
-        _, ours = time_hearth(options, options.depth, options.repeats)
-        print_rates(options.depth, ours, {peer.name: time_deep(peer, file, options) for peer in peers(options)})
-    if sys.platform == "linux":
+    chosen, file = peers(options), model_file(options)
+    if "empty" in options.parts:
+        empty = time_empty_in_turns(file, options)
+        print_rates(0, empty.pop("Hearth"), empty)
+    if "deep" in options.parts:
+        ours = time_hearth(options, options.depth, options.repeats)
+        print_rates(options.depth, ours, {peer.name: time_deep(peer, file, options) for peer in chosen})
+    if "memory" in options.parts and sys.platform == "linux":
         print_memory(file, options)
 
 

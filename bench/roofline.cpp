@@ -68,20 +68,19 @@ void read_lines(const volatile char* bytes, size_t size, size_t streams) {
 
 }  // namespace
 
-double peak_flops(int threads) {
-  return best_rate(threads, [](int) {
+double Roofline::flops() const {
+  return best_rate(threads_, [](int) {
     float sink = 0.5f;
-    return HWY_DYNAMIC_DISPATCH(multiply_add)(20'000'000, &sink);
+    return HWY_DYNAMIC_DISPATCH(multiply_add)(10'000'000, &sink);
   });
 }
 
-double peak_bandwidth(int threads) {
-  const size_t share = (size_t{1} << 30) / threads;
-  const std::vector<char> memory(share * threads, 1);
+double Roofline::bandwidth() const {
+  const size_t share = memory_.size() / threads_;
   double best = 0;
-  for (const size_t streams : {1, 3, 7}) {
-    best = std::max(best, best_rate(threads, [&](int thread) {
-                      read_lines(memory.data() + thread * share, share, streams);
+  for (const size_t streams : {3, 7}) {
+    best = std::max(best, best_rate(threads_, [&](int thread) {
+                      read_lines(memory_.data() + thread * share, share, streams);
                       return static_cast<double>(share);
                     }));
   }

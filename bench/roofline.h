@@ -1,9 +1,21 @@
 #pragma once
 
+#include <cstddef>
+#include <vector>
+
 namespace hearth::bench {
 
-// The ceilings of this machine with `threads` threads, each the best of several tries.
-double peak_flops(int threads);      // single-precision multiply-adds, counted as two
-double peak_bandwidth(int threads);  // bytes a second read from memory
+// Measures the ceilings of this machine, each as the best of several tries.
+class Roofline {
+ public:
+  explicit Roofline(int threads) : threads_(threads), memory_(size_t{1} << 29, 1) {}
+
+  double flops() const;      // single-precision multiply-adds a second, counted as two
+  double bandwidth() const;  // bytes a second read from memory
+
+ private:
+  int threads_;
+  std::vector<char> memory_;
+};
 
 }  // namespace hearth::bench

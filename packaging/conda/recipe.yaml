@@ -26,6 +26,7 @@ requirements:
     - llama.cpp >=9222
     - libhwy >=1.4
     - cpp-httplib >=0.43
+    - prometheus-cpp
     - cpp-expected
     - nlohmann_json
     - xxhash
@@ -33,6 +34,7 @@ requirements:
     - spdlog >=1.17
     - fmt
     - indicators
+    - libedit
     - libcurl
     - openssl
     - zstd

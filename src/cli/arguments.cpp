@@ -212,6 +212,7 @@ class CommandLine {
     command.flag("--prefill", whole(bench_.prefill, 0), "Tokens to prefill");
     command.flag("--follow-up", whole(bench_.follow_up, 0), "New tokens in a follow-up");
     command.flag("--decode", whole(bench_.decode, 0), "Tokens to decode one by one");
+    command.flag("--sequences", whole(bench_.sequences, 1, 64), "Also decode this many sequences at once");
     command.flag("--repeats", whole(bench_.repeats, 1), "Runs to take the median of");
     command.flag("--json", toggle(bench_.json), "Print JSON");
     add_engine_flags(command, bench_.weights, bench_.context.threads, bench_.context.kv_type);

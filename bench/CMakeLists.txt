@@ -1,5 +1,12 @@
-foreach(name cache_bench restore_bench)
+foreach(name cache_bench follow_up_bench restore_bench)
   add_executable(${name} ${name}.cpp)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name} PRIVATE hearth_models hearth_scheduler)
 endforeach()
+target_sources(restore_bench PRIVATE idle_kernels.cpp)
+target_sources(follow_up_bench PRIVATE idle_kernels.cpp)
+target_link_libraries(follow_up_bench PRIVATE hearth_api ${CMAKE_DL_LIBS})
+
+add_executable(kernel_bench kernel_bench.cpp roofline.cpp)
+target_include_directories(kernel_bench PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(kernel_bench PRIVATE kernel_graph)

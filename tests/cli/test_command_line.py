@@ -40,3 +40,10 @@ def test_bench_measures_each_kind_of_work(tiny, kernels, shown):
     rows = [(row["work"], row["tokens"], row["depth"]) for row in report["results"]]
     assert rows == [("cold-prefill", 600, 0), ("prefill", 512, 600), ("follow-up", 32, 600), ("decode", 64, 600)]
     assert shown in report["device"]
+
+
+@pytest.mark.parametrize("depth", [0, 100])
+def test_bench_decodes_several_sequences_at_once(tiny, depth):
+    flags = ["--prefill", "0", "--follow-up", "0", "--decode", "5", "--sequences", "3", "--gpu-layers", "0", "--json"]
+    rows = json.loads(hearth("bench", tiny, "--depth", str(depth), *flags).stdout)["results"]
+    assert [(row["work"], row["tokens"]) for row in rows[-2:]] == [("decode", 5), ("batch-decode", 15)]

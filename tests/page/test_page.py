@@ -6,6 +6,7 @@ from hearth_server import ScriptedServer, prose
 from playwright.sync_api import expect
 
 MARKUP = "<img src=x><b>y</b>"
+SHARE_OF_BAR = "(row, kind) => row.querySelector(`.bar .${kind}`).offsetWidth / row.querySelector('.bar').offsetWidth"
 
 
 def user(text):
@@ -59,9 +60,9 @@ def test_a_turn_shows_what_was_cached_and_explains_its_miss(start, visit):
     row = rows.first
     expect(row).to_contain_text(f"{cached:,} cached · {usage.prompt_tokens - cached:,} computed")
     expect(row).to_contain_text("Edited message at messages[2]")
-    whole = row.locator(".bar").bounding_box()["width"]
+    expect(row).to_contain_text("to first token")
     for kind, tokens in [("cached", cached), ("again", miss["tokens"])]:
-        share = row.locator(f".bar .{kind}").bounding_box()["width"] / whole
+        share = row.evaluate(SHARE_OF_BAR, kind)
         assert share == pytest.approx(tokens / usage.prompt_tokens, abs=0.02)
 
     row.locator("summary").press("Enter")

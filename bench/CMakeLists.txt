@@ -6,3 +6,7 @@ endforeach()
 target_sources(restore_bench PRIVATE idle_kernels.cpp)
 target_sources(follow_up_bench PRIVATE idle_kernels.cpp)
 target_link_libraries(follow_up_bench PRIVATE hearth_api ${CMAKE_DL_LIBS})
+
+add_executable(kernel_bench kernel_bench.cpp roofline.cpp)
+target_include_directories(kernel_bench PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(kernel_bench PRIVATE kernel_graph)

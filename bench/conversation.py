@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times a repeated prompt with the cache off and on, and one long conversation, and draws both as a chart."""
+"""Times a prompt cold and then from the cache, and one long conversation, and draws both as a chart."""
 
 import argparse
 import json
@@ -16,7 +16,7 @@ OFF, ON = "#c2410c", "#0369a1"
 
 
 def repeat(options: argparse.Namespace) -> dict[int, tuple[float, float]]:
-    """Seconds to the first token by the prompt's size, with the cache off and on."""
+    """Seconds to the first token by the prompt's size, cold and again. The first is the work of a cache that is off."""
 
     def first_token(url: str, size: int) -> float:
         prompt = random.Random(size).choices(range(256, 900), k=size)
@@ -24,16 +24,11 @@ def repeat(options: argparse.Namespace) -> dict[int, tuple[float, float]]:
             post(url + "/v1/completions", {"prompt": prompt, "max_tokens": 1})["hearth"]["first_token_seconds"]
         )
 
-    flags = ("--ctx-size", str(max(options.sizes) + 16))
     seconds = {}
-    with (
-        serving(options.hearth, options.model, *flags, "--reuse", "off") as off,
-        serving(options.hearth, options.model, *flags) as on,
-    ):
+    with serving(options.hearth, options.model, "--ctx-size", str(max(options.sizes) + 16)) as url:
         for size in options.sizes:
-            first_token(on, size)
-            seconds[size] = (first_token(off, size), first_token(on, size))
-            print(f"{size} tokens again: {seconds[size][0]:.2f} s off, {seconds[size][1]:.3f} s on", flush=True)
+            seconds[size] = (first_token(url, size), first_token(url, size))
+            print(f"{size} tokens: {seconds[size][0]:.2f} s cold, {seconds[size][1]:.3f} s again", flush=True)
     return seconds
 
 
@@ -50,7 +45,7 @@ def converse(options: argparse.Namespace) -> list[Row]:
 def draw(options: argparse.Namespace, repeats: dict[int, tuple[float, float]], rows: list[Row]) -> None:
     pyplot.rcParams.update({"svg.fonttype": "none", "axes.spines.top": False, "axes.spines.right": False})
     figure, (left, right) = pyplot.subplots(1, 2, figsize=(10, 3.6), layout="constrained")
-    for index, (label, colour) in enumerate((("cache off", OFF), ("cache on", ON))):
+    for index, (label, colour) in enumerate((("nothing cached", OFF), ("from the cache", ON))):
         places = [place + 0.4 * index - 0.2 for place in range(len(repeats))]
         bars = left.bar(places, [pair[index] for pair in repeats.values()], 0.4, color=colour, label=label, log=True)
         left.bar_label(bars, fmt="%.3g")

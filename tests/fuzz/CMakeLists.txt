@@ -1,0 +1,18 @@
+# Only the build with ASan has libFuzzer. The others compile the targets without linking, so that they stay in step.
+function(hearth_fuzzer name)
+  if(HEARTH_SANITIZE STREQUAL "address")
+    add_executable(${name}_fuzz ${name}_fuzz.cpp)
+    target_link_options(${name}_fuzz PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name}_fuzz OBJECT ${name}_fuzz.cpp)
+  endif()
+  target_include_directories(${name}_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(${name}_fuzz PRIVATE ${ARGN})
+  target_compile_options(${name}_fuzz PRIVATE -O0)
+endfunction()
+
+hearth_fuzzer(cache_file hearth_cache hearth_chat)
+hearth_fuzzer(reply hearth_chat)
+hearth_fuzzer(request hearth_api)
+hearth_fuzzer(safetensors hearth_models)
+hearth_fuzzer(schema hearth_chat hearth_models)

@@ -48,7 +48,7 @@ test-clients: $(TEST_DEPS) $(DEPS)/clients/.ready
 	$(ISOLATED) env HEARTH_CLIENTS=$(abspath $(DEPS))/clients/bin $(PYTEST) tests/clients/test_real_*.py \
 	  -m 'not long' $(ARGS)
 
-# Needs Debian's g++-aarch64-linux-gnu and qemu-user. Without SVE the emulated processor is like Apple's.
+# Needs Debian's g++-aarch64-linux-gnu and qemu-user.
 test-neon: $(DEPS)/build/.ready $(DEPS)/arm/.ready
 	$(IN_BUILD_ENV) env -u CXXFLAGS -u LDFLAGS cmake -S tests/kernels/neon -B $(BUILD)/neon -G Ninja \
 	  -DARM_ROOT=$(abspath $(DEPS))/arm

@@ -49,8 +49,8 @@ class Runner {
     const std::span<engine::Slot> slots = context_.slots();
     for (engine::Slot& slot : slots.subspan(1)) HEARTH_TRY(rewind(slot));
     Tokens tokens(slots.size());
-    std::vector<engine::Append> batch;
-    for (size_t i = 0; i < slots.size(); ++i) batch.push_back({&slots[i], {&tokens[i], 1}, true});
+    std::vector<engine::Append> batch(slots.size());
+    for (size_t i = 0; i < slots.size(); ++i) batch[i] = {&slots[i], {&tokens[i], 1}, true};
     const Stopwatch watch;
     for (size_t done = 0; done < count; ++done) {
       for (Token& token : tokens) token = token_(random_);

@@ -34,3 +34,4 @@ add_executable(kernels_test ${tests} ../compare.cpp ../graph.cpp ${googletest}/s
 target_include_directories(kernels_test PRIVATE ${googletest})
 target_link_libraries(kernels_test PRIVATE hearth_kernels)
 target_link_options(kernels_test PRIVATE LINKER:--allow-shlib-undefined)
+set_source_files_properties(../compare.cpp ../graph.cpp PROPERTIES COMPILE_OPTIONS -O1)

@@ -16,10 +16,9 @@ int main(int argc, char** argv) {
   const chat::Prompter prompter(model->vocabulary(), *format, journal);
 
   for (std::string line; std::getline(std::cin, line);) {
-    std::optional<api::Refusal> fault;
-    const api::Json body = api::parse_body(line).value();
-    const api::Call call = api::OpenAiChat().read(api::Field(body, fault), "");
-    if (fault) throw std::runtime_error(fault->message);
+    api::Document document(api::parse_body(line).value());
+    const api::Call call = api::OpenAiChat().read(api::Field(document), {});
+    if (document.fault) throw std::runtime_error(document.fault->message);
     const Tokens tokens = prompter.build(call.request.conversation, SIZE_MAX).tokens;
     std::string text;
     for (const Token token : tokens) text += model->vocabulary().piece(token);

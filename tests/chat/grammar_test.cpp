@@ -101,6 +101,7 @@ TEST_F(Schemas, ASmallSchemaThatStandsForAHugeOneIsRefused) {
   EXPECT_THAT(refusal(copied), HasSubstr("too large"));
 
   std::vector<std::pair<std::string, Json>> members;
+  members.reserve(1025);
   for (int i = 0; i < 1024; ++i) members.emplace_back(std::to_string(i), Json::object());
   EXPECT_EQ(refusal(object(members)), "");
   members.emplace_back("last", Json::object());

@@ -10,6 +10,7 @@ using Queue = Client;
 TEST_F(Queue, NoMoreRunThanAreAllowedAndAllStayExact) {
   options.most_running = 2;
   std::vector<Pending> all;
+  all.reserve(5);
   for (unsigned i = 0; i < 5; ++i) all.push_back(send({{Role::user, prose(i, 20)}}, 200));
   size_t most = 0;
   for (Pending& pending : all) {

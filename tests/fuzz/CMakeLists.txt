@@ -1,11 +1,6 @@
-# Only the build with ASan has libFuzzer. The others compile the targets without linking, so that they stay in step.
+# Targets for libFuzzer. They are compiled but not linked, so that they stay in step with the code that they call.
 function(hearth_fuzzer name)
-  if(HEARTH_SANITIZE STREQUAL "address")
-    add_executable(${name}_fuzz ${name}_fuzz.cpp)
-    target_link_options(${name}_fuzz PRIVATE -fsanitize=fuzzer)
-  else()
-    add_library(${name}_fuzz OBJECT ${name}_fuzz.cpp)
-  endif()
+  add_library(${name}_fuzz OBJECT ${name}_fuzz.cpp)
   target_include_directories(${name}_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name}_fuzz PRIVATE ${ARGN})
   target_compile_options(${name}_fuzz PRIVATE -O0)

@@ -72,7 +72,9 @@ class Drafts : public Client, public testing::WithParamInterface<std::pair<Draft
   std::vector<Answer> talk(bool restarts) {
     std::vector<Message> history;
     std::vector<Answer> answers;
-    for (unsigned turn = 0; turn < 6; ++turn) {
+    for (unsigned turn = 0; turn < 8; ++turn) {
+      // A greedy reply copies itself more, whichever way this libllama rounds.
+      temperature = turn % 2 == 0 ? 0.02F : 0;
       if (restarts) restart();
       history.push_back({Role::user, prose(turn, 30)});
       answers.push_back(ask(history, 150 + 31 * turn));

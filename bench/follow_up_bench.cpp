@@ -8,8 +8,8 @@
 #include <random>
 #include <thread>
 
-#include "api/body.h"
-#include "api/openai_chat.h"
+#include "api/dialects/openai_chat.h"
+#include "api/json/body.h"
 #include "base/log.h"
 #include "idle_kernels.h"
 #include "models/synthetic.h"

@@ -3,10 +3,13 @@ find_package(OpenSSL REQUIRED)
 find_package(prometheus-cpp REQUIRED)
 
 hearth_module(api
-  SOURCES access.cpp addresses.cpp anthropic_reply.cpp anthropic_request.cpp body.cpp common_fields.cpp connections.cpp
-          detect.cpp dialect.cpp exchange.cpp field.cpp http.cpp metrics.cpp open_requests.cpp openai_chat.cpp
-          openai_common.cpp openai_completions.cpp prompt_routes.cpp rate_limit.cpp responses_reply.cpp
-          responses_request.cpp routes.cpp server.cpp status.cpp
+  SOURCES
+    access.cpp exchange.cpp metrics.cpp open_requests.cpp prompt_routes.cpp rate_limit.cpp routes.cpp server.cpp
+    dialects/anthropic_reply.cpp dialects/anthropic_request.cpp dialects/common_fields.cpp dialects/detect.cpp
+    dialects/dialect.cpp dialects/openai_chat.cpp dialects/openai_common.cpp dialects/openai_completions.cpp
+    dialects/responses_reply.cpp dialects/responses_request.cpp
+    http/addresses.cpp http/connections.cpp http/listener.cpp
+    json/body.cpp json/field.cpp json/status.cpp
   USES hearth_base hearth_chat hearth_scheduler httplib::httplib nlohmann_json::nlohmann_json OpenSSL::Crypto
        prometheus-cpp::core)
 

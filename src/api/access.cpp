@@ -3,7 +3,7 @@
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
 
-#include "api/addresses.h"
+#include "api/http/addresses.h"
 #include "base/text.h"
 
 namespace hearth::api {

@@ -3,7 +3,7 @@
 #include <array>
 #include <set>
 
-#include "api/http.h"
+#include "api/http/listener.h"
 #include "api/options.h"
 
 namespace hearth::api {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "api/dialect.h"
-#include "api/http.h"
+#include "api/dialects/dialect.h"
+#include "api/http/listener.h"
 #include "api/open_requests.h"
 #include "base/clock.h"
 #include "scheduler/stream.h"

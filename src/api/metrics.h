@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "api/status.h"
+#include "api/json/status.h"
 
 namespace hearth::api {
 

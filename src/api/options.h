@@ -1,20 +1,12 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
+#include "api/dialects/defaults.h"
 #include "base/units.h"
-#include "scheduler/request.h"
 
 namespace hearth::api {
-
-// For what a request leaves out.
-struct ReplyDefaults {
-  std::optional<size_t> max_tokens;  // nothing: the room in the context
-  bool no_thinking = false;          // even for a request that asks for it, as agents always do
-  scheduler::SamplingChoices sampling;
-};
 
 struct ServerOptions {
   std::string host = "127.0.0.1";

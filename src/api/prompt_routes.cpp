@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "api/status.h"
+#include "api/json/status.h"
 
 namespace hearth::api {
 namespace {

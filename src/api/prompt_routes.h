@@ -1,13 +1,13 @@
 #pragma once
 
-#include "api/anthropic.h"
-#include "api/detect.h"
+#include "api/dialects/anthropic.h"
+#include "api/dialects/detect.h"
+#include "api/dialects/openai_chat.h"
+#include "api/dialects/openai_completions.h"
+#include "api/dialects/responses.h"
 #include "api/exchange.h"
 #include "api/open_requests.h"
-#include "api/openai_chat.h"
-#include "api/openai_completions.h"
 #include "api/rate_limit.h"
-#include "api/responses.h"
 #include "scheduler/service.h"
 
 namespace hearth::api {

@@ -1,6 +1,6 @@
 #include "api/server.h"
 
-#include "api/addresses.h"
+#include "api/http/addresses.h"
 #include "api/routes.h"
 #include "base/log.h"
 

@@ -35,6 +35,12 @@ std::string_view trim_right(std::string_view text) { return text.substr(0, text.
 
 std::string_view trim(std::string_view text) { return trim_left(trim_right(text)); }
 
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return lower;
+}
+
 std::string_view strip_unicode(std::string_view text) {
   for (size_t before = text.size() + 1; text.size() < before;) {
     before = text.size();

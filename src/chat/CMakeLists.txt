@@ -1,5 +1,9 @@
 hearth_module(chat
-  SOURCES ambiguity.cpp builtin_format.cpp call_parser.cpp format.cpp grammar.cpp journal.cpp json_text.cpp lineage.cpp
-          markup.cpp prompter.cpp qwen_format.cpp replay.cpp reply.cpp reply_parser.cpp schema.cpp stabilizer.cpp
-          steering.cpp text_change.cpp transcripts.cpp
+  SOURCES
+    json_text.cpp
+    format/builtin.cpp format/format.cpp format/markup.cpp format/qwen.cpp
+    prompt/journal.cpp prompt/lineage.cpp prompt/prompter.cpp prompt/replay.cpp prompt/stabilizer.cpp
+    prompt/text_change.cpp prompt/transcripts.cpp
+    reply/call_parser.cpp reply/parser.cpp reply/reply.cpp reply/steering.cpp
+    schema/ambiguity.cpp schema/grammar.cpp schema/types.cpp
   USES hearth_base hearth_cache hearth_engine hearth_store nlohmann_json::nlohmann_json)

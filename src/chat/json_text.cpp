@@ -4,6 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "base/json_shape.h"
+
 namespace hearth::chat {
 namespace {
 
@@ -27,32 +29,10 @@ void write(const Json& value, std::string& out) {
   }
 }
 
-// Looks only at the brackets and colons outside strings.
-bool exceeds(std::string_view text, size_t most_depth, size_t most_members) {
-  std::vector<size_t> members;  // of each open bracket
-  for (size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '"') {
-      for (++i; i < text.size() && text[i] != '"'; ++i) i += text[i] == '\\' ? 1 : 0;
-    } else if (text[i] == '[' || text[i] == '{') {
-      members.push_back(0);
-      if (members.size() > most_depth) return true;
-    } else if ((text[i] == ']' || text[i] == '}') && !members.empty()) {
-      members.pop_back();
-    } else if (text[i] == ':' && !members.empty() && ++members.back() > most_members) {
-      return true;
-    }
-  }
-  return false;
-}
-
 }  // namespace
 
-bool nests_too_deep(std::string_view text) { return exceeds(text, kMaxJsonDepth, SIZE_MAX); }
-
-bool has_wide_object(std::string_view text, size_t most) { return exceeds(text, SIZE_MAX, most); }
-
 Json parse_json(std::string_view text) {
-  return Json::parse(exceeds(text, kMaxJsonDepth, kMaxJsonMembers) ? "" : text, nullptr, false);
+  return Json::parse(json_exceeds(text, kMaxJsonDepth, kMaxJsonMembers) ? "" : text, nullptr, false);
 }
 
 std::string python_json(const Json& value) {

@@ -14,12 +14,6 @@ inline constexpr size_t kMaxJsonDepth = 128;
 // The library takes time in the square of an object's members to parse it.
 inline constexpr size_t kMaxJsonMembers = 4096;
 
-// Whether the brackets outside strings nest deeper than kMaxJsonDepth.
-bool nests_too_deep(std::string_view text);
-
-// Whether an object has more than `most` members.
-bool has_wide_object(std::string_view text, size_t most);
-
 // A discarded value when the text is not JSON, nests too deep, or has an object of over kMaxJsonMembers.
 Json parse_json(std::string_view text);
 

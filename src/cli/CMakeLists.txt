@@ -4,12 +4,14 @@ pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
 
 hearth_module(cli
   SOURCES
-    arguments.cpp bench.cpp bench_agent.cpp cache.cpp inert_text.cpp launch.cpp launch_plans.cpp models.cpp pull.cpp
-    serve.cpp signals.cpp
+    arguments.cpp cache.cpp models.cpp pull.cpp serve.cpp
+    bench/agent.cpp bench/engine.cpp
     chat/chat.cpp chat/keyboard.cpp chat/saved_chat.cpp chat/screen.cpp chat/session.cpp
     client/completion.cpp client/message_json.cpp client/remote.cpp
     doctor/dialogue.cpp doctor/doctor.cpp doctor/findings.cpp doctor/machine.cpp doctor/restore_trial.cpp
     flags/command.cpp flags/qmlx.cpp flags/serve_flags.cpp flags/suggestion.cpp flags/values.cpp
+    launch/launch.cpp launch/plans.cpp
+    terminal/inert_text.cpp terminal/signals.cpp
   USES hearth_api hearth_base hearth_cache hearth_chat hearth_engine hearth_models hearth_scheduler hearth_store
     CLI11::CLI11 CURL::libcurl PkgConfig::libedit)
 

@@ -1,7 +1,7 @@
 #include "cli/cache.h"
 
 #include "cache/cache.h"
-#include "chat/journal.h"
+#include "chat/prompt/journal.h"
 
 namespace hearth::cli {
 namespace {

@@ -1,7 +1,7 @@
 #include "cli/serve.h"
 
 #include "base/log.h"
-#include "cli/signals.h"
+#include "cli/terminal/signals.h"
 #include "models/resolve.h"
 
 namespace hearth::cli {

@@ -4,10 +4,11 @@ find_package(indicators REQUIRED)
 
 hearth_module(models
   SOURCES
-    aliases.cpp architecture.cpp file.cpp gguf_names.cpp gguf_writer.cpp json.cpp on_disk.cpp progress.cpp
-    resolve.cpp selection.cpp synthetic.cpp vocabulary.cpp
+    aliases.cpp on_disk.cpp resolve.cpp selection.cpp synthetic.cpp
+    gguf/architecture.cpp gguf/names.cpp gguf/vocabulary.cpp gguf/writer.cpp
     hub/cache.cpp hub/client.cpp hub/download.cpp hub/http.cpp hub/settings.cpp
     import/affine.cpp import/config.cpp import/convert.cpp import/inventory.cpp import/quantisation.cpp
     import/safetensors.cpp import/tensors.cpp import/tokenizer.cpp
+    io/file.cpp io/json.cpp io/progress.cpp
   USES hearth_base ggml::ggml ggml::ggml-base nlohmann_json::nlohmann_json CURL::libcurl OpenSSL::Crypto
     indicators::indicators)

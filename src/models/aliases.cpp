@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "models/gguf_names.h"
+#include "models/gguf/names.h"
 
 namespace hearth::models {
 namespace {

@@ -4,12 +4,12 @@
 #include <optional>
 #include <set>
 
-#include "models/file.h"
-#include "models/gguf_names.h"
+#include "models/gguf/names.h"
 #include "models/hub/cache.h"
 #include "models/import/config.h"
 #include "models/import/convert.h"
 #include "models/import/safetensors.h"
+#include "models/io/file.h"
 
 namespace hearth::models {
 namespace {

@@ -8,11 +8,11 @@
 
 #include "base/log.h"
 #include "models/aliases.h"
-#include "models/file.h"
-#include "models/gguf_names.h"
+#include "models/gguf/names.h"
 #include "models/hub/cache.h"
 #include "models/import/convert.h"
 #include "models/import/safetensors.h"
+#include "models/io/file.h"
 #include "models/selection.h"
 
 namespace hearth::models {

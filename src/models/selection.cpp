@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "models/gguf_names.h"
+#include "models/gguf/names.h"
 #include "models/import/convert.h"
 #include "models/import/quantisation.h"
 

@@ -8,8 +8,8 @@
 #include <cstring>
 
 #include "base/hash.h"
-#include "models/architecture.h"
-#include "models/vocabulary.h"
+#include "models/gguf/architecture.h"
+#include "models/gguf/vocabulary.h"
 
 namespace hearth::models {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "chat/lineage.h"
+#include "chat/prompt/lineage.h"
 #include "scheduler/explanation.h"
 
 // What to do about a miss. It never quotes the prompt.

@@ -3,7 +3,7 @@
 #include <unordered_set>
 
 #include "base/text.h"
-#include "chat/text_change.h"
+#include "chat/prompt/text_change.h"
 #include "scheduler/advice.h"
 
 namespace hearth::scheduler {

@@ -3,8 +3,8 @@
 #include <deque>
 
 #include "cache/cache.h"
-#include "chat/prompter.h"
-#include "chat/steering.h"
+#include "chat/prompt/prompter.h"
+#include "chat/reply/steering.h"
 #include "engine/context.h"
 #include "scheduler/drafts.h"
 #include "scheduler/stream.h"

@@ -1,7 +1,7 @@
 #include "scheduler/keeper.h"
 
 #include "base/log.h"
-#include "chat/replay.h"
+#include "chat/prompt/replay.h"
 
 namespace hearth::scheduler {
 namespace {

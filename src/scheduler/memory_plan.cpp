@@ -4,7 +4,7 @@
 
 #include "base/units.h"
 #include "cache/cache.h"
-#include "chat/journal.h"
+#include "chat/prompt/journal.h"
 #include "engine/context.h"
 
 namespace hearth::scheduler {

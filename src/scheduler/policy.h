@@ -11,15 +11,16 @@ inline constexpr size_t kReplyHeadroom = 256;
 // With the tokens that it may bring back, a draft stays far inside one batch.
 inline constexpr size_t kLongestDraft = 64;
 
-// The options that the model's thread goes by. Options, in service.h, says what each means.
+// The options that the model's thread goes by.
 struct Policy {
-  size_t most_running;
-  size_t chunk_tokens;
-  Draft draft;
-  size_t draft_tokens;
-  bool reuse;
-  size_t reply_interval;
-  double flush_after;
+  size_t most_running = 4;                     // requests; there are at least as many slots
+  size_t chunk_tokens = engine::kBatchTokens;  // the longest chunk of a prefill, kBatchTokens at most
+  Draft draft = Draft::none;
+  size_t draft_tokens = 0;  // the longest draft; zero for the method's own choice
+  bool reuse = true;        // false: every prompt is computed from its start, and no state is kept
+  size_t reply_interval = cache::kReplyInterval;  // tokens between the snapshots of a streamed reply
+  // With a step of up to 4 s and the time to write, a kill then loses no more than 30 s.
+  double flush_after = 20;
 };
 
 }  // namespace hearth::scheduler

@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "base/platform.h"
-#include "chat/transcripts.h"
+#include "chat/prompt/transcripts.h"
 #include "engine/probe.h"
 #include "scheduler/scheduler.h"
 #include "store/file_hash.h"
@@ -33,13 +33,9 @@ const Refusal kShuttingDown{Refusal::Kind::unavailable, "", "the server is shutt
 size_t slots_for(const Options& options) { return std::max(options.slots, options.most_running); }
 
 Policy policy_of(const Options& options) {
-  return {.most_running = options.most_running,
-          .chunk_tokens = std::min(options.chunk_tokens, engine::kBatchTokens),
-          .draft = options.draft,
-          .draft_tokens = options.draft_tokens,
-          .reuse = options.reuse,
-          .reply_interval = options.reply_interval,
-          .flush_after = options.flush_after};
+  Policy policy = static_cast<const Policy&>(options);
+  policy.chunk_tokens = std::min(policy.chunk_tokens, engine::kBatchTokens);
+  return policy;
 }
 
 Result<MemoryPlan> plan_for(const engine::Model& model, const StateLayout& layout, const Options& options) {
@@ -126,7 +122,7 @@ Result<std::unique_ptr<Service>> Service::open(const Options& options) {
             format_size(store.usage().bytes), format_size(options.store.capacity), store.folder().string(),
             format_size(plan.cache_ram));
 
-  parts->prompter.emplace(model.vocabulary(), *parts->format, *parts->journal, options.policy);
+  parts->prompter.emplace(model.vocabulary(), *parts->format, *parts->journal, options.prompting);
   parts->keeper.emplace(store, *parts->cache, *parts->journal, *parts->prompter, policy_of(options));
   parts->inspector.emplace(*parts->cache, *parts->journal, model.vocabulary(), options.excerpts);
   parts->scheduler.emplace(*parts->context, *parts->cache, *parts->keeper, *parts->inspector, parts->board,

@@ -5,10 +5,10 @@
 #include <memory>
 
 #include "base/result.h"
-#include "chat/prompter.h"
+#include "chat/prompt/prompter.h"
 #include "engine/context.h"
-#include "scheduler/drafts.h"
 #include "scheduler/memory_plan.h"
+#include "scheduler/policy.h"
 #include "scheduler/stats.h"
 #include "scheduler/stream.h"
 #include "store/store.h"
@@ -17,25 +17,17 @@ namespace hearth::scheduler {
 
 struct Job;
 
-struct Options {
+struct Options : Policy {
   std::vector<std::filesystem::path> model_files;
   engine::ModelOptions model;
   std::optional<size_t> context;  // nothing: what fits
   size_t slots = 4;
-  size_t most_running = 4;                     // requests; there are at least as many slots
-  size_t chunk_tokens = engine::kBatchTokens;  // the longest chunk of a prefill, kBatchTokens at most
-  Draft draft = Draft::none;
-  size_t draft_tokens = 0;  // the longest draft; zero for the method's own choice
   int threads = 1;
   engine::KvType kv_type = engine::KvType::f16;
-  chat::PromptPolicy policy;
-  bool reuse = true;     // false: every prompt is computed from its start, and no state is kept
+  chat::PromptPolicy prompting;
   bool excerpts = true;  // false: no report and no log line quotes a prompt
-  size_t reply_interval = cache::kReplyInterval;  // tokens between the snapshots of a streamed reply
   store::Options store;
   std::optional<uint64_t> cache_ram;  // nothing: a share of what the model leaves free
-  // With a step of up to 4 s and the time to write, a kill then loses no more than 30 s.
-  double flush_after = 20;
 };
 
 // What a service with these options would take of this machine.

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "api/addresses.h"
+#include "api/http/addresses.h"
 #include "api/rate_limit.h"
 
 namespace hearth::api {

@@ -2,10 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
-#include "api/anthropic.h"
-#include "api/common_fields.h"
-#include "api/openai_chat.h"
-#include "api/responses.h"
+#include "api/dialects/anthropic.h"
+#include "api/dialects/common_fields.h"
+#include "api/dialects/openai_chat.h"
+#include "api/dialects/responses.h"
 
 namespace hearth::api {
 namespace {

@@ -1,4 +1,4 @@
-#include "chat/grammar.h"
+#include "chat/schema/grammar.h"
 
 #include <gmock/gmock.h>
 

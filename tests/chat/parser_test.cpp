@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "chat/reply_parser.h"
+#include "chat/reply/parser.h"
 
 namespace hearth::chat {
 namespace {

@@ -1,10 +1,10 @@
-#include "chat/prompter.h"
+#include "chat/prompt/prompter.h"
 
 #include <gmock/gmock.h>
 
 #include <fstream>
 
-#include "chat/qwen_format.h"
+#include "chat/format/qwen.h"
 #include "support/memory_file_system.h"
 #include "support/tiny_model.h"
 

@@ -2,8 +2,8 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "api/openai_chat.h"
-#include "chat/prompter.h"
+#include "api/dialects/openai_chat.h"
+#include "chat/prompt/prompter.h"
 
 int main(int argc, char** argv) {
   using namespace hearth;

@@ -1,4 +1,4 @@
-#include "cli/inert_text.h"
+#include "cli/terminal/inert_text.h"
 
 #include <gtest/gtest.h>
 

@@ -3,7 +3,7 @@
 #include "base/check.h"
 #include "base/log.h"
 #include "cache/cache.h"
-#include "chat/journal.h"
+#include "chat/prompt/journal.h"
 #include "support/memory_file_system.h"
 
 namespace hearth {

@@ -3,7 +3,7 @@
 
 #include "base/check.h"
 #include "base/text.h"
-#include "chat/replay.h"
+#include "chat/prompt/replay.h"
 
 namespace hearth::chat {
 namespace {

@@ -1,11 +1,11 @@
 // Reads the input as a request's body in every dialect, and writes a reply to each request that is taken.
 #include <nlohmann/json.hpp>
 
-#include "api/anthropic.h"
-#include "api/detect.h"
-#include "api/openai_chat.h"
-#include "api/openai_completions.h"
-#include "api/responses.h"
+#include "api/dialects/anthropic.h"
+#include "api/dialects/detect.h"
+#include "api/dialects/openai_chat.h"
+#include "api/dialects/openai_completions.h"
+#include "api/dialects/responses.h"
 #include "base/check.h"
 #include "base/log.h"
 

@@ -3,8 +3,8 @@
 #include <random>
 
 #include "base/log.h"
-#include "chat/grammar.h"
-#include "chat/schema.h"
+#include "chat/schema/grammar.h"
+#include "chat/schema/types.h"
 #include "engine/grammar.h"
 #include "engine/model.h"
 #include "models/synthetic.h"

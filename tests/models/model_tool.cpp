@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "base/tokens.h"
-#include "models/file.h"
+#include "models/io/file.h"
 #include "models/resolve.h"
 #include "models/synthetic.h"
 

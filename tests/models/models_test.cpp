@@ -3,10 +3,10 @@
 #include <gmock/gmock.h>
 
 #include "base/units.h"
-#include "models/gguf_names.h"
+#include "models/gguf/names.h"
 #include "models/import/convert.h"
 #include "models/import/quantisation.h"
-#include "models/json.h"
+#include "models/io/json.h"
 
 namespace hearth::models {
 namespace {

@@ -148,7 +148,7 @@ TEST_F(Explain, APrefillThatWasCancelledIsNoMiss) {
 }
 
 TEST_F(Explain, ANewDateAtTheVeryFrontNamesTheStabiliser) {
-  options.policy.stabilize = chat::Stabilize::off;
+  options.prompting.stabilize = chat::Stabilize::off;
   Messages messages = talk(2);
   restart();
   messages[0].content = system_text("Today is 2026-12-26.");
@@ -211,7 +211,7 @@ TEST_F(Explain, ATrimmedToolResultIsNamedAmongItsNeighbours) {
 
 TEST_F(Explain, AReplyWithOtherReasoningIsAnEdit) {
   thinking = true;
-  options.policy.stabilize = chat::Stabilize::off;
+  options.prompting.stabilize = chat::Stabilize::off;
   Messages messages = {{Role::user, prose(1, 50)},
                        {Role::assistant, "Yes.", prose(2, 50)},
                        {Role::user, prose(3, 50)},
@@ -273,11 +273,11 @@ TEST_F(Explain, ReasoningThatTheTemplateOrTheContextDrops) {
                          {Role::tool, prose(5, 100)}};
   Messages next = loop;
   next.push_back({Role::user, prose(6, 400)});
-  options.policy.reasoning_history = chat::ReasoningHistory::as_template;
+  options.prompting.reasoning_history = chat::ReasoningHistory::as_template;
   ask(loop, 1);
   EXPECT_THAT(miss(next, "dropped_reasoning", "messages[1]").advice, HasSubstr("--reasoning-history keep"));
 
-  options.policy = {};
+  options.prompting = {};
   options.context = 1280;
   restart();
   test::must(service->clear_cache());

@@ -3,9 +3,9 @@
 #include <gmock/gmock.h>
 
 #include "cache/rig.h"
-#include "chat/prompter.h"
-#include "chat/qwen_format.h"
-#include "chat/transcripts.h"
+#include "chat/format/qwen.h"
+#include "chat/prompt/prompter.h"
+#include "chat/prompt/transcripts.h"
 #include "support/tiny_model.h"
 
 namespace hearth::test {

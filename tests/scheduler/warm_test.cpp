@@ -170,7 +170,7 @@ TEST_F(Client, RepliesThatOutgrowTheContextTogetherTakeTurnsAndStayExact) {
 }
 
 TEST_F(Client, InTemplateModeTheRewrittenHistoryIsPreparedWhileIdleAndGivesWay) {
-  options.policy.reasoning_history = chat::ReasoningHistory::as_template;
+  options.prompting.reasoning_history = chat::ReasoningHistory::as_template;
   std::vector<Message> history = {{Role::user, "Do it."}};
   for (unsigned round = 0; round < 12; ++round) {
     history.push_back({Role::assistant, "Step.", prose(round, 20)});

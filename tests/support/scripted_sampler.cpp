@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "base/platform.h"
-#include "chat/markup.h"
+#include "chat/format/markup.h"
 #include "engine/sampler.h"
 
 namespace hearth::engine {

@@ -5,8 +5,8 @@
 #include "api/server.h"
 #include "base/text.h"
 #include "cli/chat/session.h"
-#include "cli/inert_text.h"
-#include "cli/signals.h"
+#include "cli/terminal/inert_text.h"
+#include "cli/terminal/signals.h"
 #include "models/resolve.h"
 
 namespace hearth::cli {

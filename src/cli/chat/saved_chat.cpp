@@ -5,7 +5,7 @@
 
 #include "base/platform.h"
 #include "cli/client/message_json.h"
-#include "cli/inert_text.h"
+#include "cli/terminal/inert_text.h"
 
 namespace hearth::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "base/platform.h"
-#include "cli/inert_text.h"
+#include "cli/terminal/inert_text.h"
 
 namespace hearth::cli {
 

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "cli/client/message_json.h"
-#include "cli/inert_text.h"
+#include "cli/terminal/inert_text.h"
 
 namespace hearth::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "chat/conversation.h"
-#include "models/json.h"
+#include "models/io/json.h"
 
 // Messages without tool calls, in the form of OpenAI's chat API. Saved chats hold the same.
 namespace hearth::cli {

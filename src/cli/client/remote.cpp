@@ -5,8 +5,8 @@
 #include <memory>
 
 #include "base/clock.h"
-#include "cli/inert_text.h"
-#include "models/json.h"
+#include "cli/terminal/inert_text.h"
+#include "models/io/json.h"
 
 namespace hearth::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include "base/platform.h"
 #include "cache/placement.h"
 #include "cli/flags/values.h"
-#include "models/json.h"
+#include "models/io/json.h"
 
 namespace hearth::cli {
 namespace {

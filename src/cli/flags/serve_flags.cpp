@@ -48,7 +48,7 @@ void add_cache_flags(Command& command, scheduler::Options& service) {
   command.flag("--snapshot-interval",
                parsed(service.reply_interval, "N", interval).showing(shown(service.reply_interval + kSlacks)),
                "The most tokens of a streamed reply that an interrupt can cost");
-  chat::PromptPolicy& policy = service.policy;
+  chat::PromptPolicy& policy = service.prompting;
   using enum chat::Stabilize;
   command.flag("--stabilize", choice(policy.stabilize, {{"off", off}, {"ids", ids}, {"all", all}}),
                "Which changes to a conversation's system text are stated in a note, to keep it cached");

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <sstream>
 
-#include "models/file.h"
 #include "models/hub/download.h"
 #include "models/hub/settings.h"
+#include "models/io/file.h"
 
 namespace hearth::models {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "base/units.h"
-#include "models/gguf_names.h"
+#include "models/gguf/names.h"
 #include "models/hub/settings.h"
-#include "models/json.h"
+#include "models/io/json.h"
 
 namespace hearth::models {
 namespace {

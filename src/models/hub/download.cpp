@@ -8,8 +8,8 @@
 
 #include "base/log.h"
 #include "base/units.h"
-#include "models/file.h"
-#include "models/progress.h"
+#include "models/io/file.h"
+#include "models/io/progress.h"
 
 namespace hearth::models {
 namespace {

@@ -1,8 +1,8 @@
 #include "models/hub/settings.h"
 
 #include "base/platform.h"
-#include "models/file.h"
-#include "models/gguf_names.h"
+#include "models/gguf/names.h"
+#include "models/io/file.h"
 
 namespace hearth::models {
 namespace {

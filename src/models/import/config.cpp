@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "models/import/affine.h"
-#include "models/json.h"
+#include "models/io/json.h"
 
 namespace hearth::models {
 namespace {

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "base/result.h"
-#include "models/architecture.h"
+#include "models/gguf/architecture.h"
 
 namespace hearth::models {
 

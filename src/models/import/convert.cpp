@@ -4,12 +4,12 @@
 #include "base/log.h"
 #include "base/platform.h"
 #include "base/units.h"
-#include "models/gguf_names.h"
+#include "models/gguf/names.h"
 #include "models/import/config.h"
 #include "models/import/tensors.h"
 #include "models/import/tokenizer.h"
-#include "models/json.h"
-#include "models/progress.h"
+#include "models/io/json.h"
+#include "models/io/progress.h"
 
 namespace hearth::models {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <fmt/ranges.h>
 
-#include "models/json.h"
+#include "models/io/json.h"
 
 namespace hearth::models {
 namespace {

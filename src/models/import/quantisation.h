@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "base/result.h"
-#include "models/architecture.h"
+#include "models/gguf/architecture.h"
 
 namespace hearth::models {
 

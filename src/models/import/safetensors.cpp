@@ -7,7 +7,7 @@
 #include <set>
 
 #include "base/units.h"
-#include "models/json.h"
+#include "models/io/json.h"
 
 namespace hearth::models {
 namespace {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/result.h"
-#include "models/file.h"
+#include "models/io/file.h"
 
 namespace hearth::models {
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "base/result.h"
-#include "models/architecture.h"
-#include "models/gguf_writer.h"
+#include "models/gguf/architecture.h"
+#include "models/gguf/writer.h"
 #include "models/import/quantisation.h"
 #include "models/import/safetensors.h"
 

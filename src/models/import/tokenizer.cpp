@@ -4,8 +4,8 @@
 #include <array>
 #include <unordered_set>
 
-#include "models/file.h"
-#include "models/json.h"
+#include "models/io/file.h"
+#include "models/io/json.h"
 
 namespace hearth::models {
 namespace {

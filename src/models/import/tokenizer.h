@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "base/result.h"
-#include "models/vocabulary.h"
+#include "models/gguf/vocabulary.h"
 
 namespace hearth::models {
 

@@ -1,0 +1,168 @@
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "api/dialects/anthropic.h"
+#include "api/dialects/common_fields.h"
+#include "base/log.h"
+
+namespace hearth::api {
+namespace {
+
+using chat::Role;
+
+// Claude Code's first system block. It differs between conversations, and is not meant for the model.
+constexpr std::string_view kBillingHeader = "x-anthropic-billing-header:";
+// A short reference stands for a tool's whole definition. No context holds this much of them.
+constexpr size_t kMostReferredBytes = 16 * kMiB;
+
+class Reader {
+ public:
+  explicit Reader(chat::Conversation& conversation) : conversation_(conversation) {}
+
+  // A deferred tool is shown where it is referred to, so that loading one leaves the start of the prompt alone.
+  void read_tools(const Field& tools) {
+    size_t index = 0;
+    for (const Field& field : tools_of(tools)) {
+      const std::string place = place_of("tools", index++);
+      const Field schema = field.required()["input_schema"];
+      if (!schema && field["type"].string().value_or("custom") != "custom") {
+        log::debug("{} runs on Anthropic's servers, and is left out", place);
+        continue;
+      }
+      const std::string name = read_name(field["name"]);
+      chat::Tool tool = make_tool(name, field["description"].text(), schema.required(), place);
+      if (field["defer_loading"].boolean().value_or(false)) {
+        deferred_[name] =
+            "This function is now available too:\n<tools>\n" + std::exchange(tool.definition, {}) + "\n</tools>";
+      }
+      conversation_.tools.push_back(std::move(tool));
+    }
+  }
+
+  void read_system(const Field& system, const std::string& place) {
+    if (std::string text = joined(system); !text.empty()) add(Role::system, std::move(text), place);
+  }
+
+  void read_message(const Field& message, const std::string& place) {
+    const std::string_view role = message.required()["role"].required().text();
+    const Field content = message["content"];
+    if (role == "system") return read_system(content, place);
+    if (role == "assistant") return read_reply(content, place);
+    if (role != "user") return message["role"].reject("must be user, assistant or system");
+
+    std::optional<std::string> text;
+    const size_t before = conversation_.messages.size();
+    for (const Field& block : parts_of(content)) {
+      if (block.is_object() && block["type"].text() == "tool_result") {
+        const bool failed = block["is_error"].boolean().value_or(false);
+        add(Role::tool, (failed ? "Error: " : "") + joined(block["content"]), place);
+      } else {
+        add_paragraph(text ? *text : text.emplace(), text_of(block));
+      }
+    }
+    if (text || conversation_.messages.size() == before) add(Role::user, std::move(text).value_or(""), place);
+  }
+
+ private:
+  void add(Role role, std::string content, const std::string& place) {
+    conversation_.messages.push_back({.role = role, .content = std::move(content), .place = place});
+  }
+
+  void read_reply(const Field& content, const std::string& place) {
+    std::vector<chat::Message>& messages = conversation_.messages;
+    if (messages.empty() || messages.back().role != Role::assistant)
+      messages.push_back({.role = Role::assistant, .reasoning = "", .place = place});
+    chat::Message& reply = messages.back();
+    for (const Field& block : parts_of(content)) {
+      const std::string_view type = block.is_object() ? block["type"].text() : "text";
+      if (type == "thinking") {
+        *reply.reasoning += block["thinking"].text();
+      } else if (type == "tool_use") {
+        reply.calls.push_back({std::string(block["name"].required().text()), json_text(block["input"])});
+      } else if (type != "redacted_thinking") {
+        reply.content += text_of(block);
+      }
+    }
+  }
+
+  std::string joined(const Field& content) {
+    std::string whole;
+    for (const Field& block : parts_of(content)) {
+      std::string_view text = text_of(block);
+      if (text.starts_with(kBillingHeader)) text.remove_prefix(std::min(text.find('\n'), text.size()));
+      add_paragraph(whole, text);
+    }
+    return whole;
+  }
+
+  // Good until the next call.
+  std::string_view text_of(const Field& block) {
+    const std::string_view type = block.is_object() ? block["type"].text() : "";
+    if (type == "document" && block["source"]["type"].text() == "text") return block["source"]["data"].text();
+    if (type != "tool_reference") return read_part(block);
+    const std::string_view name = block["tool_name"].required().text();
+    const auto tool = deferred_.find(name);
+    if (tool == deferred_.end()) return notice_ = fmt::format("The tool {} is available.", name);
+    referred_bytes_ += tool->second.size();
+    if (referred_bytes_ <= kMostReferredBytes) return tool->second;
+    block.reject(fmt::format("takes the tools that are referred to beyond {}", format_size(kMostReferredBytes)));
+    return "";
+  }
+
+  chat::Conversation& conversation_;
+  std::map<std::string, std::string, std::less<>> deferred_;  // the text for a reference to each
+  size_t referred_bytes_ = 0;
+  std::string notice_;
+};
+
+void read_tool_choice(const Field& choice, chat::ReplyRules& rules) {
+  const std::string_view type = choice ? choice["type"].required().text() : "auto";
+  if (type == "none") {
+    rules.tool_choice = chat::ToolChoice::none;
+  } else if (type == "any" || type == "tool") {
+    rules.tool_choice = chat::ToolChoice::required;
+    if (type == "tool") rules.tool_name = choice["name"].required().text();
+  } else if (type != "auto") {
+    choice["type"].reject("must be auto, any, tool or none");
+  }
+  rules.parallel_calls = !choice["disable_parallel_tool_use"].boolean().value_or(false);
+}
+
+}  // namespace
+
+Call Anthropic::read(const Field& body, const Settings& settings) {
+  scheduler::Request request;
+  chat::Conversation& conversation = request.conversation;
+  Reader reader(conversation);
+  reader.read_tools(body["tools"]);
+  reader.read_system(body["system"], "system");
+  const std::vector<Field> messages = body["messages"].required().items();
+  if (messages.empty()) body["messages"].reject("must not be empty");
+  for (size_t i = 0; i < messages.size(); ++i) reader.read_message(messages[i], place_of("messages", i));
+
+  // In this API thinking is off unless asked for, and the effort does not turn it on.
+  const Field thinking = body["thinking"];
+  conversation.thinking = thinking && thinking["type"].required().text() != "disabled";
+  if (*conversation.thinking) read_effort(body["output_config"]["effort"], request);
+  if (const auto budget = thinking["budget_tokens"].integer(0)) request.rules.thinking_budget = budget;
+  read_options(body, settings.defaults, request);
+  request.max_tokens = read_max_tokens(body["max_tokens"], settings.defaults);
+  request.stop = read_stop(body["stop_sequences"]);
+  read_tool_choice(body["tool_choice"], request.rules);
+  const Field format = body["output_config"]["format"] ? body["output_config"]["format"] : body["output_format"];
+  read_format(format, format["schema"], request);
+
+  // A last message from the assistant is the start of the reply.
+  if (const chat::Message* last = conversation.messages.empty() ? nullptr : &conversation.messages.back();
+      last != nullptr && last->role == Role::assistant && last->calls.empty() && !last->content.empty()) {
+    conversation.reply_start = last->content;
+    conversation.thinking = false;
+    conversation.messages.pop_back();
+  }
+  auto responder = make_anthropic_responder(read_model(body, settings), *conversation.thinking);
+  return {std::move(request), std::move(responder)};
+}
+
+Json Anthropic::error(int status, const Refusal& refusal) const { return anthropic_error(status, refusal); }
+
+}  // namespace hearth::api

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "api/dialects/dialect.h"
+
+// The parts of a request that every dialect spells alike.
+namespace hearth::api {
+
+// The sampling fields, and chat_template_kwargs. Call it after all else that turns thinking on.
+void read_options(const Field& body, const ReplyDefaults& defaults, scheduler::Request& request);
+std::optional<size_t> read_max_tokens(const Field& count, const ReplyDefaults& defaults);
+// The name to answer with.
+std::string read_model(const Field& body, const Settings& settings);
+// That of a tool, or of its namespace. It is required.
+std::string read_name(const Field& name);
+// As an explanation names an item of a list, such as "messages[3]".
+std::string place_of(std::string_view list, size_t index);
+
+std::vector<std::string> read_stop(const Field& stop);
+
+// A name for how long to reason, from "none" up.
+void read_effort(const Field& effort, scheduler::Request& request);
+// An object whose type is text, json_object or json_schema.
+void read_format(const Field& format, const Field& schema, scheduler::Request& request);
+
+// The items of an array, or a string as its own one part.
+std::vector<Field> parts_of(const Field& content);
+// A part that the model cannot see becomes a placeholder.
+std::string_view read_part(const Field& part);
+// The parts' texts with nothing between them, as the chat template joins them.
+std::string read_content(const Field& content);
+// With a blank line between the two, unless one is empty.
+void add_paragraph(std::string& text, std::string_view more);
+// A string as it is, and any other value as JSON.
+std::string json_text(const Field& field);
+
+// The items of a list of tools, after `earlier` others. It is rejected if there are too many.
+std::vector<Field> tools_of(const Field& list, size_t earlier = 0);
+// A function as OpenAI's chat API defines one, which is the form that the model knows.
+chat::Tool make_tool(const std::string& name, std::string_view description, const Field& parameters, std::string place);
+
+}  // namespace hearth::api

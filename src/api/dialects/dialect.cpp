@@ -1,0 +1,33 @@
+#include "api/dialects/dialect.h"
+
+#include <nlohmann/json.hpp>
+#include <random>
+
+namespace hearth::api {
+
+HttpResponse json_response(int status, const Json& body) { return {status, kJson, dump(body)}; }
+
+HttpResponse error_response(const Dialect& dialect, const HttpError& error) {
+  HttpResponse response = json_response(error.status, dialect.error(error.status, {.message = error.message}));
+  if (error.retry_after > 0) response.headers.emplace_back("Retry-After", std::to_string(error.retry_after));
+  if (error.status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
+  return response;
+}
+
+HttpResponse error_response(const Dialect& dialect, const Refusal& refusal) {
+  if (refusal.kind != Refusal::Kind::unavailable) return json_response(400, dialect.error(400, refusal));
+  return error_response(dialect, HttpError{503, refusal.message, kRetrySeconds});
+}
+
+std::string dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+std::string sse(const Json& data, std::string_view event) {
+  return (event.empty() ? "" : fmt::format("event: {}\n", event)) + "data: " + dump(data) + "\n\n";
+}
+
+std::string random_id(std::string_view prefix) {
+  std::random_device random;
+  return fmt::format("{}{:08x}{:08x}{:08x}", prefix, random(), random(), random());
+}
+
+}  // namespace hearth::api

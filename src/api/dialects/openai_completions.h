@@ -1,0 +1,13 @@
+#pragma once
+
+#include "api/dialects/openai_common.h"
+
+namespace hearth::api {
+
+// POST /v1/completions
+class OpenAiCompletions final : public OpenAiDialect {
+ public:
+  Call read(const Field& body, const Settings& settings) override;
+};
+
+}  // namespace hearth::api

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <array>
+#include <limits>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "api/json/body.h"
+
+namespace hearth::api {
+
+// A request's JSON, and what was found wrong while reading it.
+struct Document {
+  explicit Document(Json json);
+
+  std::shared_ptr<const Json> root;
+  std::optional<Refusal> fault;  // the first
+  bool warned = false;
+};
+
+// A place in a document, which may be absent. Null counts as absent. A value of the wrong type or out of range reads
+// as absent too, and the first such fault is kept with its path, to be checked once at the end.
+class Field {
+ public:
+  explicit Field(Document& document) : document_(&document), value_(document.root.get()), nearest_(value_) {}
+
+  // The key must outlive the result.
+  Field operator[](const char* key) const;
+  // The first of two names that is present.
+  Field either(const char* key, const char* other) const;
+  std::vector<Field> items() const;
+  std::vector<std::pair<std::string_view, Field>> members() const;
+  const Field& required() const;
+
+  explicit operator bool() const { return value_ != nullptr; }
+  bool is_string() const;
+  bool is_array() const;
+  bool is_object() const;
+  // Only when present.
+  const Json& json() const { return *value_; }
+  // The same, for use after the document has gone.
+  std::shared_ptr<const Json> share() const { return {document_->root, value_}; }
+
+  // Both are views of the document.
+  std::optional<std::string_view> string() const;
+  std::string_view text() const { return string().value_or(""); }
+  // A string, or a list of them.
+  std::vector<std::string> strings() const;
+  std::optional<bool> boolean() const;
+  std::optional<float> number(double least, double most) const;
+  std::optional<int64_t> integer(int64_t least, int64_t most = std::numeric_limits<int64_t>::max()) const;
+
+  // `problem` follows the path, as in "messages[0].role must be ...".
+  void reject(std::string_view problem) const;
+  // To the log, and only the first of a document.
+  void warn(std::string_view problem) const;
+  // Searches the document, so it is not for use in a loop.
+  std::string path() const;
+
+ private:
+  Field child(const Json& value) const;
+  bool expect(bool fits, std::string_view kind) const;
+
+  Document* document_;
+  const Json* value_;
+  // The last value on the way here that the document has, and the keys asked for after it.
+  const Json* nearest_;
+  std::array<const char*, 3> missing_{};
+};
+
+}  // namespace hearth::api

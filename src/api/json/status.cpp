@@ -1,0 +1,152 @@
+#include "api/json/status.h"
+
+#include <fmt/chrono.h>
+
+#include <nlohmann/json.hpp>
+
+#include "base/clock.h"
+
+namespace hearth::api {
+namespace {
+
+using scheduler::Turn;
+
+Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
+
+Json miss_json(const std::optional<scheduler::Explanation>& miss) {
+  if (!miss) return nullptr;
+  return {{"cause", miss->cause_name()}, {"place", miss->place},     {"before", miss->before}, {"after", miss->after},
+          {"tokens", miss->tokens},      {"seconds", miss->seconds}, {"advice", miss->advice}};
+}
+
+Json turns_json(const std::vector<Turn>& turns) {
+  Json list = Json::array();
+  for (const Turn& turn : turns) list.push_back(turn_json(turn));
+  return list;
+}
+
+// Of the requests in that phase together, or else of the last one that went through it.
+double current_rate(const scheduler::Activity& activity, std::string_view phase, double (Turn::*rate)() const) {
+  double sum = 0;
+  for (const Turn& turn : activity.running) sum += turn.phase == phase ? (turn.*rate)() : 0;
+  for (auto turn = activity.recent.rbegin(); sum == 0 && turn != activity.recent.rend(); ++turn) sum = (*turn.*rate)();
+  return sum;
+}
+
+}  // namespace
+
+Json model_json(const std::string& name, size_t context_tokens) {
+  static const UnixTime created = unix_now();
+  return {{"id", name},
+          {"object", "model"},
+          {"created", created},
+          {"owned_by", "hearth"},
+          {"max_model_len", context_tokens},
+          // The same again, for Anthropic's clients.
+          {"type", "model"},
+          {"display_name", name},
+          {"created_at", fmt::format("{:%FT%TZ}", fmt::gmtime(created))},
+          {"max_input_tokens", context_tokens}};
+}
+
+Json stats_json(const scheduler::Stats& stats) {
+  return {{"requests",
+           {{"running", stats.running},
+            {"waiting", stats.waiting},
+            {"hits", stats.hits},
+            {"misses", stats.misses},
+            {"stabilized", stats.stabilized}}},
+          {"tokens",
+           {{"prompt", stats.prompt_tokens}, {"cached", stats.cached_tokens}, {"computed", stats.computed_tokens}}},
+          {"entries", {{"segments", stats.segments}, {"snapshots", stats.snapshots}, {"evictions", stats.evictions}}},
+          {"rejects", stats.rejects},
+          {"ram", {{"bytes", stats.ram_bytes}, {"budget", stats.ram_budget}}},
+          {"disk",
+           {{"bytes", stats.disk_bytes},
+            {"budget", stats.disk_budget},
+            {"writable", stats.disk_writable},
+            {"bytes_written", stats.bytes_written},
+            {"bytes_read", stats.bytes_read},
+            {"write_failures", stats.write_failures},
+            {"set_aside_files", stats.set_aside_files}}}};
+}
+
+Json turn_json(const Turn& turn) {
+  return {{"uid", turn.uid},
+          {"arrived", turn.arrived},
+          {"phase", turn.phase},
+          {"prompt_tokens", turn.usage.prompt_tokens},
+          {"cached_tokens", turn.usage.cached_tokens},
+          {"completion_tokens", turn.usage.completion_tokens},
+          {"reasoning_tokens", turn.usage.reasoning_tokens},
+          {"tier", turn.tier},
+          {"prefilled", turn.prefilled},
+          {"decoded", turn.decoded},
+          {"drafted", turn.drafted},
+          {"accepted", turn.accepted},
+          {"stabilized_lines", turn.stabilized_lines},
+          {"restore_seconds", turn.restore_seconds},
+          {"prefill_seconds", turn.prefill_seconds},
+          {"decode_seconds", turn.decode_seconds},
+          {"first_token_seconds", turn.first_token_seconds},
+          {"seconds_left", or_null(turn.seconds_left)},
+          {"miss", miss_json(turn.miss)}};
+}
+
+Json activity_json(const scheduler::Activity& activity) {
+  return {{"running", turns_json(activity.running)}, {"recent", turns_json(activity.recent)}};
+}
+
+Json tree_json(const std::vector<scheduler::SnapshotNode>& snapshots) {
+  Json list = Json::array();
+  for (const scheduler::SnapshotNode& node : snapshots) {
+    list.push_back({{"id", node.id},
+                    {"parent", node.parent},
+                    {"position", node.position},
+                    {"role", node.role},
+                    {"resident", node.resident},
+                    {"in_ram", node.in_ram},
+                    {"on_disk", node.on_disk},
+                    {"bytes", node.bytes},
+                    {"used", node.used},
+                    {"excerpt", node.excerpt}});
+  }
+  return {{"snapshots", std::move(list)}};
+}
+
+Json forecast_json(const scheduler::Forecast& forecast) {
+  return {{"prompt_tokens", forecast.prompt_tokens},
+          {"cached_tokens", forecast.cached_tokens},
+          {"stabilized_lines", forecast.stabilized_lines},
+          {"prefill_seconds", or_null(forecast.prefill_seconds)},
+          {"miss", miss_json(forecast.miss)},
+          {"prompt", forecast.prompt}};
+}
+
+Json status_json(const std::string& model, const Totals& totals, const scheduler::Stats& stats,
+                 const scheduler::Activity& activity) {
+  Json requests = Json::array();
+  for (const Turn& turn : activity.running) {
+    requests.push_back({{"request_id", std::to_string(turn.uid)},
+                        {"status", turn.phase == "waiting" ? "waiting" : "running"},
+                        {"phase", turn.phase},
+                        {"elapsed_s", unix_now() - turn.arrived},
+                        {"prompt_tokens", turn.usage.prompt_tokens},
+                        {"cached_tokens", turn.usage.cached_tokens},
+                        {"completion_tokens", turn.usage.completion_tokens}});
+  }
+  return {{"status", activity.running.empty() ? "idle" : "generating"},
+          {"model", model},
+          {"uptime_s", totals.uptime_seconds},
+          {"num_running", stats.running},
+          {"num_waiting", stats.waiting},
+          {"total_requests_processed", totals.requests},
+          {"total_prompt_tokens", stats.prompt_tokens},
+          {"total_completion_tokens", totals.completion_tokens},
+          {"generation_tps", current_rate(activity, "decode", &Turn::decode_rate)},
+          {"prompt_tps", current_rate(activity, "prefill", &Turn::prefill_rate)},
+          {"cache", stats_json(stats)},
+          {"requests", std::move(requests)}};
+}
+
+}  // namespace hearth::api

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <memory>
+
+#include "base/result.h"
+#include "chat/conversation.h"
+#include "chat/format/markup.h"
+#include "engine/model.h"
+#include "engine/sampler.h"
+
+namespace hearth::chat {
+
+// A message, or a run of tool results, with all the markup around it. Turns are tokenised one by one.
+struct Turn {
+  Role role = Role::user;
+  size_t message = 0;  // the index of its first
+  Markup markup;
+  size_t tools_end = 0;     // a byte offset, in the turn that lists the tools
+  bool replayable = false;  // a reply that may stand as it was sampled, reasoning and all
+};
+
+struct Rendering {
+  std::vector<Turn> turns;
+  Markup generation_prompt;
+  bool thinking = false;  // the reply starts inside its reasoning
+};
+
+// How far the writing of a reply has come.
+enum class Stage {
+  reasoning,
+  content,
+  after_break,  // where a tool call needs no line break before it
+  after_call,
+};
+
+// How one family of models wants a conversation written. Immutable, and safe to use from any thread.
+class Format {
+ public:
+  virtual ~Format() = default;
+
+  virtual std::string_view name() const = 0;
+  // Whether replies can hold reasoning and tool calls.
+  virtual bool structured() const = 0;
+  virtual bool thinks_by_default() const = 0;
+  virtual engine::Sampling recommended_sampling(bool thinking) const = 0;
+
+  virtual Rendering render(const Conversation& conversation, ReasoningHistory history) const = 0;
+  // The same, but that replayable turns may lack their markup.
+  virtual Rendering outline(const Conversation& conversation, ReasoningHistory history) const {
+    return render(conversation, history);
+  }
+  // Completes a reply that has been written up to `stage`, with what `rest` holds, and closes its turn.
+  virtual Markup finish_reply(const Message& rest, Stage stage) const = 0;
+};
+
+// By the embedded template, or by the architecture when there is none. The model must outlive the format.
+Result<std::unique_ptr<Format>> choose_format(const engine::Model& model);
+
+// The format's recommendation, or where the file names values for its default mode, those.
+engine::Sampling default_sampling(const engine::Model& model, const Format& format, bool thinking);
+
+}  // namespace hearth::chat

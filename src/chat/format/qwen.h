@@ -1,0 +1,12 @@
+#pragma once
+
+#include "chat/format/format.h"
+
+namespace hearth::chat {
+
+enum class QwenVersion { v3_5, v3_6 };
+
+// The publisher's template, byte for byte, apart from the departures in docs/api.md.
+std::unique_ptr<Format> make_qwen_format(QwenVersion version, bool thinks_by_default);
+
+}  // namespace hearth::chat

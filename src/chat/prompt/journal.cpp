@@ -1,0 +1,223 @@
+#include "chat/prompt/journal.h"
+
+#include <utility>
+
+namespace hearth::chat {
+namespace {
+
+// What a record takes in memory beyond its stored bytes.
+constexpr uint64_t kRecordOverhead = 256;
+// Every request uses every file of its conversation, so the store is told only this often.
+constexpr int64_t kMarkInterval = kHour;
+
+constexpr uint8_t kThinking = 1;
+constexpr uint8_t kInterrupted = 2;
+constexpr uint8_t kUnanswered = 4;
+constexpr uint8_t kHasOrigin = 8;
+
+bool has_origin(const Record& record) { return record.origin.identity != Hash(); }
+
+void encode(const Record& record, ByteWriter& out) {
+  const uint8_t flags = (record.thinking ? kThinking : 0) | (record.interrupted ? kInterrupted : 0) |
+                        (record.unanswered ? kUnanswered : 0) | (has_origin(record) ? kHasOrigin : 0);
+  out.put(record.kind).put(record.key).put(record.link).put(flags).put_list(record.tokens);
+  if (!has_origin(record)) {
+    out.put_list(record.text);
+    return;
+  }
+  const Origin& origin = record.origin;
+  ByteWriter fields;
+  fields.put(origin.parent).put(origin.identity).put(origin.depth).put(origin.tools_end);
+  out.put_list(fields.put(static_cast<uint8_t>(origin.role)).bytes());
+}
+
+Record decode(ByteReader& in) {
+  Record record{in.get<Record::Kind>(), in.get<Hash>(), in.get<Hash>()};
+  const auto flags = in.get<uint8_t>();
+  record.thinking = (flags & kThinking) != 0;
+  record.interrupted = (flags & kInterrupted) != 0;
+  record.unanswered = (flags & kUnanswered) != 0;
+  record.tokens = in.get_list<Tokens>();
+  if ((flags & kHasOrigin) == 0) {
+    record.text = in.get_list<std::string>();
+    return record;
+  }
+  const auto bytes = in.get_list<Bytes>();
+  ByteReader fields(bytes);
+  record.origin = {fields.get<Hash>(), fields.get<Hash>(), fields.get<uint32_t>(), fields.get<uint32_t>(),
+                   static_cast<Role>(fields.get<uint8_t>())};
+  return record;
+}
+
+uint64_t cost_of(size_t label_bytes, size_t records) {
+  return store::disk_bytes(store::kHeaderBytes + label_bytes) + records * kRecordOverhead;
+}
+
+}  // namespace
+
+// The most is enough for some 10,000 turns, and is few enough files to list at once.
+uint64_t journal_share(uint64_t store_capacity) { return std::min(store_capacity / 16, 64 * kMiB); }
+
+void Journal::load() {
+  std::vector<store::Listed> files = store_.list({store::Kind::journal}).files;
+  std::ranges::sort(files, {}, &store::Listed::used);
+  const std::lock_guard lock(mutex_);
+  for (const store::Listed& file : files) {
+    if (by_name_.contains(file.name.id)) continue;
+    ByteReader in(file.label);
+    Batch made{.name = file.name,
+               .sequence = in.get<uint64_t>(),
+               .continues = in.get<Hash>(),
+               .used = file.used,
+               .marked = file.used,
+               .saved = true};
+    std::vector<Record> records;
+    while (!in.at_end()) records.push_back(decode(in));
+    if (!in.ok() || store_.expired(file.used) ||
+        insert(std::move(made), std::move(records), file.label.size()) == nullptr) {
+      store_.remove(file.name);
+    }
+  }
+  for (Batch& batch : batches_) link(batch);
+  make_room();
+}
+
+Records Journal::find(Record::Kind kind, const Hash& key) {
+  const UnixTime now = store_.now();
+  const std::lock_guard lock(mutex_);
+  std::vector<std::pair<uint64_t, std::shared_ptr<const Record>>> found;
+  for (auto [at, end] = by_key_.equal_range(key); at != end; ++at) {
+    const auto [batch, index] = at->second;
+    if (batch->records[index]->kind != kind) continue;
+    found.emplace_back(batch->sequence, batch->records[index]);
+    batches_.splice(batches_.end(), batches_, batch);
+    batch->used = now;
+    if (now - batch->marked < kMarkInterval) continue;
+    batch->marked = now;
+    store_.mark_used(batch->name, now);
+  }
+  std::ranges::sort(found, std::greater());
+  Records records;
+  records.reserve(found.size());
+  for (auto& [sequence, record] : found) records.push_back(std::move(record));
+  return records;
+}
+
+std::shared_ptr<const Record> Journal::peek(Record::Kind kind, const Hash& key) const {
+  const std::lock_guard lock(mutex_);
+  std::pair<uint64_t, std::shared_ptr<const Record>> newest;
+  for (auto [at, end] = by_key_.equal_range(key); at != end; ++at) {
+    const auto [batch, index] = at->second;
+    if (batch->records[index]->kind == kind) newest = std::max(newest, {batch->sequence, batch->records[index]});
+  }
+  return newest.second;
+}
+
+Records Journal::related(const Hash& hash, size_t most) const {
+  const std::lock_guard lock(mutex_);
+  Records records;
+  for (auto at = by_origin_.lower_bound({hash, UINT64_MAX, SIZE_MAX});
+       at != by_origin_.end() && std::get<Hash>(at->first) == hash && records.size() < most; ++at) {
+    records.push_back(at->second);
+  }
+  return records;
+}
+
+void Journal::add(std::vector<Record> records, const Hash& continues) {
+  if (records.empty()) return;
+  ByteWriter content;
+  content.put(continues);
+  for (const Record& record : records) encode(record, content);
+  const store::Name name{store::Kind::journal, hash_bytes(content.bytes())};
+  const UnixTime now = store_.now();
+  const std::lock_guard lock(mutex_);
+  if (const auto same = by_name_.find(name.id); same != by_name_.end()) erase(same->second);
+  Batch* batch = insert({.name = name, .sequence = sequence_ + 1, .continues = continues, .used = now, .marked = now},
+                        std::move(records), sizeof sequence_ + content.bytes().size());
+  if (batch == nullptr) return;
+  link(*batch);
+  make_room();
+  if (const auto kept = by_name_.find(name.id); kept != by_name_.end()) write(*kept->second);
+}
+
+void Journal::link(Batch& batch) {
+  const auto mark_live = [this](Batch& live) { live_bytes_ += std::exchange(live.live, true) ? 0 : live.cost; };
+  for (auto [at, end] = by_key_.equal_range(batch.continues); at != end; ++at) {
+    if (&*at->second.first == &batch) continue;
+    mark_live(*at->second.first);
+    mark_live(batch);
+  }
+}
+
+// One-off requests keep a quarter of the room, since every conversation starts as one.
+void Journal::make_room() {
+  while (bytes_ > capacity_) {
+    const bool one_offs_first = bytes_ - live_bytes_ > capacity_ / 4;
+    erase(one_offs_first ? std::ranges::find(batches_, false, &Batch::live) : batches_.begin());
+  }
+}
+
+Journal::Batch* Journal::insert(Batch made, std::vector<Record> records, size_t label_bytes) {
+  made.cost = cost_of(label_bytes, records.size());
+  if (made.cost > capacity_) return nullptr;
+  const auto batch = batches_.insert(batches_.end(), std::move(made));
+  for (Record& record : records) {
+    const size_t index = batch->records.size();
+    const auto& kept = batch->records.emplace_back(std::make_shared<const Record>(std::move(record)));
+    by_key_.emplace(kept->key, std::pair(batch, index));
+    if (!has_origin(*kept)) continue;
+    by_origin_[{kept->origin.parent, batch->sequence, index}] = kept;
+    by_origin_[{kept->origin.identity, batch->sequence, index}] = kept;
+  }
+  by_name_[batch->name.id] = batch;
+  bytes_ += batch->cost;
+  sequence_ = std::max(sequence_, batch->sequence);
+  return &*batch;
+}
+
+void Journal::write(Batch& batch) {
+  if (!store_.writable()) return;
+  ByteWriter label;
+  label.put(batch.sequence).put(batch.continues);
+  for (const auto& record : batch.records) encode(*record, label);
+  batch.write = store_.write(batch.name, label.bytes());
+}
+
+void Journal::erase(Batches::iterator batch) {
+  for (size_t index = 0; index < batch->records.size(); ++index) {
+    const auto& record = batch->records[index];
+    by_origin_.erase({record->origin.parent, batch->sequence, index});
+    by_origin_.erase({record->origin.identity, batch->sequence, index});
+    for (auto [at, end] = by_key_.equal_range(record->key); at != end;) {
+      at = at->second.first == batch ? by_key_.erase(at) : std::next(at);
+    }
+  }
+  store_.remove(batch->name);
+  by_name_.erase(batch->name.id);
+  bytes_ -= batch->cost;
+  live_bytes_ -= batch->live ? batch->cost : 0;
+  batches_.erase(batch);
+}
+
+void Journal::tend() {
+  const std::lock_guard lock(mutex_);
+  while (!batches_.empty() && store_.expired(batches_.front().used)) erase(batches_.begin());
+  for (Batch& batch : batches_) {
+    if (batch.write.valid() && batch.write.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
+      batch.saved = batch.write.get();
+    }
+    if (!batch.saved && !batch.write.valid()) write(batch);
+  }
+}
+
+void Journal::clear() {
+  const std::lock_guard lock(mutex_);
+  while (!batches_.empty()) erase(batches_.begin());
+}
+
+uint64_t Journal::bytes() const {
+  const std::lock_guard lock(mutex_);
+  return bytes_;
+}
+
+}  // namespace hearth::chat

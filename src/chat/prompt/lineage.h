@@ -1,0 +1,32 @@
+#pragma once
+
+#include "chat/prompt/prompter.h"
+
+// What a prompt has in common with the conversations that the model has seen. Changes nothing in the journal.
+namespace hearth::chat {
+
+// How many of the prompt's first tokens the model has computed or written before, just as they stand.
+size_t seen_tokens(const Prompt& prompt, const Journal& journal);
+
+// Where a prompt leaves the earlier version of its own conversation.
+struct Divergence {
+  enum class Kind { ids, edited, added, removed, dropped_reply, cut_reply, dropped_reasoning };
+
+  Kind kind = Kind::edited;
+  size_t turn = 0;    // an index into the prompt's turns
+  size_t offset = 0;  // in the bytes of that turn
+  bool in_tools = false;
+  std::string before;  // excerpts
+  std::string after;
+  size_t tokens = 0;  // from that turn on and beyond the cached ones, those that the earlier version had too
+  std::optional<Stabilize> remedy;  // the least mode that covers the change
+};
+
+// Nothing for a conversation that is new, or that has only grown; the latter takes one lookup.
+std::optional<Divergence> find_divergence(const Prompt& prompt, size_t cached, const Journal& journal,
+                                          const engine::Vocabulary& vocabulary);
+
+// Markers included. It need not be valid UTF-8.
+std::string text_of(TokenSpan tokens, const engine::Vocabulary& vocabulary);
+
+}  // namespace hearth::chat

@@ -1,0 +1,34 @@
+#include "chat/reply/reply.h"
+
+namespace hearth::chat {
+namespace {
+
+constexpr std::pair<std::string_view, Marker> kMarkers[] = {{"<think>", Marker::think},
+                                                            {"</think>", Marker::end_think},
+                                                            {"<tool_call>", Marker::call},
+                                                            {"</tool_call>", Marker::end_call}};
+
+}  // namespace
+
+Reply::Reply(const engine::Vocabulary& vocabulary, const Format& format, Opening opening, std::span<const Tool> tools,
+             std::vector<std::string> stop)
+    : vocabulary_(vocabulary), parser_(opening, tools, std::move(stop)), trail_{parser_.progress()} {
+  for (const auto& [text, marker] : kMarkers) {
+    if (const auto token = vocabulary.marker(text); token && format.structured()) markers_.emplace_back(*token, marker);
+  }
+}
+
+std::vector<Delta> Reply::add(Token token) {
+  const auto marker = std::ranges::find(markers_, token, &std::pair<Token, Marker>::first);
+  auto deltas = parser_.feed(vocabulary_.piece(token), marker == markers_.end() ? Marker::none : marker->second);
+  tokens_.push_back(token);
+  trail_.push_back(parser_.progress());
+  return deltas;
+}
+
+std::vector<Delta> Reply::finish(bool complete) {
+  complete_ = complete;
+  return parser_.finish(complete);
+}
+
+}  // namespace hearth::chat

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "chat/reply/parser.h"
+
+namespace hearth::chat {
+
+// A reply as it is sampled: its tokens, and what they mean.
+class Reply {
+ public:
+  // The vocabulary and the tools must outlive the reply.
+  Reply(const engine::Vocabulary& vocabulary, const Format& format, Opening opening, std::span<const Tool> tools,
+        std::vector<std::string> stop);
+
+  std::vector<Delta> add(Token token);
+  std::vector<Delta> finish(bool complete);
+
+  const Tokens& tokens() const { return tokens_; }
+  const ReplyParser& parser() const { return parser_; }
+  const Message& message() const { return parser_.message(); }
+  // The parser's progress after each number of tokens, from none.
+  const std::vector<std::optional<ReplyParser::Progress>>& trail() const { return trail_; }
+  // Whether the model ended it.
+  bool complete() const { return complete_; }
+
+ private:
+  const engine::Vocabulary& vocabulary_;
+  std::vector<std::pair<Token, Marker>> markers_;
+  ReplyParser parser_;
+  Tokens tokens_;
+  std::vector<std::optional<ReplyParser::Progress>> trail_;
+  bool complete_ = false;
+};
+
+}  // namespace hearth::chat

@@ -1,0 +1,99 @@
+#include "chat/schema/types.h"
+
+#include <array>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "base/text.h"
+
+namespace hearth::chat {
+namespace {
+
+constexpr std::array<std::string_view, 7> kTypeNames = {"string", "integer", "number", "boolean",
+                                                        "null",   "array",   "object"};
+
+unsigned bit_named(const Json& name) {
+  if (!name.is_string()) return 0;
+  const auto found = std::ranges::find(kTypeNames, name.get_ref<const std::string&>());
+  return found == kTypeNames.end() ? 0 : 1U << (found - kTypeNames.begin());
+}
+
+// Every type that admits the value.
+unsigned bits_of(const Json& value) {
+  if (value.is_number()) {
+    const bool whole = !value.is_number_float() || std::trunc(value.get<double>()) == value.get<double>();
+    return Types::number | (whole ? Types::integer : 0U);
+  }
+  return value.is_discarded() ? 0 : bit_named(value.type_name());
+}
+
+// Calls `visit` on the schema and on each one that it refers to or is composed of, once.
+template <class Visit>
+void for_each_branch(const Json& schema, const Json& root, Visit visit) {
+  std::set<const Json*> seen;
+  std::vector<const Json*> pending = {&schema};
+  while (!pending.empty()) {
+    const Json* at = pending.back();
+    pending.pop_back();
+    if (at == nullptr || !at->is_object() || !seen.insert(at).second) continue;
+    visit(*at);
+    if (at->contains("$ref")) pending.push_back(resolve_ref(root, (*at)["$ref"]));
+    for (const char* key : {"anyOf", "oneOf", "allOf"}) {
+      if (!at->contains(key)) continue;
+      for (const Json& branch : (*at)[key]) pending.push_back(&branch);
+    }
+  }
+}
+
+}  // namespace
+
+const Json* resolve_ref(const Json& root, const Json& ref) {
+  if (!ref.is_string() || !ref.get_ref<const std::string&>().starts_with('#')) return nullptr;
+  try {
+    return &root.at(Json::json_pointer(ref.get<std::string>().substr(1)));
+  } catch (const Json::exception&) {
+    return nullptr;
+  }
+}
+
+Types types_of(const Json& schema, const Json& root) {
+  Types types;
+  for_each_branch(schema, root, [&](const Json& branch) {
+    // Iterating over a lone value gives that value.
+    if (branch.contains("type")) {
+      for (const Json& name : branch["type"]) types.bits |= bit_named(name);
+    } else if (branch.contains("enum")) {
+      for (const Json& value : branch["enum"]) types.bits |= bits_of(value);
+    } else if (branch.contains("const")) {
+      types.bits |= bits_of(branch["const"]);
+    }
+    if (branch.contains("nullable") && branch["nullable"] == true) types.bits |= Types::null;
+  });
+  return types;
+}
+
+Types parameter_types(const Json& parameters, const std::string& name) {
+  Types types;
+  for_each_branch(parameters, parameters, [&](const Json& branch) {
+    if (branch.contains("properties") && branch["properties"].contains(name)) {
+      types.bits |= types_of(branch["properties"][name], parameters).bits;
+    }
+  });
+  return types;
+}
+
+std::string typed_value(std::string_view text, Types types) {
+  // Qwen3.5 was trained on Python's spelling of these.
+  std::string_view literal = trim(text);
+  if (literal == "True") literal = "true";
+  if (literal == "False") literal = "false";
+  if (literal == "None") literal = "null";
+  const unsigned allowed = (types.bits == 0 ? ~0U : types.bits) & ~unsigned{Types::string};
+  // The JSON parser would stop at a NUL, and skip a byte-order mark.
+  const bool plain = literal.find('\0') == std::string_view::npos && !literal.starts_with("\uFEFF");
+  if (plain && (bits_of(parse_json(literal)) & allowed) != 0) return std::string(literal);
+  return '"' + escape_json(text) + '"';
+}
+
+}  // namespace hearth::chat

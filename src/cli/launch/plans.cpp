@@ -1,0 +1,158 @@
+#include "cli/launch/plans.h"
+
+#include <algorithm>
+#include <fstream>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "base/hash.h"
+#include "base/platform.h"
+
+namespace hearth::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+namespace fs = std::filesystem;
+
+// Clients insist on a key, and the one that the user has for their maker's service should not be sent here.
+std::string key_of(const Endpoint& endpoint) { return endpoint.api_key.empty() ? "hearth" : endpoint.api_key; }
+
+#ifdef __APPLE__
+constexpr const char* kQwenSystemSettings = "/Library/Application Support/QwenCode/settings.json";
+#else
+constexpr const char* kQwenSystemSettings = "/etc/qwen-code/settings.json";
+#endif
+
+// Clients keep this much of the context free, and their own figure would fill a small one.
+int64_t reply_tokens(const Endpoint& endpoint) { return std::min<int64_t>(32000, endpoint.context_tokens / 4); }
+
+// Named by its contents, so that clients of different servers can start together.
+std::string add_file(LaunchPlan& plan, std::string_view name, std::string text) {
+  const fs::path path = user_cache_dir() / "launch" / Hasher().add(text).digest().hex().substr(0, 16) / name;
+  plan.files[path] = std::move(text);
+  return path.string();
+}
+
+// For a layer of configuration that has room for one document, and may hold the user's already.
+Result<std::string> merge_over(const std::string& theirs, const std::string& source, const Json& ours) {
+  Json merged = theirs.empty() ? Json::object() : Json::parse(theirs, nullptr, false, /*ignore_comments=*/true);
+  if (!merged.is_object()) return fail("{} is not a JSON object, so Hearth cannot add its settings to it", source);
+  merged.merge_patch(ours);
+  return merged.dump();
+}
+
+Result<LaunchPlan> plan_claude(const Endpoint& endpoint) {
+  std::map<std::string, std::string> variables = {
+      {"ANTHROPIC_BASE_URL", endpoint.url},
+      {"ANTHROPIC_AUTH_TOKEN", key_of(endpoint)},
+      {"CLAUDE_CODE_MAX_CONTEXT_TOKENS", std::to_string(endpoint.context_tokens)},
+      {"CLAUDE_CODE_MAX_OUTPUT_TOKENS", std::to_string(reply_tokens(endpoint))}};
+  for (const char* name : {"ANTHROPIC_MODEL", "ANTHROPIC_DEFAULT_OPUS_MODEL", "ANTHROPIC_DEFAULT_SONNET_MODEL",
+                           "ANTHROPIC_DEFAULT_HAIKU_MODEL", "CLAUDE_CODE_SUBAGENT_MODEL"}) {
+    variables[name] = endpoint.model;
+  }
+  for (const char* name :
+       {"ANTHROPIC_API_KEY", "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"}) {
+    variables[name] = "";
+  }
+  // The `env` of a settings file beats the environment, and --settings beats the file.
+  LaunchPlan plan{.environment = variables};
+  const std::string settings = Json{{"env", variables}}.dump();
+  plan.arguments = {"--settings", endpoint.api_key.empty() ? settings : add_file(plan, "settings.json", settings)};
+  return plan;
+}
+
+Result<LaunchPlan> plan_codex(const Endpoint& endpoint) {
+  Json settings = {{"model_provider", "hearth"},
+                   {"model_providers.hearth.name", "Hearth"},
+                   {"model_providers.hearth.base_url", endpoint.url + "/v1"},
+                   {"model_providers.hearth.wire_api", "responses"},
+                   {"model", endpoint.model},
+                   {"model_context_window", endpoint.context_tokens}};
+  LaunchPlan plan;
+  if (!endpoint.api_key.empty()) {
+    settings["model_providers.hearth.env_key"] = "HEARTH_API_KEY";
+    plan.environment["HEARTH_API_KEY"] = endpoint.api_key;
+  }
+  // A JSON string or number is also a TOML one.
+  for (const auto& setting : settings.items()) {
+    plan.arguments.insert(plan.arguments.end(), {"-c", setting.key() + '=' + setting.value().dump()});
+  }
+  return plan;
+}
+
+Result<LaunchPlan> plan_opencode(const Endpoint& endpoint) {
+  const Json model = {{"name", endpoint.model},
+                      {"reasoning", true},
+                      {"limit", {{"context", endpoint.context_tokens}, {"output", reply_tokens(endpoint)}}}};
+  const Json provider = {{"name", "Hearth"},
+                         {"npm", "@ai-sdk/openai-compatible"},
+                         {"options", {{"baseURL", endpoint.url + "/v1"}, {"apiKey", key_of(endpoint)}}},
+                         {"models", {{endpoint.model, model}}}};
+  const std::string name = "hearth/" + endpoint.model;
+  constexpr const char* kVariable = "OPENCODE_CONFIG_CONTENT";
+  const auto config = merge_over(env(kVariable).value_or(""), kVariable,
+                                 {{"provider", {{"hearth", provider}}}, {"model", name}, {"small_model", name}});
+  HEARTH_TRY(config);
+  return LaunchPlan{.environment = {{kVariable, *config}}};
+}
+
+Result<LaunchPlan> plan_pi(const Endpoint& endpoint) {
+  const Json model = {{"id", endpoint.model},
+                      {"name", endpoint.model},
+                      {"reasoning", true},
+                      {"input", Json::array({"text"})},
+                      {"cost", {{"input", 0}, {"output", 0}, {"cacheRead", 0}, {"cacheWrite", 0}}},
+                      {"contextWindow", endpoint.context_tokens},
+                      {"maxTokens", reply_tokens(endpoint)},
+                      {"thinkingLevelMap", {{"off", "none"}}}};
+  const Json provider = {{"name", "Hearth"},
+                         {"baseUrl", endpoint.url + "/v1"},
+                         {"apiKey", key_of(endpoint)},
+                         {"api", "openai-completions"},
+                         {"models", Json::array({model})}};
+  LaunchPlan plan;
+  const std::string extension = add_file(
+      plan, "hearth.js", fmt::format("export default (pi) => pi.registerProvider('hearth', {});\n", provider.dump()));
+  plan.arguments = {"--extension", extension, "--provider", "hearth", "--model", endpoint.model};
+  return plan;
+}
+
+// Only a settings file can give the context size, and only the system's beats the user's.
+Result<LaunchPlan> plan_qwen(const Endpoint& endpoint) {
+  constexpr const char* kSettings = "QWEN_CODE_SYSTEM_SETTINGS_PATH";
+  constexpr const char* kDefaults = "QWEN_CODE_SYSTEM_DEFAULTS_PATH";
+  const fs::path system_settings = env(kSettings).value_or(kQwenSystemSettings);
+  std::ostringstream theirs;
+  theirs << std::ifstream(system_settings).rdbuf();
+  const auto settings =
+      merge_over(theirs.str(), system_settings.string(),
+                 {{"model", {{"generationConfig", {{"contextWindowSize", endpoint.context_tokens}}}}}});
+  HEARTH_TRY(settings);
+
+  LaunchPlan plan{
+      .arguments = {"--auth-type", "openai", "--model", endpoint.model, "--openai-base-url", endpoint.url + "/v1"}};
+  if (endpoint.api_key.empty()) {
+    plan.arguments.insert(plan.arguments.end(), {"--openai-api-key", key_of(endpoint)});
+  } else {
+    plan.environment["OPENAI_API_KEY"] = endpoint.api_key;
+  }
+  plan.environment[kSettings] = add_file(plan, "settings.json", *settings);
+  // These are otherwise looked for beside the settings.
+  plan.environment[kDefaults] = env(kDefaults).value_or(system_settings.parent_path() / "system-defaults.json");
+  // By default it ends any reply after 15 minutes, however lively the stream.
+  plan.environment["QWEN_STREAM_MAX_LIFETIME_MS"] = env("QWEN_STREAM_MAX_LIFETIME_MS").value_or("0");
+  return plan;
+}
+
+constexpr Client kClients[] = {{"claude", "@anthropic-ai/claude-code", plan_claude},
+                               {"codex", "@openai/codex", plan_codex},
+                               {"opencode", "opencode-ai", plan_opencode},
+                               {"pi", "@earendil-works/pi-coding-agent", plan_pi},
+                               {"qwen", "@qwen-code/qwen-code", plan_qwen}};
+
+}  // namespace
+
+std::span<const Client> clients() { return kClients; }
+
+}  // namespace hearth::cli

@@ -1,0 +1,128 @@
+#include "models/gguf/architecture.h"
+
+#include <array>
+#include <functional>
+#include <numeric>
+
+namespace hearth::models {
+namespace {
+
+std::string gguf_name(const Architecture& model) {
+  if (model.family == Family::qwen35) return model.experts > 0 ? "qwen35moe" : "qwen35";
+  return model.family == Family::llama ? "llama" : "gemma3";
+}
+
+void add_layer(std::vector<TensorShape>& shapes, const Architecture& model, int64_t layer) {
+  const auto add = [&](std::string_view kind, std::initializer_list<int64_t> dims) {
+    shapes.push_back({kind, layer, dims});
+  };
+  const int64_t width = model.width;
+
+  add("attn_norm.weight", {width});
+  if (model.family != Family::llama) add("post_attention_norm.weight", {width});
+  if (model.family != Family::qwen35) add("ffn_norm.weight", {width});
+  if (model.family == Family::gemma3) add("post_ffw_norm.weight", {width});
+
+  if (model.is_recurrent(layer)) {
+    const int64_t values = model.value_heads * model.state_dim;
+    const int64_t mixed = 2 * model.key_heads * model.state_dim + values;
+    add("attn_qkv.weight", {width, mixed});
+    add("attn_gate.weight", {width, values});
+    add("ssm_alpha.weight", {width, model.value_heads});
+    add("ssm_beta.weight", {width, model.value_heads});
+    add("ssm_out.weight", {values, width});
+    add("ssm_conv1d.weight", {model.conv_kernel, mixed});
+    add("ssm_dt.bias", {model.value_heads});
+    add("ssm_a", {model.value_heads});
+    add("ssm_norm.weight", {model.state_dim});
+  } else {
+    const int64_t queries = model.heads * model.head_dim;
+    // Qwen3.5 projects an output gate beside each query.
+    add("attn_q.weight", {width, model.family == Family::qwen35 ? 2 * queries : queries});
+    add("attn_k.weight", {width, model.kv_heads * model.head_dim});
+    add("attn_v.weight", {width, model.kv_heads * model.head_dim});
+    add("attn_output.weight", {queries, width});
+    if (model.family != Family::llama) {
+      add("attn_q_norm.weight", {model.head_dim});
+      add("attn_k_norm.weight", {model.head_dim});
+    }
+  }
+
+  if (model.experts == 0) {
+    add("ffn_gate.weight", {width, model.ffn});
+    add("ffn_up.weight", {width, model.ffn});
+    add("ffn_down.weight", {model.ffn, width});
+    return;
+  }
+  add("ffn_gate_inp_shexp.weight", {width});
+  add("ffn_gate_shexp.weight", {width, model.ffn});
+  add("ffn_up_shexp.weight", {width, model.ffn});
+  add("ffn_down_shexp.weight", {model.ffn, width});
+  add("ffn_gate_inp.weight", {width, model.experts});
+  add("ffn_gate_exps.weight", {width, model.expert_ffn, model.experts});
+  add("ffn_up_exps.weight", {width, model.expert_ffn, model.experts});
+  add("ffn_down_exps.weight", {model.expert_ffn, width, model.experts});
+}
+
+}  // namespace
+
+std::string TensorShape::name() const { return layer < 0 ? std::string(kind) : fmt::format("blk.{}.{}", layer, kind); }
+
+int64_t TensorShape::values() const { return std::reduce(dims.begin(), dims.end(), int64_t{1}, std::multiplies()); }
+
+bool TensorShape::quantisable() const {
+  return dims.size() > 1 && kind != "ssm_conv1d.weight" && kind != "ffn_gate_inp.weight";
+}
+
+std::vector<TensorShape> tensor_shapes(const Architecture& model) {
+  std::vector<TensorShape> shapes = {{"token_embd.weight", -1, {model.width, model.vocabulary}},
+                                     {"output_norm.weight", -1, {model.width}}};
+  if (!model.tied_output) shapes.push_back({"output.weight", -1, {model.width, model.vocabulary}});
+  for (int64_t layer = 0; layer < model.layers; ++layer) add_layer(shapes, model, layer);
+  if (model.has_mtp) {
+    add_layer(shapes, model, model.layers);
+    shapes.push_back({"nextn.eh_proj.weight", model.layers, {2 * model.width, model.width}});
+    for (const char* norm : {"nextn.enorm.weight", "nextn.hnorm.weight", "nextn.shared_head_norm.weight"}) {
+      shapes.push_back({norm, model.layers, {model.width}});
+    }
+  }
+  return shapes;
+}
+
+void add_architecture(GgufWriter& writer, const Architecture& model) {
+  const std::string name = gguf_name(model);
+  const auto set = [&](const char* key, int64_t value) { writer.set_u32(name + "." + key, value); };
+  writer.set_string("general.architecture", name);
+  set("block_count", model.layers + (model.has_mtp ? 1 : 0));
+  if (model.has_mtp) set("nextn_predict_layers", 1);
+  set("context_length", model.context);
+  set("embedding_length", model.width);
+  set("feed_forward_length", model.ffn);
+  set("attention.head_count", model.heads);
+  set("attention.head_count_kv", model.kv_heads);
+  set("attention.key_length", model.head_dim);
+  set("attention.value_length", model.head_dim);
+  set("rope.dimension_count", model.rotary_dim);
+  writer.set_f32(name + ".rope.freq_base", model.rope_base);
+  writer.set_f32(name + ".attention.layer_norm_rms_epsilon", model.norm_epsilon);
+  if (model.sliding_window > 0) set("attention.sliding_window", model.sliding_window);
+  if (model.family == Family::qwen35) {
+    // Rotary pairs are dealt in turn to time, height and width. For text the three positions are equal.
+    const auto pairs = static_cast<int32_t>(model.rotary_dim / 2);
+    writer.set_i32s(name + ".rope.dimension_sections", std::array{(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3, 0});
+    set("ssm.conv_kernel", model.conv_kernel);
+    set("ssm.state_size", model.state_dim);
+    set("ssm.group_count", model.key_heads);
+    set("ssm.time_step_rank", model.value_heads);
+    set("ssm.inner_size", model.value_heads * model.state_dim);
+    set("full_attention_interval", model.attention_interval);
+  }
+  if (model.experts > 0) {
+    set("expert_count", model.experts);
+    set("expert_used_count", model.experts_used);
+    set("expert_feed_forward_length", model.expert_ffn);
+    set("expert_shared_feed_forward_length", model.ffn);
+  }
+}
+
+}  // namespace hearth::models

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "models/gguf/writer.h"
+
+namespace hearth::models {
+
+enum class Family { qwen35, llama, gemma3 };
+
+// The sizes of a model. From them follow the keys and the tensors that libllama expects in its GGUF.
+struct Architecture {
+  Family family = Family::qwen35;
+  int64_t layers = 0;
+  int64_t width = 0;
+  int64_t ffn = 0;  // With experts, that of the shared one.
+
+  int64_t heads = 0;
+  int64_t kv_heads = 0;
+  int64_t head_dim = 0;
+  int64_t sliding_window = 0;
+
+  // Recurrent layers.
+  int64_t key_heads = 0;
+  int64_t value_heads = 0;
+  int64_t state_dim = 0;
+  int64_t conv_kernel = 4;
+  int64_t attention_interval = 4;
+
+  int64_t experts = 0;
+  int64_t experts_used = 0;
+  int64_t expert_ffn = 0;
+
+  // A multi-token-prediction head: one more attention layer, after the others, that drafts the token after the next.
+  bool has_mtp = false;
+
+  int64_t vocabulary = 0;
+  bool tied_output = false;
+  int64_t context = 262144;
+  int64_t rotary_dim = 0;
+  float rope_base = 1e7F;
+  float norm_epsilon = 1e-6F;
+
+  bool is_recurrent(int64_t layer) const {
+    return family == Family::qwen35 && layer < layers && (layer + 1) % attention_interval != 0;
+  }
+};
+
+struct TensorShape {
+  std::string_view kind;      // The GGUF name without its layer, such as "attn_q.weight".
+  int64_t layer;              // Negative outside the layers.
+  std::vector<int64_t> dims;  // Columns, then rows, then experts.
+
+  std::string name() const;
+  int64_t values() const;
+  // False for norms, biases, routers and convolutions, which stay in F32.
+  bool quantisable() const;
+};
+
+std::vector<TensorShape> tensor_shapes(const Architecture& model);
+
+void add_architecture(GgufWriter& writer, const Architecture& model);
+
+}  // namespace hearth::models

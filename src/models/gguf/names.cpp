@@ -1,0 +1,120 @@
+#include "models/gguf/names.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+#include <regex>
+#include <set>
+
+namespace hearth::models {
+namespace {
+
+constexpr std::array<std::string_view, 6> kDefaultQuants = {kDefaultQuant, "UD-Q4_K_M", "UD-Q4_K_XL",
+                                                            "Q5_K_M",      "Q6_K",      "Q8_0"};
+
+struct Split {
+  std::string prefix;
+  int count = 0;  // Zero: the file is not a shard.
+};
+
+Split parse_split(std::string_view file) {
+  constexpr size_t kLength = std::string_view("-00001-of-00002.gguf").size();
+  static const std::regex pattern(R"(-\d{5}-of-(\d{5})\.gguf)");
+  if (file.size() <= kLength) return {};
+  const std::string suffix(file.substr(file.size() - kLength));
+  std::smatch match;
+  if (!std::regex_match(suffix, match, pattern)) return {};
+  return {std::string(file.substr(0, file.size() - kLength)), std::stoi(match[1])};
+}
+
+std::string first_shard(std::string_view file) {
+  const Split split = parse_split(file);
+  return split.count == 0 ? std::string(file) : fmt::format("{}-00001-of-{:05}.gguf", split.prefix, split.count);
+}
+
+// What a user can put after the colon to get each model: its quantisation if no other shares it, or else its name.
+std::string choices(const std::set<std::string>& models) {
+  std::multiset<std::string> quants;
+  for (const std::string& model : models) quants.insert(quant_of(model));
+  std::set<std::string> labels;
+  for (const std::string& model : models) {
+    const std::string quant = quant_of(model);
+    labels.insert(!quant.empty() && quants.count(quant) == 1 ? quant : model);
+  }
+  return fmt::format("{}", fmt::join(labels, ", "));
+}
+
+std::set<std::string> matching(const std::set<std::string>& models, std::string_view quant) {
+  std::set<std::string> found;
+  for (const std::string& model : models) {
+    if (quant_of(model) == upper_case(quant) || model == quant) found.insert(model);
+  }
+  return found;
+}
+
+}  // namespace
+
+std::vector<std::string> shard_names(std::string_view file) {
+  const Split split = parse_split(file);
+  if (split.count == 0) return {std::string(file)};
+  std::vector<std::string> names;
+  for (int i = 1; i <= split.count; ++i)
+    names.push_back(fmt::format("{}-{:05}-of-{:05}.gguf", split.prefix, i, split.count));
+  return names;
+}
+
+std::string gguf_stem(std::string_view file) {
+  const Split split = parse_split(file);
+  if (split.count > 0) return std::filesystem::path(split.prefix).filename().string();
+  const std::filesystem::path path(file);
+  return (path.extension() == ".gguf" ? path.stem() : path.filename()).string();
+}
+
+std::string quant_of(std::string_view file) {
+  static const std::regex pattern(
+      R"((?:^|[-_./])((?:UD-)?(?:[IT]?Q\d(?:_[A-Z0-9]{1,3})*|BF16|FP?16|FP?32|MXFP4(?:_MOE)?))(?=$|[-./]))");
+  // The last one counts: a file's own name outranks its folder's.
+  const std::string name = upper_case(file);
+  std::string quant;
+  for (std::sregex_iterator match(name.begin(), name.end(), pattern), end; match != end; ++match) quant = (*match)[1];
+  return quant;
+}
+
+Result<std::vector<std::string>> choose_gguf(std::span<const std::string> files, std::string_view quant) {
+  std::set<std::string> models;
+  for (const std::string& file : files) {
+    if (is_model_gguf(file)) models.insert(first_shard(file));
+  }
+  if (models.empty()) return fail("has no GGUF model");
+
+  std::set<std::string> found;
+  if (!quant.empty()) {
+    found = matching(models, quant);
+    if (found.empty()) return fail("has no {}; it offers {}", quant, choices(models));
+  } else {
+    for (const std::string_view preferred : kDefaultQuants) {
+      if (found.empty()) found = matching(models, preferred);
+    }
+    if (found.empty()) found = models;
+  }
+  if (found.size() > 1) return fail("has several models; name one after a colon: {}", choices(found));
+  return shard_names(*found.begin());
+}
+
+bool is_model_gguf(std::string_view file) {
+  const std::string name = upper_case(std::filesystem::path(file).filename().string());
+  // Some publishers put "imatrix" in the names of models that were made with one. Those also name a quantisation.
+  const bool is_matrix =
+      name.find("IMATRIX") != std::string::npos && (name.starts_with("IMATRIX") || quant_of(name).empty());
+  return name.ends_with(".GGUF") && !name.starts_with(".") && name.find("MMPROJ") == std::string::npos && !is_matrix;
+}
+
+std::string upper_case(std::string_view text) {
+  std::string upper(text);
+  for (char& c : upper) c = c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : c;
+  return upper;
+}
+
+}  // namespace hearth::models

@@ -98,8 +98,10 @@ Result<Call, Refusal> PromptRoutes::read_call(const HttpRequest& request, std::s
   return call;
 }
 
-HttpResponse PromptRoutes::count(Api api, const Call& call) const {
-  Json body = {{"input_tokens", service_.prompt_for(call.request.conversation).size()}};
+HttpResponse PromptRoutes::count(Api api, const Call& call) {
+  const auto tokens = service_.count(call.request.conversation);
+  if (!tokens) return error_response(dialect_of(api), tokens.error());
+  Json body = {{"input_tokens", *tokens}};
   if (api == Api::responses) body["object"] = "response.input_tokens";
   return json_response(200, body);
 }

@@ -29,7 +29,7 @@ class PromptRoutes {
   Result<std::string, HttpError> take_body(const HttpRequest& request);
   // Settles `api` as soon as it can, for the sake of a refusal.
   Result<Call, Refusal> read_call(const HttpRequest& request, std::string body, std::optional<Api>& api);
-  HttpResponse count(Api api, const Call& call) const;
+  HttpResponse count(Api api, const Call& call);
   HttpResponse explain(const Dialect& dialect, const Call& call);
   HttpResponse run(const Dialect& dialect, Call call, const Exchange::Terms& terms);
 

@@ -1,5 +1,8 @@
 #include "cache/buffer_pool.h"
 
+#include "base/log.h"
+#include "base/units.h"
+
 namespace hearth::cache {
 namespace {
 
@@ -16,13 +19,19 @@ bool BufferPool::has_room(uint64_t bytes) const {
 std::shared_ptr<Buffer> BufferPool::take(uint64_t bytes, bool recurring) {
   const std::lock_guard lock(mutex_);
   std::unique_ptr<Buffer> buffer;
-  lent_ += bytes;
-  while (!spares_.empty() && ((!buffer && spares_.back()->size() == bytes) || lent_ + spare_bytes_ > budget_)) {
+  const auto over_budget = [&] { return lent_ + bytes + spare_bytes_ > budget_; };
+  while (!spares_.empty() && ((!buffer && spares_.back()->size() == bytes) || over_budget())) {
     spare_bytes_ -= spares_.back()->size();
     if (spares_.back()->size() == bytes) buffer = std::move(spares_.back());
     spares_.pop_back();
   }
-  if (!buffer) buffer = std::make_unique<Buffer>(bytes);
+  try {
+    if (!buffer) buffer = std::make_unique<Buffer>(bytes);
+  } catch (const std::bad_alloc&) {
+    log::warn("there is no memory for {} of state, so it is not cached", format_size(bytes));
+    return nullptr;
+  }
+  lent_ += bytes;
   return {buffer.release(), [pool = shared_from_this(), recurring](Buffer* freed) {
             pool->give_back(std::unique_ptr<Buffer>(freed), recurring);
           }};

@@ -15,7 +15,7 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
 
   // Until a buffer is freed it counts, even if only the writer still holds it.
   bool has_room(uint64_t bytes) const;
-  // Needs has_room(). `recurring`: more buffers of this size will be wanted.
+  // Needs has_room(). `recurring`: more buffers of this size will be wanted. Null if the machine has no memory.
   std::shared_ptr<Buffer> take(uint64_t bytes, bool recurring);
   // Spare buffers included.
   uint64_t bytes() const;

@@ -16,10 +16,15 @@ class Fetcher {
       bytes_ = entry.ram->span();
       return;
     }
-    if (buffer_.size() < capacity) buffer_ = Buffer(capacity);
-    const auto into = buffer_.span().first(size);
-    bytes_ = into;
-    read_ = std::async(std::launch::async, [&store, name = entry.name, into] { return store.read(name, into); });
+    try {
+      if (buffer_.size() < capacity) buffer_ = Buffer(capacity);
+      const auto into = buffer_.span().first(size);
+      read_ = std::async(std::launch::async, [&store, name = entry.name, into] { return store.read(name, into); });
+      bytes_ = into;
+    } catch (const std::exception&) {
+      // There was no memory or no thread. That is no fault of the file, so it is kept.
+      bytes_ = tl::unexpected(store::Fault::unreadable);
+    }
   }
 
   Result<ByteSpan, store::Fault> finish() {
@@ -29,7 +34,7 @@ class Fetcher {
 
  private:
   Buffer buffer_;
-  ByteSpan bytes_;
+  Result<ByteSpan, store::Fault> bytes_;
   std::future<Result<void, store::Fault>> read_;  // last, so that a read ends before its buffer goes
 };
 

@@ -22,51 +22,85 @@ ggml_type to_ggml(KvType type) {
 }  // namespace
 
 Context::Context(const Model& model, const ContextOptions& options, const StateLayout& layout)
-    : model_(model), layout_(layout), capacity_(options.tokens) {
+    : model_(model), options_(options), layout_(layout) {
   for (size_t id = 0; id < options.slots; ++id) slots_.emplace_back(*this, id);
-  if (model.uses_own_kernels()) hook_ = std::make_unique<kernels::Hook>();
 }
 
-Context::~Context() { llama_free(context_); }
+Context::~Context() { close(); }
 
 Result<std::unique_ptr<Context>> Context::create(const Model& model, const ContextOptions& options,
                                                  const StateLayout& layout) {
   std::unique_ptr<Context> made(new Context(model, options, layout));
-  llama_context_params params = llama_context_default_params();
-  // A segment is loaded whole, into the spare sequence, even when only a part of it is wanted.
-  params.n_ctx = options.tokens + kSegmentTokens;
-  params.n_seq_max = options.slots + 1;
-  params.kv_unified = true;
-  params.n_batch = params.n_ubatch = kBatchTokens;
-  params.n_threads = params.n_threads_batch = options.threads;
-  // Not left to libllama's choice, because it decides the layout of saved V rows.
-  params.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
-  params.type_k = params.type_v = to_ggml(options.kv_type);
-  params.no_perf = true;
-  if (made->hook_) {
-    params.cb_eval = kernels::Hook::on_node;
-    params.cb_eval_user_data = made->hook_.get();
-  }
-  take_library_error();
-  made->context_ = llama_init_from_model(model.handle(), params);
-  if (made->context_ == nullptr) {
-    return fail("cannot make a context of {} tokens: {}", options.tokens, take_library_error());
-  }
-  if (model.uses_mtp()) {
-    auto head = MtpHead::create(model, made->context_, params);
-    HEARTH_TRY(head);
-    made->head_ = std::move(*head);
-  }
-  if (model.has_recurrent_layers()) {
-    made->empty_snapshot_.resize(llama_state_seq_get_size_ext(made->context_, made->spare(), kRecurrentOnly));
-    if (!made->get(made->spare(), kRecurrentOnly, made->empty_snapshot_)) {
-      return fail("cannot read the model's state: {}", take_library_error());
-    }
-  }
+  HEARTH_TRY(made->open());
   return made;
 }
 
-Result<> Context::decode(std::span<const Append> batch) { return run(batch, 0); }
+Result<> Context::open() {
+  return is_open() ? Result<>() : or_close([this] { return allocate(); });
+}
+
+Result<> Context::allocate() {
+  llama_context_params params = llama_context_default_params();
+  // A segment is loaded whole, into the spare sequence, even when only a part of it is wanted.
+  params.n_ctx = options_.tokens + kSegmentTokens;
+  params.n_seq_max = options_.slots + 1;
+  params.kv_unified = true;
+  params.n_batch = params.n_ubatch = kBatchTokens;
+  params.n_threads = params.n_threads_batch = options_.threads;
+  // Not left to libllama's choice, because it decides the layout of saved V rows.
+  params.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
+  params.type_k = params.type_v = to_ggml(options_.kv_type);
+  params.no_perf = true;
+  if (model_.uses_own_kernels()) {
+    hook_ = std::make_unique<kernels::Hook>();
+    params.cb_eval = kernels::Hook::on_node;
+    params.abort_callback = kernels::Hook::should_abort;
+    params.cb_eval_user_data = params.abort_callback_data = hook_.get();
+  }
+  context_ = llama_init_from_model(model_.handle(), params);
+  if (context_ == nullptr) return fail("cannot make a context of {} tokens: {}", options_.tokens, take_library_error());
+  if (model_.uses_mtp()) {
+    auto head = MtpHead::create(model_, context_, params);
+    HEARTH_TRY(head);
+    head_ = std::move(*head);
+  }
+  if (model_.has_recurrent_layers()) {
+    empty_snapshot_.resize(llama_state_seq_get_size_ext(context_, spare(), kRecurrentOnly));
+    if (empty_snapshot_.empty() || !get(spare(), kRecurrentOnly, empty_snapshot_)) {
+      return fail("cannot read the model's state: {}", take_library_error());
+    }
+  }
+  return {};
+}
+
+// libllama's books are changed before the graph that moves the data has run, even for sequences outside the batch, and
+// its buffers are left dangling by a failed allocation. So nothing of a context can be trusted after a failure.
+Result<> Context::or_close(const std::function<Result<>()>& work) {
+  take_library_error();
+  Result<> done;
+  bool out_of_memory = false;
+  try {
+    done = work();
+  } catch (const std::bad_alloc&) {
+    out_of_memory = true;
+  }
+  out_of_memory = out_of_memory || (hook_ && hook_->out_of_memory());
+  if (done && !out_of_memory) return {};
+  close();
+  return out_of_memory ? fail("the model ran out of memory") : done;
+}
+
+void Context::close() {
+  head_.reset();
+  llama_free(std::exchange(context_, nullptr));
+  hook_.reset();
+  for (Slot& slot : slots_) slot.clear();
+}
+
+Result<> Context::decode(std::span<const Append> batch) {
+  HEARTH_TRY(open());
+  return or_close([&] { return run(batch, 0); });
+}
 
 // Two sequences share a recurrent state until one of them moves on, so the spare keeps the way back without a copy.
 Result<> Context::try_out(Slot& slot, TokenSpan tokens, size_t guesses) {
@@ -74,9 +108,7 @@ Result<> Context::try_out(Slot& slot, TokenSpan tokens, size_t guesses) {
   trial_start_ = slot.tokens_.size();
   copy(slot.id_, spare(), {trial_start_, trial_start_});
   const Append trial{&slot, tokens, true};
-  auto ran = run({&trial, 1}, guesses);
-  if (!ran) clear(spare());
-  return ran;
+  return or_close([&] { return run({&trial, 1}, guesses); });
 }
 
 Result<> Context::end_trial(Slot& slot, bool keep) {
@@ -92,9 +124,11 @@ Result<> Context::end_trial(Slot& slot, bool keep) {
   return {};
 }
 
-Tokens Context::guess(const Slot& slot, Token next, size_t count) {
+Result<Tokens> Context::guess(const Slot& slot, Token next, size_t count) {
   HEARTH_CHECK(head_ != nullptr);
-  return head_->guess(slot.id_, slot.tokens_.size(), next, count);
+  Tokens guessed;
+  HEARTH_TRY(or_close([&] { return head_->guess(slot.id_, slot.tokens_.size(), next, count, guessed); }));
+  return guessed;
 }
 
 Result<> Context::run(std::span<const Append> batch, size_t guesses) {
@@ -117,30 +151,16 @@ Result<> Context::run(std::span<const Append> batch, size_t guesses) {
   HEARTH_CHECK(!tokens.empty() && tokens.size() <= kBatchTokens);
   std::vector<int32_t> ones(tokens.size(), 1);
 
-  take_library_error();
   const llama_batch whole{.n_tokens = static_cast<int32_t>(tokens.size()),
                           .token = tokens.data(),
                           .pos = positions.data(),
                           .n_seq_id = ones.data(),
                           .seq_id = sequences.data(),
                           .logits = outputs.data()};
-  Result<> ran;
-  try {
-    const int32_t status = llama_decode(context_, whole);
-    llama_synchronize(context_);
-    if (status != 0) {
-      ran = fail("the model failed to run (status {}): {}", status, take_library_error());
-    } else if (head_ && !head_->follow(whole)) {
-      ran = fail("the MTP head failed to run: {}", take_library_error());
-    }
-  } catch (const std::bad_alloc&) {
-    ran = fail("the model ran out of memory");
-  }
-  if (!ran) {
-    // The micro-batches that did finish are left behind, and a recurrent state cannot be wound back.
-    for (const Append& entry : batch) entry.slot->clear();
-    return ran;
-  }
+  const int32_t status = llama_decode(context_, whole);
+  llama_synchronize(context_);
+  if (status != 0) return fail("the model failed to run (status {}): {}", status, take_library_error());
+  if (head_ && !head_->follow(whole)) return fail("the MTP head failed to run: {}", take_library_error());
   for (const Append& entry : batch) append(entry.slot->tokens_, entry.tokens);
   tokens_computed_ += tokens.size();
   return {};
@@ -154,7 +174,7 @@ std::span<const float> Context::logits(size_t index) const {
 
 std::string Context::describe_device() const {
   if (model_.gpu_share() == 1) return model_.gpu().name;
-  const std::string cpu = fmt::format("{} CPU threads with {} kernels", llama_n_threads(context_),
+  const std::string cpu = fmt::format("{} CPU threads with {} kernels", options_.threads,
                                       hook_ ? "Hearth's " + kernels::target_name() : "ggml's");
   return model_.gpu().name.empty() ? cpu : model_.gpu().name + " and " + cpu;
 }
@@ -164,6 +184,7 @@ std::vector<std::string> Context::left_to_ggml() const {
 }
 
 void Context::clear(int sequence) {
+  if (!is_open()) return;
   HEARTH_CHECK(llama_memory_seq_rm(llama_get_memory(context_), sequence, -1, -1));
   if (head_) head_->cut(sequence, 0);
 }
@@ -214,7 +235,7 @@ tl::unexpected<Error> Slot::abandon(std::string_view what) {
 }
 
 Result<> Slot::begin_restore(TokenSpan tokens, const Slot& source, size_t resident) {
-  HEARTH_CHECK(!tokens.empty() && resident <= common_prefix(tokens, source.tokens_));
+  HEARTH_CHECK(context_->is_open() && !tokens.empty() && resident <= common_prefix(tokens, source.tokens_));
   if (&source != this || resident == 0) clear();
   if (resident > 0) {
     context_->copy(source.id_, id_, {0, resident});

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
@@ -32,7 +33,7 @@ struct ContextOptions {
 class Context;
 class MtpHead;
 
-// One sequence of a context, and the tokens whose state it holds. A failed decode or load leaves it empty.
+// One sequence of a context, and the tokens whose state it holds. A failed load leaves it empty.
 class Slot final : public Sequence {
  public:
   Slot(Context& context, int id) : context_(&context), id_(id) {}
@@ -69,6 +70,8 @@ struct Append {
 };
 
 // The model's working memory. For one thread at a time. Must not outlive its model.
+//
+// A failure of decode(), try_out() or guess() closes it: every slot is then empty, whether or not it took part.
 class Context {
  public:
   // `layout` comes from probe().
@@ -77,7 +80,11 @@ class Context {
   ~Context();
 
   std::span<Slot> slots() { return slots_; }
-  size_t capacity() const { return capacity_; }
+  size_t capacity() const { return options_.tokens; }
+
+  bool is_open() const { return context_ != nullptr; }
+  // Takes the memory again, if it is closed. A restore needs that; decode() does it by itself.
+  Result<> open();
 
   // Runs one batch, of at most kBatchTokens, with each slot in it once. Several slots take one token each.
   Result<> decode(std::span<const Append> batch);
@@ -89,7 +96,7 @@ class Context {
   Result<> try_out(Slot& slot, TokenSpan tokens, size_t guesses);
   Result<> end_trial(Slot& slot, bool keep);
   // What the MTP head expects after the slot's tokens and `next`. Needs Model::uses_mtp().
-  Tokens guess(const Slot& slot, Token next, size_t count);
+  Result<Tokens> guess(const Slot& slot, Token next, size_t count);
 
   // Every token that decode() has been given.
   uint64_t tokens_computed() const { return tokens_computed_; }
@@ -103,6 +110,9 @@ class Context {
   friend class Prober;
   Context(const Model& model, const ContextOptions& options, const StateLayout& layout);
 
+  Result<> allocate();
+  Result<> or_close(const std::function<Result<>()>& work);
+  void close();
   Result<> run(std::span<const Append> batch, size_t guesses);
   int spare() const { return static_cast<int>(slots_.size()); }
   void clear(int sequence);
@@ -119,8 +129,8 @@ class Context {
   bool isolate(int sequence, Range range);
 
   const Model& model_;
+  const ContextOptions options_;
   StateLayout layout_;
-  size_t capacity_;
   std::unique_ptr<kernels::Hook> hook_;
   llama_context* context_ = nullptr;
   std::unique_ptr<MtpHead> head_;  // its state follows the model's own in each segment and snapshot

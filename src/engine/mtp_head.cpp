@@ -73,18 +73,19 @@ bool MtpHead::run_one(int sequence, size_t position, Token token, std::vector<fl
   return ran;
 }
 
-Tokens MtpHead::guess(int sequence, size_t position, Token next, size_t count) {
-  Tokens guessed;
+Result<> MtpHead::guess(int sequence, size_t position, Token next, size_t count, Tokens& guessed) {
   const float* hidden = last_hidden_[sequence].data();
-  while (guessed.size() < count && hidden != nullptr &&
-         run_one(sequence, position + guessed.size(), next, {hidden, hidden + width_})) {
+  for (size_t at = position; at < position + count && hidden != nullptr; ++at) {
+    if (!run_one(sequence, at, next, {hidden, hidden + width_})) {
+      return fail("the MTP head failed to run: {}", take_library_error());
+    }
     const std::span<const float> logits(llama_get_logits_ith(context_, 0), model_.vocabulary().size());
     next = static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
     guessed.push_back(next);
     hidden = rows_.all(context_);
   }
   llama_memory_seq_rm(memory(), sequence, position, -1);
-  return guessed;
+  return {};
 }
 
 void MtpHead::copy(int from, int to, Range range) {

@@ -18,9 +18,8 @@ class MtpHead {
 
   // Takes in the batch that the trunk has just run.
   bool follow(const llama_batch& batch);
-  // The likeliest tokens after `next`, which is to go at `position`. Fewer if the head fails. Leaves the state as it
-  // was.
-  Tokens guess(int sequence, size_t position, Token next, size_t count);
+  // Gives the `count` likeliest tokens after `next`, which is to go at `position`. Leaves the state as it was.
+  Result<> guess(int sequence, size_t position, Token next, size_t count, Tokens& guessed);
 
   // Gives `to` the KV of `range`, and the last hidden row.
   void copy(int from, int to, Range range);

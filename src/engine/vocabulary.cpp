@@ -13,6 +13,10 @@ namespace {
 // libllama splits words by hand for Qwen3.5, but for many others with std::regex, which recurses on each character
 // and overflows the stack on a long one.
 constexpr size_t kLongestWord = 2048;
+// A cut within a word can change a token, so Qwen3.5's are left whole for as long as their memory is no matter.
+constexpr size_t kLongestQwenWord = size_t{256} << 10;
+// libllama takes up to a hundred bytes for each that it is given at once, and for some vocabularies quadratic time.
+constexpr size_t kLongestPart = size_t{16} << 10;
 
 std::string read_piece(const llama_vocab* vocab, Token token) {
   std::string piece(15, '\0');
@@ -31,24 +35,49 @@ bool is_marker(const llama_vocab* vocab, Token token, std::string_view piece) {
   return (attributes & LLAMA_TOKEN_ATTR_USER_DEFINED) != 0 && (piece[0] == '<' || piece[0] == '[');
 }
 
-// How much of `text` can be tokenised at once with no word longer than kLongestWord. A letter or a digit before
-// white space is sure to end one.
-size_t safe_length(std::string_view text) {
+// How much of `text` to tokenise at once. A letter or a digit before white space is sure to end a word.
+size_t safe_length(std::string_view text, size_t longest_word) {
   const auto is_space = [&](size_t at) { return kSpaces.find(text[at]) != std::string_view::npos; };
+  const auto is_visible = [&](size_t at) { return at < text.size() && text[at] > ' ' && text[at] < '\x7F'; };
   size_t word = 0;
-  size_t gap = 0;  // the last space after something else, where a cut changes no token
+  size_t gap = 0;  // the last place where a cut changes no token
   for (size_t at = 1; at < text.size(); ++at) {
-    if (text[at] == ' ' && !is_space(at - 1)) gap = at;
-    if (is_space(at) && std::isalnum(static_cast<unsigned char>(text[at - 1])) != 0) word = at;
-    if (at - word >= kLongestWord && (text[at] & 0xC0) != 0x80) return gap > word ? gap : at;
+    if (text[at] == ' ' && !is_space(at - 1) && (is_visible(at - 1) || is_visible(at + 1))) gap = at;
+    if (is_space(at) && std::isalnum(static_cast<unsigned char>(text[at - 1])) != 0) gap = word = at;
+    if (gap >= kLongestPart) return gap;
+    if (at - word >= longest_word && (text[at] & 0xC0) != 0x80) return gap > word ? gap : at;
   }
   return text.size();
+}
+
+size_t longest_word(const llama_vocab* vocab, std::string_view pre_tokenizer) {
+  if (llama_vocab_type(vocab) != LLAMA_VOCAB_TYPE_BPE) return kLongestPart;
+  return pre_tokenizer == "qwen35" ? kLongestQwenWord : kLongestWord;
+}
+
+void tokenize(const llama_vocab* vocab, std::string_view text, Tokens& out) {
+  // No token is shorter than a byte, but SentencePiece spells a space in three and may add one.
+  const size_t at = out.size();
+  out.resize(at + text.size() * (llama_vocab_type(vocab) == LLAMA_VOCAB_TYPE_BPE ? 1 : 3) + 3);
+  const int32_t count = llama_tokenize(vocab, text.data(), text.size(), &out[at], out.size() - at, false, false);
+  HEARTH_CHECK(count >= 0);
+  out.resize(at + count);
+}
+
+// SentencePiece may put a space before a text, so a later part of one goes behind a character that joins with none.
+void tokenize_rest(const llama_vocab* vocab, std::string_view text, Tokens& out) {
+  if (llama_vocab_type(vocab) == LLAMA_VOCAB_TYPE_BPE) return tokenize(vocab, text, out);
+  Tokens lead;
+  Tokens whole;
+  tokenize(vocab, "\x01", lead);
+  tokenize(vocab, '\x01' + std::string(text), whole);
+  append(out, TokenSpan(whole).subspan(common_prefix(lead, whole)));
 }
 
 }  // namespace
 
 Vocabulary::Vocabulary(const llama_vocab* vocab, std::string_view pre_tokenizer)
-    : vocab_(vocab), cuts_words_(llama_vocab_type(vocab) == LLAMA_VOCAB_TYPE_BPE && pre_tokenizer != "qwen35") {
+    : vocab_(vocab), longest_word_(longest_word(vocab, pre_tokenizer)) {
   pieces_.resize(llama_vocab_n_tokens(vocab));
   Hasher hasher;
   hasher.add(pre_tokenizer);
@@ -65,22 +94,17 @@ Vocabulary::Vocabulary(const llama_vocab* vocab, std::string_view pre_tokenizer)
 }
 
 void Vocabulary::encode_run(std::string_view text, Tokens& out) const {
-  while (!text.empty()) {
-    const std::string_view part = cuts_words_ ? text.substr(0, safe_length(text)) : text;
-    const size_t at = out.size();
-    // No token is shorter than a byte, but SentencePiece spells a space in three and may add one.
-    out.resize(at + part.size() * (llama_vocab_type(vocab_) == LLAMA_VOCAB_TYPE_BPE ? 1 : 3) + 3);
-    const int32_t count = llama_tokenize(vocab_, part.data(), part.size(), &out[at], out.size() - at, false, false);
-    HEARTH_CHECK(count >= 0);
-    out.resize(at + count);
-    text.remove_prefix(part.size());
+  for (size_t at = 0; at < text.size() && out.size() <= kMostTokens;) {
+    const std::string_view part = text.substr(at, safe_length(text.substr(at), longest_word_));
+    at == 0 ? tokenize(vocab_, part, out) : tokenize_rest(vocab_, part, out);
+    at += part.size();
   }
 }
 
 void Vocabulary::encode(std::string_view text, Tokens& out) const {
   // libllama matches user-defined markers even when told not to parse special tokens, so each is cut in two.
   size_t start = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
+  for (size_t i = 0; i < text.size() && out.size() <= kMostTokens; ++i) {
     if (marker_at(text.substr(i)) == 0) continue;
     while (i + 1 < text.size() && (text[i + 1] & 0xC0) == 0x80) ++i;
     encode_run(text.substr(start, i + 1 - start), out);

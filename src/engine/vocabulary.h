@@ -13,6 +13,9 @@ struct llama_vocab;
 
 namespace hearth::engine {
 
+// Twice the longest context of any Qwen. No prompt may be longer, which bounds the work of refusing one.
+inline constexpr size_t kMostTokens = size_t{1} << 21;
+
 // Text to tokens and back. Safe to use from any thread. Must not outlive its model.
 //
 // A marker is a token such as <|im_end|> or </think>, which the tokeniser matches whole, ahead of other text.
@@ -20,7 +23,7 @@ class Vocabulary {
  public:
   Vocabulary(const llama_vocab* vocab, std::string_view pre_tokenizer);
 
-  // Appends the tokens of `text`, in which markers stay ordinary text.
+  // Appends the tokens of `text`, in which markers stay ordinary text. Stops soon after `out` passes kMostTokens.
   void encode(std::string_view text, Tokens& out) const;
 
   // The bytes of a token, which may be part of a character.
@@ -43,7 +46,7 @@ class Vocabulary {
   void encode_run(std::string_view text, Tokens& out) const;
 
   const llama_vocab* vocab_;
-  bool cuts_words_;  // one of thousands of bytes is tokenised in parts
+  size_t longest_word_;  // in bytes; a longer one is tokenised in parts
   std::vector<std::string> pieces_;
   std::unordered_map<std::string_view, Token> markers_;
   std::vector<size_t> marker_lengths_[256];  // by first byte, longest first

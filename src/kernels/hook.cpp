@@ -105,6 +105,8 @@ class Hook::Impl {
     in_place_.observe(node, custom_);
   }
 
+  bool out_of_memory() const { return team_.out_of_memory.load(std::memory_order_relaxed); }
+
   uint64_t nodes_taken() const { return nodes_taken_.load(std::memory_order_relaxed); }
 
   std::vector<std::string> left_to_ggml() const {
@@ -117,8 +119,14 @@ class Hook::Impl {
     const TakenParams params = TakenParams::of(*node);
     Impl& hook = *static_cast<Impl*>(self);
     if (thread == 0) hook.in_place_.note_running();
+    if (hook.out_of_memory()) return;
     Worker worker(hook.team_, thread, threads);
-    kernel_for(params.op)->run(*node, params.original, worker);
+    // Nothing may be thrown through ggml's threads.
+    try {
+      kernel_for(params.op)->run(*node, params.original, worker);
+    } catch (const std::bad_alloc&) {
+      hook.team_.out_of_memory = true;
+    }
   }
 
   bool take(ggml_tensor& node) {
@@ -161,6 +169,10 @@ bool Hook::on_node(ggml_tensor* node, bool ask, void* hook) {
   static_cast<Hook*>(hook)->impl_->offer(*node);
   return false;  // True would make the scheduler stop after this node to show us its result.
 }
+
+bool Hook::should_abort(void* hook) { return static_cast<Hook*>(hook)->out_of_memory(); }
+
+bool Hook::out_of_memory() const { return impl_->out_of_memory(); }
 
 uint64_t Hook::nodes_taken() const { return impl_->nodes_taken(); }
 

@@ -11,7 +11,7 @@ namespace hearth::kernels {
 
 // Hands the CPU nodes of a ggml graph to Hearth's kernels, which then run on ggml's own threads.
 //
-// A Hook serves one context, and must outlive it: the nodes that it has taken point back to it. The two
+// A Hook serves one context, and must outlive it: the nodes that it has taken point back to it. The
 // accessors may be called from any thread.
 class Hook {
  public:
@@ -22,6 +22,10 @@ class Hook {
 
   // Pass as llama_context_params::cb_eval, with the Hook as user data.
   static bool on_node(ggml_tensor* node, bool ask, void* hook);
+  // Likewise as abort_callback. It stops a graph in which a kernel has run out of memory.
+  static bool should_abort(void* hook);
+  // Once true, the graph's results are undefined and no kernel runs again.
+  bool out_of_memory() const;
 
   // The number of nodes taken over so far. A node of a reused graph counts each time that it is offered.
   uint64_t nodes_taken() const;

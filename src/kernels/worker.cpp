@@ -18,8 +18,10 @@ void Scratch::Free::operator()(std::byte* data) const { ::operator delete(data, 
 std::byte* Scratch::reserve(size_t bytes) {
   if (bytes > size_) {
     data_.reset();
-    size_ = bytes + bytes / 4;  // Attention's needs creep up with the context.
-    data_.reset(static_cast<std::byte*>(::operator new(size_, std::align_val_t{kCacheLine})));
+    size_ = 0;
+    const size_t size = bytes + bytes / 4;  // Attention's needs creep up with the context.
+    data_.reset(static_cast<std::byte*>(::operator new(size, std::align_val_t{kCacheLine})));
+    size_ = size;
   }
   return data_.get();
 }
@@ -35,6 +37,8 @@ void Worker::barrier() {
     if (spins < kSpinsBeforeYield) {
       ++spins;
       hwy::Pause();
+    } else if (team_.out_of_memory.load(std::memory_order_relaxed)) {
+      throw std::bad_alloc();
     } else {
       std::this_thread::yield();
     }

@@ -63,6 +63,7 @@ struct Team {
   alignas(2 * kCacheLine) std::atomic<int> arrived{0};
   alignas(2 * kCacheLine) std::atomic<uint32_t> barriers_passed{0};
   alignas(2 * kCacheLine) Scratch shared;
+  std::atomic<bool> out_of_memory{false};  // a thread has left its kernel for that reason
   std::array<Scratch, GGML_MAX_N_THREADS> local;
 };
 
@@ -75,6 +76,7 @@ class Worker {
   int index() const { return index_; }
   int count() const { return count_; }
 
+  // Throws std::bad_alloc rather than wait for a thread that has run out of memory.
   void barrier();
 
   // Runs body(item) for each item below `items`, on whichever thread is free.

@@ -31,9 +31,17 @@ Job::Job(uint64_t uid, Request request_in, chat::Prompt prompt_in, chat::Steerin
       tokens(prompt.tokens) {}
 
 std::optional<Ending> Job::advance(std::span<const float> logits) {
-  const auto next = steering.next(logits, reply);
-  if (!next) return Ending::failed;
-  const Token token = *next;
+  // All of this is the job's own, so nothing that throws can have harmed another.
+  try {
+    if (const auto token = steering.next(logits, reply)) return add(*token, logits);
+    failure = "no token can continue the reply within its schema";
+  } catch (const std::exception& error) {
+    failure = fmt::format("the next token could not be drawn: {}", error.what());
+  }
+  return Ending::failed;
+}
+
+std::optional<Ending> Job::add(Token token, std::span<const float> logits) {
   if (sampled++ == 0) first_token_seconds = age.seconds();
   if (vocabulary.ends_reply(token)) return Ending::complete;
 

@@ -60,6 +60,7 @@ struct Job {
   size_t undone = 0;     // tokens of the reply that its slot lost with a wrong draft
   bool suspect = false;  // it was in a batch that failed, and has not run alone since
   DraftBudget draft_budget;
+  std::string failure;  // why advance() failed
 
   const UnixTime arrived = unix_now();
   Stopwatch age;
@@ -71,6 +72,9 @@ struct Job {
   size_t accepted = 0;
   size_t sampled = 0;
   size_t reasoning_tokens = 0;
+
+ private:
+  std::optional<Ending> add(Token token, std::span<const float> logits);
 };
 
 }  // namespace hearth::scheduler

@@ -94,6 +94,9 @@ void Scheduler::run() {
       if (job.stream->cancelled()) finish(job, Ending::cancelled);
     }
     switch_background();
+    if (const auto opened = context_.open(); !opened) {
+      while (!jobs_.empty()) finish(*jobs_.front(), Ending::failed, opened.error().message);
+    }
     seat_waiting();
     publish();
     const Stopwatch watch;

@@ -68,6 +68,10 @@ tl::unexpected<Refusal> invalid(std::string field, std::string message) {
   return tl::unexpected(Refusal{Refusal::Kind::invalid, std::move(field), std::move(message)});
 }
 
+tl::unexpected<Refusal> too_long(size_t prompt_tokens, size_t context_tokens) {
+  return tl::unexpected(Refusal{Refusal::Kind::too_long, "messages", "", prompt_tokens, context_tokens});
+}
+
 Result<void, Refusal> check_token(const engine::Vocabulary& vocabulary, int64_t id, const char* field) {
   if (id >= 0 && std::cmp_less(id, vocabulary.size())) return {};
   return invalid(field, fmt::format("{} names the token {}, which the model does not have", field, id));
@@ -170,8 +174,9 @@ void Service::observe(std::function<void(const Turn&)> observer) { parts_->board
 Result<void, Refusal> Service::check_length(const chat::Prompt& prompt) const {
   const size_t length = prompt.tokens.size();
   if (length == 0) return invalid("prompt", "prompt must not be empty");
-  if (length < context_tokens()) return {};
-  return tl::unexpected(Refusal{Refusal::Kind::too_long, "messages", "", length, context_tokens()});
+  const size_t limit = std::min(context_tokens(), engine::kMostTokens);
+  if (length >= limit) return too_long(length, limit);
+  return {};
 }
 
 Result<chat::Prompt, Refusal> Service::prompt_of(const Request& request) const {
@@ -239,6 +244,12 @@ std::optional<std::vector<std::string>> Service::find_transcript(std::string_vie
 
 Tokens Service::prompt_for(const chat::Conversation& conversation) const {
   return parts_->prompter->build(conversation, context_tokens() - 1).tokens;
+}
+
+Result<size_t, Refusal> Service::count(const chat::Conversation& conversation) const {
+  const size_t length = prompt_for(conversation).size();
+  if (length > engine::kMostTokens) return too_long(length, context_tokens());
+  return length;
 }
 
 size_t Service::context_tokens() const { return parts_->plan.context; }

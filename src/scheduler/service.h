@@ -44,6 +44,8 @@ class Service {
 
   // The tokens that the model would see. Runs nothing.
   Tokens prompt_for(const chat::Conversation& conversation) const;
+  // Their number, even where it is beyond the context.
+  Result<size_t, Refusal> count(const chat::Conversation& conversation) const;
 
   // These three run nothing, but wait for the model's step to end.
   Result<Forecast, Refusal> forecast(const Request& request);

@@ -42,8 +42,12 @@ std::vector<Ended> Stepper::step(std::span<Job* const> seated) {
   const size_t to_decode = decoding.size() == 1 ? decoding[0]->pending() : decoding.size();
   if (to_decode > 0 && to_decode <= seating_.room() && (chosen == nullptr || decode_credit_ > 0)) {
     // In a batch of several replies, the arithmetic that a draft would use is already at work.
-    const Tokens draft = decoding.size() == 1 ? draft_for(*decoding[0]) : Tokens();
-    draft.empty() ? decode(decoding) : check_draft(*decoding[0], draft);
+    const Result<Tokens> draft = decoding.size() == 1 ? draft_for(*decoding[0]) : Tokens();
+    if (!draft) {
+      fail(*decoding[0], draft.error());
+    } else {
+      draft->empty() ? decode(decoding) : check_draft(*decoding[0], *draft);
+    }
   } else if (chosen != nullptr) {
     prefill(*chosen, chosen->background ? background_ : decoding.empty() ? alone_ : beside_replies_);
   } else if (!seated.empty()) {
@@ -51,6 +55,10 @@ std::vector<Ended> Stepper::step(std::span<Job* const> seated) {
     Job& job = **std::ranges::min_element(seated, {}, [](const Job* at) { return at->tokens.size(); });
     keeper_.suspended(job);
     seating_.release(job);
+  }
+  if (!context_.is_open()) {
+    // A failure has emptied every slot. The jobs that go on come back from their last snapshots.
+    for (Job* job : seated) seating_.release(*job);
   }
   return std::exchange(ended_, {});
 }
@@ -97,15 +105,13 @@ void Stepper::decode(std::span<Job* const> jobs) {
   for (size_t row = 0; row < jobs.size(); ++row) {
     Job& job = *jobs[row];
     job.undone = 0;
+    // The fault may be another's, so each tries again alone.
     job.suspect = !ran;
     job.draft_budget.stepped(0, 0);
     if (ran) {
       record(job, row);
     } else if (jobs.size() == 1) {
       fail(job, ran.error());
-    } else {
-      // The fault may be another's. Each comes back from its last snapshot, and tries alone.
-      seating_.release(job);
     }
   }
   const double seconds = watch.seconds();
@@ -113,8 +119,8 @@ void Stepper::decode(std::span<Job* const> jobs) {
   for (Job* job : jobs) job->decode_seconds += seconds;
 }
 
-Tokens Stepper::draft_for(Job& job) {
-  if (policy_.draft == Draft::none || job.undone > 0 || job.suspect) return {};
+Result<Tokens> Stepper::draft_for(Job& job) {
+  if (policy_.draft == Draft::none || job.undone > 0 || job.suspect) return Tokens();
   const Stopwatch watch;
   const bool lookup = policy_.draft == Draft::lookup;
   size_t most = policy_.draft_tokens > 0 ? policy_.draft_tokens : lookup ? kLookupTokens : kMtpTokens;
@@ -125,7 +131,9 @@ Tokens Stepper::draft_for(Job& job) {
     append(draft, look_up(job.tokens, most, !job.draft_budget.allows(0)));
   } else if (job.draft_budget.allows(kMtpRisk)) {
     seating_.make_room(most);
-    draft = context_.guess(*job.slot, job.tokens.back(), most);
+    auto guessed = context_.guess(*job.slot, job.tokens.back(), most);
+    HEARTH_TRY(guessed);
+    draft = std::move(*guessed);
   }
   // A reply that ends, or begins a call, in the middle of a draft would have to go back for its snapshot.
   const auto marker = [&](Token token) { return job.vocabulary.marker(job.vocabulary.piece(token)).has_value(); };
@@ -171,7 +179,7 @@ void Stepper::record(Job& job, size_t row) {
 }
 
 void Stepper::conclude(Job& job, std::optional<Ending> ending) {
-  if (ending == Ending::failed) return fail(job, {"no token can continue the reply within its schema"});
+  if (ending == Ending::failed) return fail(job, {job.failure});
   if (ending) return ended_.push_back({&job, *ending, job.reply.parser().stopped_by().value_or("")});
   keeper_.stepped(job);
 }

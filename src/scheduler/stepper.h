@@ -26,7 +26,7 @@ class Stepper {
   Job* choose_prefill(std::span<Job* const> prefilling, size_t replies) const;
   void prefill(Job& job, ChunkSize& chunk);
   void decode(std::span<Job* const> jobs);
-  Tokens draft_for(Job& job);
+  Result<Tokens> draft_for(Job& job);
   void check_draft(Job& job, TokenSpan draft);
   void record(Job& job, size_t row);
   void conclude(Job& job, std::optional<Ending> ending);

@@ -146,7 +146,7 @@ void Store::note_shortage() {
   }
 }
 
-Result<Bytes, Fault> Store::read_front(const Name& name) {
+Result<Bytes, Fault> Store::read_front(const Name& name) try {
   const Path path = folder_ / name.file_name();
   Bytes front(kFirstRead);
   auto got = disk_.read(path, 0, front);
@@ -159,6 +159,8 @@ Result<Bytes, Fault> Store::read_front(const Name& name) {
   if (*got < front.size() || !front_is_sound(name, front)) return tl::unexpected(Fault::damaged);
   if (header->version != kFormatVersion) return tl::unexpected(Fault::unreadable);
   return front;
+} catch (const std::bad_alloc&) {
+  return tl::unexpected(Fault::unreadable);
 }
 
 Listing Store::list(std::initializer_list<Kind> kinds) {
@@ -240,7 +242,12 @@ std::future<bool> Store::write(const Name& name, Bytes label, std::shared_ptr<co
 }
 
 Io<> Store::write_now(const Name& name, ByteSpan label, ByteSpan payload) {
-  const Bytes front = encode_front(name, label, payload);
+  Bytes front;
+  try {
+    front = encode_front(name, label, payload);
+  } catch (const std::bad_alloc&) {
+    return tl::unexpected(std::make_error_code(std::errc::not_enough_memory));
+  }
   const File file{front.size() + payload.size(), now(), name.kind};
   const std::string file_name = name.file_name();
   const std::string partial = file_name + std::string(kPartial);

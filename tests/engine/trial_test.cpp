@@ -58,7 +58,7 @@ TEST_P(Trial, ThoseThatAreTakenBackLeaveNoTrace) {
     }
     ASSERT_EQ(slot.tokens(), plain->slots()[id].tokens());
     if (model->uses_mtp()) {
-      EXPECT_EQ(tried->guess(slot, 7, 3), plain->guess(plain->slots()[id], 7, 3));
+      EXPECT_EQ(must(tried->guess(slot, 7, 3)), must(plain->guess(plain->slots()[id], 7, 3)));
     }
   }
 }
@@ -100,7 +100,7 @@ class Head : public testing::Test {
 
   Tokens guesses(const Slot& slot) {
     Tokens all;
-    for (Token next = 0; next < 20; ++next) append(all, context->guess(slot, next, 2));
+    for (Token next = 0; next < 20; ++next) append(all, must(context->guess(slot, next, 2)));
     return all;
   }
 

@@ -47,6 +47,7 @@ Prompt Prompter::build(const Conversation& conversation, size_t most_tokens) con
   const Conversation& shown = stable.conversation ? *stable.conversation : conversation;
   const ReasoningHistory history = conversation.reasoning_history.value_or(policy_.reasoning_history);
   Prompt prompt = assemble(shown, conversation.tools, history, true);
+  if (prompt.tokens.size() > engine::kMostTokens) return prompt;
   if (prompt.tokens.size() > most_tokens && std::ranges::count(shown.messages, Role::assistant, &Message::role) > 0) {
     prompt = assemble(shown, conversation.tools, ReasoningHistory::as_template, true);
     if (prompt.tokens.size() > most_tokens) {
@@ -79,7 +80,7 @@ std::optional<Prompt> Prompter::rewritten_after(const Conversation& conversation
   next.messages.push_back(reply);
   next.messages.push_back({Role::user});
   Prompt prompt = build(next, most_tokens);
-  if (prompt.tokens.size() > most_tokens) return std::nullopt;
+  if (prompt.tokens.size() > std::min(most_tokens, engine::kMostTokens)) return std::nullopt;
   prompt.marks.pop_back();
   prompt.history = prompt.marks.back().position;
   prompt.tokens.resize(prompt.history + 1);
@@ -104,6 +105,7 @@ Prompt Prompter::assemble(const Conversation& shown, std::span<const Tool> tools
   size_t turn_start = 0;  // a late system message belongs to the user message after it
   prompt.turns.reserve(rendering.turns.size());
   for (const Turn& turn : rendering.turns) {
+    if (prompt.tokens.size() > engine::kMostTokens) break;
     const auto depth = static_cast<uint32_t>(prompt.turns.size());
     const size_t start = prompt.tokens.size();
     if (in_preamble || previous != Role::system) turn_start = start;

@@ -50,7 +50,8 @@ class Prompter {
   Prompter(const engine::Vocabulary& vocabulary, const Format& format, Journal& journal, PromptPolicy policy = {})
       : vocabulary_(vocabulary), format_(format), journal_(journal), policy_(policy) {}
 
-  // Where replay would not fit in `most_tokens`, renders plainly. The result may still be too long.
+  // Where replay would not fit in `most_tokens`, renders plainly. The result may still be too long, and
+  // beyond engine::kMostTokens it is incomplete.
   Prompt build(const Conversation& conversation, size_t most_tokens) const;
   // For text that is to be continued as it stands.
   static Prompt raw(Tokens tokens);

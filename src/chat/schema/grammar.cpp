@@ -22,6 +22,8 @@ constexpr int64_t kMostRepeats = 1000;
 constexpr int64_t kMostRepeatsInAll = 100'000;
 constexpr size_t kMostRules = 20'000;
 constexpr size_t kMostReadings = 4096;
+// A value that may be anything has a reading for each way in which it can begin.
+constexpr size_t kReadingsOfAny = 12;
 // Of one object. They are searched one by one.
 constexpr size_t kMostMembers = 1024;
 // References let a small schema stand for a huge one, so all that is visited, copied or written is counted, in bytes.
@@ -104,8 +106,11 @@ class Writer {
     if (shapes.json_schema) choices.push_back(whole_value(adopt(*shapes.json_schema)));
     if (!shapes.calls.empty()) {
       std::vector<std::string> functions;
-      functions.reserve(shapes.calls.size());
-      for (const Tool& tool : shapes.calls) functions.push_back(function(tool));
+      // Tools of one name would all be followed at once. The reply's parser goes by the first, too.
+      Names named;
+      for (const Tool& tool : shapes.calls) {
+        if (named.insert(tool.name).second) functions.push_back(function(tool));
+      }
       const std::string call = rule(fmt::format(R"(<[{}]> "\n<function=" {} "</function>\n" <[{}]>)",
                                                 shapes.call_marker, any_of(functions), shapes.end_call_marker));
       choices.push_back(fmt::format(R"({0} ("\n" {0})*)", call));
@@ -229,7 +234,7 @@ class Writer {
     if (!choices.empty()) return any_of(choices);
     if (schema.contains("properties")) return object(schema, outline);
     if (schema.contains("items")) return array(schema, outline);
-    ++outline.scalars;
+    outline.scalars += kReadingsOfAny;
     return "value";
   }
 
@@ -402,7 +407,7 @@ class Writer {
   std::list<Json> kept_;
   const Json* root_ = nullptr;
   std::map<const Json*, std::string> names_;
-  std::map<std::string, Outline> outlines_ = {{"value", {.scalars = 1}}};  // by the names of their rules
+  std::map<std::string, Outline> outlines_ = {{"value", {.scalars = kReadingsOfAny}}};  // by the names of their rules
   size_t work_ = 0;
   size_t steps_left_ = kMostAmbiguitySteps;
   int64_t repeats_left_ = kMostRepeatsInAll;

@@ -28,6 +28,14 @@ function(hearth_module name)
   add_library(hearth_${name} STATIC ${ARG_SOURCES})
   target_include_directories(hearth_${name} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(hearth_${name} PUBLIC ${ARG_USES})
+  # The fuzzers follow branches, of which the kernels have too many and none that depends on input.
+  if(HEARTH_SANITIZE STREQUAL "address" AND NOT name STREQUAL "kernels")
+    target_compile_options(hearth_${name} PRIVATE -fsanitize=fuzzer-no-link)
+  endif()
+  # Unoptimised, a sanitized build takes half as long and hides nothing. The arithmetic would then take hours.
+  if(HEARTH_SANITIZE AND name MATCHES "^(base|kernels|engine)$")
+    target_compile_options(hearth_${name} PRIVATE -O2)
+  endif()
 endfunction()
 
 add_subdirectory(src/base)

@@ -16,10 +16,12 @@ CLIENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1
   @earendil-works/pi-coding-agent@1.10.0 @qwen-code/qwen-code@0.24.4
 # The clients can reach nothing but loopback, and none outlives the tests.
 ISOLATED := unshare --map-root-user --net --pid --fork --mount-proc --kill-child
+with_sanitizer = $(MAKE) BUILD=$(BUILD)-$(1) CMAKE_ARGS='$(CMAKE_ARGS) --toolchain tests/sanitize.cmake \
+  -DCMAKE_BUILD_TYPE=None -DHEARTH_SANITIZE=$(1) -DCLANG_PREFIX=$(abspath $(DEPS))/check'
 SHELL_FILES = $(shell grep -ls '^.!/usr/bin/env bash' .ci/run scripts/*)
 CXX_FILES = $(shell find src tests bench -name '*.cpp' -o -name '*.h' 2>/dev/null)
 
-.PHONY: hearth run install everything test test-long test-clients test-neon lint format clean
+.PHONY: hearth run install everything test test-long test-asan test-tsan sanitized fuzz test-clients test-neon lint format clean
 .NOTPARALLEL:
 
 hearth: $(BUILD)/build.ninja
@@ -42,7 +44,24 @@ test: $(TEST_DEPS)
 test-long: $(TEST_DEPS)
 	HEARTH_LONG_TESTS=1 $(CTEST) --exclude-regex /gpu
 	$(GPU) $(CTEST) --tests-regex /gpu
-	$(PYTEST)
+	$(PYTEST) -rP --show-capture=stdout -m long
+	$(PYTEST) -m 'not long'
+	$(MAKE) test-asan test-tsan fuzz
+
+# Linux only. Each sanitizer has a build of its own.
+test-asan: $(DEPS)/check/.ready
+	$(call with_sanitizer,address) sanitized
+
+test-tsan: $(DEPS)/check/.ready
+	$(call with_sanitizer,thread) sanitized
+
+sanitized: $(TEST_DEPS)
+	scripts/sanitized $(BUILD)/reports $(CTEST) --exclude-regex /gpu -j $(JOBS)
+	scripts/sanitized $(BUILD)/reports env $(PYTEST) -m 'not long and not footprint' $(ARGS)
+
+fuzz: $(DEPS)/check/.ready
+	$(call with_sanitizer,address) everything
+	$(IN_CHECK_ENV) python tests/fuzz/run.py $(BUILD)-address $(ARGS)
 
 test-clients: $(TEST_DEPS) $(DEPS)/clients/.ready
 	$(ISOLATED) env HEARTH_CLIENTS=$(abspath $(DEPS))/clients/bin $(PYTEST) tests/clients/test_real_*.py \
@@ -72,7 +91,7 @@ format: $(DEPS)/check/.ready
 	$(IN_CHECK_ENV) biome check --write --linter-enabled=false
 
 clean:
-	rm -rf $(BUILD)
+	rm -rf $(BUILD) $(BUILD)-address $(BUILD)-thread
 
 $(BUILD)/build.ninja: $(DEPS)/build/.ready
 	$(IN_BUILD_ENV) cmake -S . -B $(BUILD) -G Ninja $(CMAKE_ARGS)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib import pyplot
-from serving import post, serving
+from serving import Server, serve_hearth
 
 Row = dict[str, Any]
 OFF, ON = "#c2410c", "#0369a1"
@@ -18,23 +18,25 @@ OFF, ON = "#c2410c", "#0369a1"
 def repeat(options: argparse.Namespace) -> dict[int, tuple[float, float]]:
     """Seconds to the first token by the prompt's size, cold and again. The first is the work of a cache that is off."""
 
-    def first_token(url: str, size: int) -> float:
+    def first_token(server: Server, size: int) -> float:
         prompt = random.Random(size).choices(range(256, 900), k=size)
         return float(
-            post(url + "/v1/completions", {"prompt": prompt, "max_tokens": 1})["hearth"]["first_token_seconds"]
+            server.post("/v1/completions", {"prompt": prompt, "max_tokens": 1})["hearth"]["first_token_seconds"]
         )
 
     seconds = {}
-    with serving(options.hearth, options.model, "--ctx-size", str(max(options.sizes) + 16)) as url:
+    with serve_hearth(options.hearth, options.model, "--ctx-size", str(max(options.sizes) + 16)) as server:
         for size in options.sizes:
-            seconds[size] = (first_token(url, size), first_token(url, size))
+            seconds[size] = (first_token(server, size), first_token(server, size))
             print(f"{size} tokens: {seconds[size][0]:.2f} s cold, {seconds[size][1]:.3f} s again", flush=True)
     return seconds
 
 
 def converse(options: argparse.Namespace) -> list[Row]:
-    with serving(options.hearth, options.long_model or options.model, "--ctx-size", str(options.target + 8192)) as url:
-        command = [str(options.hearth), "bench", "agent", "--url", url, "--json", "--no-thinking", "--seed", "1"]
+    with serve_hearth(
+        options.hearth, options.long_model or options.model, "--ctx-size", str(options.target + 8192)
+    ) as server:
+        command = [str(options.hearth), "bench", "agent", "--url", server.url, "--json", "--no-thinking", "--seed", "1"]
         command += ["--target", str(options.target), "--turns", str(options.turns)]
         report = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
     rows = [row for row in report["requests"] if row["prompt_tokens"]]

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from serving import post, serving
+from serving import Server, serve_hearth
 
 Body = dict[str, Any]
 FLAGS = ("--ctx-size", "8192", "--cache-size", "0")
@@ -39,9 +39,9 @@ def scripted_work(scripts: Path) -> dict[str, list[Body]]:
     return {"rewrite a file": [{"prompt": " ".join(words) + "\n\n", "seed": 1, "max_tokens": 300}]}
 
 
-def run(url: str, bodies: list[Body]) -> tuple[float, int, int, list[Any]]:
+def run(server: Server, bodies: list[Body]) -> tuple[float, int, int, list[Any]]:
     """The decode rate, the tokens accepted and drafted, and the replies."""
-    replies = [post(url + ("/v1/completions" if "prompt" in b else "/v1/chat/completions"), b) for b in bodies]
+    replies = [server.post("/v1/completions" if "prompt" in b else "/v1/chat/completions", b) for b in bodies]
     decoded, seconds, accepted, drafted = (
         sum(reply["hearth"][key] for reply in replies) for key in ("decoded", "decode_seconds", "accepted", "drafted")
     )
@@ -54,8 +54,8 @@ def drafts(options: argparse.Namespace) -> None:
         program = options.build / ("hearth_scripted" if options.scripted else "hearth")
         env = {"HEARTH_SCRIPTS": scripts}
         with (
-            serving(program, options.model, *FLAGS, "--draft", "none", env=env) as plain,
-            serving(program, options.model, *FLAGS, "--draft", options.draft, env=env) as drafting,
+            serve_hearth(program, options.model, *FLAGS, "--draft", "none", env=env) as plain,
+            serve_hearth(program, options.model, *FLAGS, "--draft", options.draft, env=env) as drafting,
         ):
             for name, bodies in work.items():
                 rounds = [(run(plain, bodies), run(drafting, bodies)) for _ in range(options.repeats)]
@@ -68,16 +68,16 @@ def drafts(options: argparse.Namespace) -> None:
 
 
 def batch(options: argparse.Namespace) -> None:
-    def rate(url: str, count: int) -> float:
+    def rate(server: Server, count: int) -> float:
         bodies = [{"prompt": topic, "seed": 1, "max_tokens": 96} for topic in TOPICS[:count]]
         began = time.monotonic()
         with ThreadPoolExecutor(count) as pool:
-            replies = list(pool.map(lambda body: post(url + "/v1/completions", body), bodies))
+            replies = list(pool.map(lambda body: server.post("/v1/completions", body), bodies))
         return float(sum(reply["usage"]["completion_tokens"] for reply in replies) / (time.monotonic() - began))
 
-    with serving(options.build / "hearth", options.model, *FLAGS) as url:
-        rate(url, 4)
-        rounds = [(rate(url, 1), rate(url, 4)) for _ in range(options.repeats)]
+    with serve_hearth(options.build / "hearth", options.model, *FLAGS) as server:
+        rate(server, 4)
+        rounds = [(rate(server, 1), rate(server, 4)) for _ in range(options.repeats)]
     ratio = statistics.median(four / one for one, four in rounds)
     print(
         f"four at once: {ratio:.2f} times one ({rounds[-1][0]:.1f} and {rounds[-1][1]:.1f} tokens/s in the last round)"

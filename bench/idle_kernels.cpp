@@ -9,6 +9,10 @@ namespace hearth::kernels {
 class Hook::Impl {};
 Hook::Hook() = default;
 Hook::~Hook() = default;
+bool Hook::should_abort(void* /*hook*/) { return false; }
+
+bool Hook::out_of_memory() const { return false; }
+
 std::vector<std::string> Hook::left_to_ggml() const { return {}; }
 std::string target_name() { return "idle"; }
 

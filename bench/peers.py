@@ -9,19 +9,16 @@ import argparse
 import json
 import os
 import random
-import socket
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
-import urllib.request
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from serving import Server, serve
 
 Rates = dict[str, float]
 
@@ -59,48 +56,6 @@ def run_json(command: list[Any]) -> Any:
     if done.returncode != 0:
         sys.exit(f"{command[0]} failed:\n{done.stderr[-2000:]}")
     return json.loads(done.stdout)
-
-
-class Server:
-    def __init__(self, port: int, pid: int) -> None:
-        self.url = f"http://127.0.0.1:{port}"
-        self.pid = pid
-        self.opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-    def is_ready(self) -> bool:
-        try:
-            self.opener.open(f"{self.url}/health").close()
-        except OSError:
-            return False
-        return True
-
-    def post(self, route: str, body: dict[str, Any]) -> Any:
-        headers = {"Content-Type": "application/json"}
-        with self.opener.open(urllib.request.Request(self.url + route, json.dumps(body).encode(), headers)) as reply:
-            return json.load(reply)
-
-    def peak_mib(self) -> float:
-        status = Path(f"/proc/{self.pid}/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) / 1024
-
-
-@contextmanager
-def serve(command: list[Any]) -> Iterator[Server]:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    words = [str(word) for word in [*command, "--host", "127.0.0.1", "--port", port]]
-    with tempfile.TemporaryFile() as log, subprocess.Popen(words, stdout=log, stderr=log) as process:
-        try:
-            server = Server(port, process.pid)
-            while not server.is_ready():
-                if process.poll() is not None:
-                    log.seek(0)
-                    sys.exit(f"{words[0]} failed:\n{log.read()[-2000:].decode(errors='replace')}")
-                time.sleep(0.2)
-            yield server
-        finally:
-            process.kill()
 
 
 def random_tokens(count: int) -> list[int]:

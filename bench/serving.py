@@ -1,9 +1,10 @@
-"""Starts a server for a benchmark, on a free loopback port and with a cache of its own."""
+"""Starts a server for a benchmark, on a free loopback port."""
 
 import json
 import os
-import re
+import socket
 import subprocess
+import sys
 import tempfile
 import time
 import urllib.request
@@ -13,26 +14,54 @@ from pathlib import Path
 from typing import Any
 
 
-@contextmanager
-def serving(program: Path, model: str, *flags: str, env: dict[str, str] | None = None) -> Iterator[str]:
-    """Yields the server's URL."""
-    with tempfile.TemporaryDirectory() as folder:
-        log = Path(folder) / "log"
-        command = [str(program), "serve", model, "--port", "0", "--cache-dir", folder, *flags]
-        with log.open("w") as stderr:
-            server = subprocess.Popen(command, stderr=stderr, env=os.environ | (env or {}))
+class Server:
+    def __init__(self, port: int, pid: int) -> None:
+        self.url = f"http://127.0.0.1:{port}"
+        self.pid = pid
+        self.opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def is_ready(self) -> bool:
         try:
-            while not (found := re.search(r"serving .* at (\S+)\n", log.read_text())):
-                if server.poll() is not None:
-                    raise SystemExit(log.read_text())
-                time.sleep(0.05)
-            yield found[1]
+            self.opener.open(f"{self.url}/health").close()
+        except OSError:
+            return False
+        return True
+
+    def post(self, route: str, body: dict[str, Any]) -> Any:
+        headers = {"Content-Type": "application/json"}
+        with self.opener.open(urllib.request.Request(self.url + route, json.dumps(body).encode(), headers)) as reply:
+            return json.load(reply)
+
+    def peak_mib(self) -> float:
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
+@contextmanager
+def serve(command: list[Any], env: dict[str, str] | None = None) -> Iterator[Server]:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    words = [str(word) for word in [*command, "--host", "127.0.0.1", "--port", port]]
+    env = dict(os.environ) | (env or {})
+    with tempfile.TemporaryFile() as log, subprocess.Popen(words, stdout=log, stderr=log, env=env) as process:
+        try:
+            server = Server(port, process.pid)
+            while not server.is_ready():
+                if process.poll() is not None:
+                    log.seek(0)
+                    sys.exit(f"{words[0]} failed:\n{log.read()[-2000:].decode(errors='replace')}")
+                time.sleep(0.2)
+            yield server
         finally:
-            server.kill()
-            server.wait()
+            process.kill()
 
 
-def post(url: str, body: dict[str, Any]) -> Any:
-    request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
-        return json.load(response)
+@contextmanager
+def serve_hearth(program: Path, model: str, *flags: str, env: dict[str, str] | None = None) -> Iterator[Server]:
+    """With a cache of its own."""
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        serve([program, "serve", model, "--cache-dir", folder, *flags], env) as server,
+    ):
+        yield server

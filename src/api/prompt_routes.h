@@ -7,6 +7,7 @@
 #include "api/dialects/responses.h"
 #include "api/exchange.h"
 #include "api/open_requests.h"
+#include "api/options.h"
 #include "api/rate_limit.h"
 #include "scheduler/service.h"
 

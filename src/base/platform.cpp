@@ -1,6 +1,7 @@
 #include "base/platform.h"
 
 #include <pwd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #ifdef __APPLE__
@@ -36,6 +37,19 @@ std::filesystem::path user_cache_dir() {
 #else
   return home_dir() / ".cache/hearth";
 #endif
+}
+
+bool still_named(int descriptor, const std::filesystem::path& path) {
+  struct stat held{};
+  struct stat named{};
+  return fstat(descriptor, &held) == 0 && stat(path.c_str(), &named) == 0 && held.st_ino == named.st_ino;
+}
+
+std::filesystem::path nearest_existing(const std::filesystem::path& path) {
+  std::error_code error;
+  std::filesystem::path existing = std::filesystem::absolute(path, error);
+  while (existing.has_relative_path() && !std::filesystem::exists(existing, error)) existing = existing.parent_path();
+  return existing;
 }
 
 uint64_t usable_memory() {

@@ -15,6 +15,12 @@ std::filesystem::path home_dir();
 // Hearth's folder among the user's caches: ~/Library/Caches/hearth, or $XDG_CACHE_HOME/hearth.
 std::filesystem::path user_cache_dir();
 
+// Whether `path` is still the file that was opened. A lock on one that has been removed keeps nobody out.
+bool still_named(int descriptor, const std::filesystem::path& path);
+
+// The path itself, made absolute, or the nearest folder above it that exists.
+std::filesystem::path nearest_existing(const std::filesystem::path& path);
+
 // Installed memory, or the container's limit where that is lower.
 uint64_t usable_memory();
 

@@ -41,6 +41,12 @@ std::string lower_case(std::string_view text) {
   return lower;
 }
 
+std::string upper_case(std::string_view text) {
+  std::string upper(text);
+  for (char& c : upper) c = c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : c;
+  return upper;
+}
+
 std::string_view strip_unicode(std::string_view text) {
   for (size_t before = text.size() + 1; text.size() < before;) {
     before = text.size();

@@ -14,6 +14,7 @@ std::string_view trim(std::string_view text);
 
 // Of ASCII letters only.
 std::string lower_case(std::string_view text);
+std::string upper_case(std::string_view text);
 
 // As Python's str.strip(), which chat templates use.
 std::string_view strip_unicode(std::string_view text);

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstdlib>
 
+#include "base/text.h"
+
 namespace hearth {
 namespace {
 
@@ -18,10 +20,8 @@ Result<uint64_t> parse_size(std::string_view text) {
   double bytes = std::strtod(number.c_str(), &end);
   if (number.empty() || *end != '\0') return bad();
 
-  std::string unit;
-  for (const unsigned char c : text.substr(number.size())) {
-    if (c != ' ') unit += static_cast<char>(std::toupper(c));
-  }
+  std::string unit = upper_case(text.substr(number.size()));
+  std::erase(unit, ' ');
   if (!unit.empty() && unit != "B") {
     const size_t power = kPrefixes.find(unit[0]);
     const std::string rest = unit.substr(1);

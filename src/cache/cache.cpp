@@ -45,7 +45,11 @@ void Cache::load() {
       unindexed += store::disk_bytes(store::kHeaderBytes + orphan->label.size() + orphan->payload_bytes);
     }
   }
-  std::vector<store::Name> useless = rebuilt.vanished;
+  // Whoever held the store before has removed these.
+  for (const store::Name& name : rebuilt.vanished) {
+    if (Entry* entry = tree_.find(name); entry != nullptr && listing.complete) tiers_.drop(*entry);
+  }
+  std::vector<store::Name> useless;
   for (const auto& [name, entry] : tree_.entries()) {
     const auto* segment = as_snapshot(entry) == nullptr ? static_cast<const Segment*>(entry) : nullptr;
     if (segment != nullptr && segment->children.empty() && segment->snapshots.empty()) useless.push_back(name);
@@ -79,6 +83,11 @@ Reject Cache::reject(const FailedEntry& failed) {
   if (failed.fault == store::Fault::damaged) reason = Reject::damaged;
   if (failed.fault == store::Fault::missing) reason = Reject::missing;
   if (failed.fault == store::Fault::unreadable) reason = Reject::unreadable;
+  // The server that holds the store removes files all the time.
+  if (reason == Reject::missing && !store_.owned()) {
+    tiers_.drop(*failed.entry);
+    return reason;
+  }
   count(reason);
   if (reason == Reject::unreadable) return reason;
   if (reason != Reject::missing && failed.entry->disk != Entry::Disk::absent) store_.set_aside(failed.entry->name);

@@ -1,6 +1,6 @@
 hearth_module(chat
   SOURCES
-    json_text.cpp
+    conversation.cpp json_text.cpp
     format/builtin.cpp format/format.cpp format/markup.cpp format/qwen.cpp
     prompt/journal.cpp prompt/lineage.cpp prompt/prompter.cpp prompt/replay.cpp prompt/stabilizer.cpp
     prompt/text_change.cpp prompt/transcripts.cpp

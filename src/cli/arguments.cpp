@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/platform.h"
+#include "base/text.h"
 #include "cli/bench/agent.h"
 #include "cli/bench/engine.h"
 #include "cli/cache.h"
@@ -32,8 +33,8 @@ std::string version() {
 
 // HEARTH_CACHE_DIR for --cache-dir.
 std::string variable_for(std::string_view flag) {
-  std::string name = "HEARTH";
-  for (const unsigned char c : flag.substr(1)) name += c == '-' ? '_' : static_cast<char>(std::toupper(c));
+  std::string name = "HEARTH" + upper_case(flag.substr(1));
+  std::ranges::replace(name, '-', '_');
   return name;
 }
 

@@ -113,6 +113,12 @@ void Vocabulary::encode(std::string_view text, Tokens& out) const {
   encode_run(text.substr(start), out);
 }
 
+std::string Vocabulary::text_of(TokenSpan tokens) const {
+  std::string text;
+  for (const Token token : tokens) text += piece(token);
+  return text;
+}
+
 std::optional<Token> Vocabulary::marker(std::string_view text) const {
   const auto found = markers_.find(text);
   return found == markers_.end() ? std::nullopt : std::optional(found->second);

@@ -28,6 +28,8 @@ class Vocabulary {
 
   // The bytes of a token, which may be part of a character.
   std::string_view piece(Token token) const { return pieces_[token]; }
+  // Markers included. It need not be valid UTF-8.
+  std::string text_of(TokenSpan tokens) const;
   std::optional<Token> marker(std::string_view text) const;
   // The length of the longest marker at the start of `text`, or zero.
   size_t marker_at(std::string_view text) const;

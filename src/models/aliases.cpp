@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "base/text.h"
 #include "models/gguf/names.h"
 
 namespace hearth::models {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "models/gguf/names.h"
 #include "models/import/convert.h"
 #include "models/import/quantisation.h"

@@ -39,15 +39,16 @@ std::string advise_on_eviction(const store::Store& store) {
   if (!store.owned()) {
     return "This server cannot write to the cache folder, or another one holds it. Give it its own --cache-dir.";
   }
-  if (!store.writable() ||
-      store.room_for({store::Kind::segment, store::Kind::snapshot, store::Kind::journal}) < options.capacity / 2) {
+  const uint64_t room = store.room_for({store::Kind::segment, store::Kind::snapshot, store::Kind::journal});
+  const bool filled = store.usage().bytes >= room / 2;
+  if (!store.writable() || (filled && room < options.capacity / 2)) {
     return "The cache's disk is full or failing. Free some space, lower --cache-min-free or move --cache-dir.";
   }
-  if (store.usage().bytes < options.capacity / 2) {
+  if (!filled) {
     return fmt::format(
         "The cache holds {} of {}, so this state expired, was too large, or was lost in a kill. Raise --cache-expiry "
         "or --cache-size, and stop Hearth with SIGTERM.",
-        format_size(store.usage().bytes), format_size(options.capacity));
+        format_size(store.usage().bytes), format_size(std::min(options.capacity, room)));
   }
   return fmt::format("Other conversations needed the room. Raise --cache-size, which is {}.",
                      format_size(options.capacity));

@@ -6,6 +6,9 @@
 
 namespace hearth::scheduler {
 
+// A request that computes no more than this a second time is warm.
+inline constexpr size_t kWarmTokens = 32;
+
 // Why tokens that the model had seen before were computed again.
 enum class Cause {
   changed_id,

@@ -9,8 +9,6 @@
 namespace hearth::scheduler {
 namespace {
 
-// A request that computes no more than this a second time is warm.
-constexpr size_t kWarmTokens = 32;
 // Enough for an excerpt, after the markup that opens a turn.
 constexpr size_t kExcerptTokens = 48;
 constexpr std::string_view kRoleNames[] = {"rolling", "tip", "turn", "shared"};
@@ -26,8 +24,7 @@ std::string name_of(const std::vector<Part>& parts, size_t index, std::string_vi
 std::string place_in(const chat::Conversation& conversation, const chat::Prompt& prompt, size_t index, size_t offset,
                      bool in_tools, const engine::Vocabulary& vocabulary) {
   const chat::PromptTurn& turn = prompt.turns[index];
-  const std::string text =
-      chat::text_of(TokenSpan(prompt.tokens).subspan(turn.tokens.begin, turn.tokens.size()), vocabulary);
+  const std::string text = vocabulary.text_of(TokenSpan(prompt.tokens).subspan(turn.tokens.begin, turn.tokens.size()));
   size_t end = 0;
   const auto reaches = [&](std::string_view part) {
     const size_t at = part.empty() ? std::string::npos : text.find(part, end);
@@ -55,7 +52,7 @@ std::string place_at(const chat::Conversation& conversation, const chat::Prompt&
   while (index + 1 < prompt.turns.size() && prompt.turns[index].tokens.end <= position) ++index;
   const chat::PromptTurn& turn = prompt.turns[index];
   const TokenSpan passed = TokenSpan(prompt.tokens).subspan(turn.tokens.begin, beyond(position, turn.tokens.begin));
-  const size_t offset = chat::text_of(passed, vocabulary).size();
+  const size_t offset = vocabulary.text_of(passed).size();
   return place_in(conversation, prompt, index, offset, offset < turn.origin.tools_end, vocabulary);
 }
 
@@ -98,7 +95,9 @@ std::optional<Explanation> Inspector::explain(const Request& request, const chat
   const TokenSpan history = TokenSpan(prompt.tokens).first(prompt.history);
   const size_t seen = chat::seen_tokens(prompt, journal_);
   const size_t elsewhere = cache_.match_other_models(history);
-  const bool rejected = start.reject && start.reject != cache::Reject::other_model;
+  // A file that is missing from a store which another server holds was evicted by that one.
+  const bool evicted = start.reject == cache::Reject::missing && !cache_.store().owned();
+  const bool rejected = start.reject && start.reject != cache::Reject::other_model && !evicted;
   const auto change = chat::find_divergence(prompt, cached, journal_, vocabulary_);
 
   // The prompt stands as it once did up to here.

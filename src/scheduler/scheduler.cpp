@@ -1,6 +1,7 @@
 #include "scheduler/scheduler.h"
 
 #include "base/log.h"
+#include "scheduler/guard.h"
 
 namespace hearth::scheduler {
 namespace {
@@ -11,6 +12,12 @@ constexpr size_t kShortTokens = 4096;
 constexpr size_t kMostPassedOver = 16;
 constexpr size_t kMostBackgroundJobs = 4;
 constexpr auto kIdleTick = std::chrono::milliseconds(200);
+
+// For work that no request waits for.
+template <class Work>
+void attempt(std::string_view what, const Work& work) {
+  if (const auto done = guard(work); !done) log::warn("cannot {}: {}", what, done.error().message);
+}
 
 }  // namespace
 
@@ -101,7 +108,7 @@ void Scheduler::run() {
     publish();
     const Stopwatch watch;
     for (Ended& ended : stepper_.step(seated())) finish(*ended.job, ended.ending, std::move(ended.detail));
-    keeper_.computed(watch.seconds(), seated());
+    attempt("save running requests", [&] { keeper_.computed(watch.seconds(), seated()); });
   }
   while (!jobs_.empty()) finish(*jobs_.front(), Ending::cancelled, "the server is shutting down");
   keeper_.shut_down();
@@ -115,7 +122,7 @@ bool Scheduler::wait_for_work() {
   };
   while (!submitted_.wait_for(lock, kIdleTick, wanted)) {
     lock.unlock();
-    keeper_.idle(quiet_.seconds());
+    tend();
     publish();
     lock.lock();
   }
@@ -125,6 +132,10 @@ bool Scheduler::wait_for_work() {
   lock.unlock();
   for (auto& errand : errands) errand();
   return goes_on;
+}
+
+void Scheduler::tend() {
+  attempt("tend the cache", [&] { keeper_.idle(quiet_.seconds()); });
 }
 
 std::vector<Job*> Scheduler::seated() {
@@ -139,7 +150,7 @@ std::vector<Job*> Scheduler::seated() {
 void Scheduler::switch_background() {
   if (jobs_.empty() && !set_back_.empty()) jobs_.splice(jobs_.end(), set_back_, set_back_.begin());
   if (jobs_.empty() || !jobs_.front()->background) return;
-  if (jobs_.size() == 1) return keeper_.idle(quiet_.seconds());
+  if (jobs_.size() == 1) return tend();
   if (Job& job = *jobs_.front(); job.slot != nullptr) {
     keeper_.suspended(job);
     seating_.release(job);
@@ -160,7 +171,7 @@ void Scheduler::seat_waiting() {
       continue;
     }
     for (Job* older : blocked) ++older->passed_over;
-    seat(*job);
+    if (const auto done = guard([&] { seat(*job); }); !done) return fail_seating(*job, done.error());
   }
 }
 
@@ -168,6 +179,11 @@ void Scheduler::seat(Job& job) {
   const bool first = !job.start;
   keeper_.seated(job, seating_.seat(job));
   if (first && !job.background) job.miss = explain(job.request, job.prompt, *job.start);
+}
+
+void Scheduler::fail_seating(Job& job, const Error& error) {
+  if (job.slot != nullptr) job.slot->clear();
+  finish(job, Ending::failed, error.message);
 }
 
 std::optional<Explanation> Scheduler::explain(const Request& request, const chat::Prompt& prompt, const Start& start) {
@@ -209,13 +225,19 @@ bool Scheduler::waits_for_twin(const Job& job, size_t cached) {
 }
 
 void Scheduler::finish(Job& job, Ending ending, std::string detail) {
-  job.close_reply(ending == Ending::complete && !job.request.prefill_only);
-  keeper_.finished(job, ending);
+  const bool complete = ending == Ending::complete && !job.request.prefill_only;
+  if (const auto closed = guard([&] { job.close_reply(complete); }); !closed) {
+    ending = Ending::failed;
+    detail = closed.error().message;
+  }
+  attempt("keep a reply", [&] { keeper_.finished(job, ending); });
   if (job.slot != nullptr) seating_.release(job);
   const Turn turn = job.turn(ending);
   const Usage& usage = turn.usage;
   if (ending == Ending::complete && job.successor) {
-    if (auto next = job.successor(job)) set_back_.push_front(std::move(next));
+    attempt("prepare the next turn", [&] {
+      if (auto next = job.successor(job)) set_back_.push_front(std::move(next));
+    });
     if (set_back_.size() > kMostBackgroundJobs) set_back_.pop_back();
   }
   if (!job.background) quiet_ = {};

@@ -33,9 +33,11 @@ class Scheduler {
   auto between_steps(Errand errand) -> std::optional<decltype(errand())>;
   void run();
   bool wait_for_work();
+  void tend();
   void switch_background();
   void seat_waiting();
   void seat(Job& job);
+  void fail_seating(Job& job, const Error& error);
   bool has_room_for(const Job& job, size_t to_compute) const;
   bool waits_for_twin(const Job& job, size_t cached);
   std::optional<Explanation> explain(const Request& request, const chat::Prompt& prompt, const Start& start);

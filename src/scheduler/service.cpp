@@ -157,7 +157,7 @@ Result<Forecast, Refusal> Service::forecast(const Request& request) {
   HEARTH_TRY(check_length(*prompt));
   auto forecast = parts_->scheduler->forecast(request, *prompt);
   if (!forecast) return tl::unexpected(kShuttingDown);
-  for (const Token token : prompt->tokens) forecast->prompt += parts_->model->vocabulary().piece(token);
+  forecast->prompt = parts_->model->vocabulary().text_of(prompt->tokens);
   return std::move(*forecast);
 }
 

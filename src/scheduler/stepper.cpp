@@ -1,5 +1,7 @@
 #include "scheduler/stepper.h"
 
+#include "scheduler/guard.h"
+
 namespace hearth::scheduler {
 namespace {
 
@@ -181,7 +183,7 @@ void Stepper::record(Job& job, size_t row) {
 void Stepper::conclude(Job& job, std::optional<Ending> ending) {
   if (ending == Ending::failed) return fail(job, {job.failure});
   if (ending) return ended_.push_back({&job, *ending, job.reply.parser().stopped_by().value_or("")});
-  keeper_.stepped(job);
+  if (const auto kept = guard([&] { keeper_.stepped(job); }); !kept) fail(job, kept.error());
 }
 
 }  // namespace hearth::scheduler

@@ -6,6 +6,7 @@
 
 #include <cerrno>
 
+#include "base/platform.h"
 #include "store/file_system.h"
 
 namespace hearth::store {
@@ -117,9 +118,11 @@ class PosixFileSystem final : public FileSystem {
   }
 
   Io<FileLock> lock(const Path& path) override {
-    auto file = std::make_shared<Descriptor>(path, O_RDWR | O_CREAT | O_NOFOLLOW);
-    if (file->get() < 0 || ::flock(file->get(), LOCK_EX | LOCK_NB) != 0) return last_error();
-    return file;
+    while (true) {
+      auto file = std::make_shared<Descriptor>(path, O_RDWR | O_CREAT | O_NOFOLLOW);
+      if (file->get() < 0 || ::flock(file->get(), LOCK_EX | LOCK_NB) != 0) return last_error();
+      if (still_named(file->get(), path)) return file;
+    }
   }
 };
 

@@ -16,6 +16,7 @@ constexpr std::string_view kBackupTag =
     "Signature: 8a477f597d28d172789f06886806bc55\n# Hearth's cache. Backup tools skip a folder with this file.\n";
 // How long writes rest after one fails.
 constexpr int64_t kPause = 30;
+constexpr int64_t kWarningInterval = 6 * kHour;
 // One read of this size covers the label of nearly every file.
 constexpr size_t kFirstRead = 4096;
 constexpr uint32_t kLargestLabel = 64 * kMiB;
@@ -43,6 +44,10 @@ bool among(std::initializer_list<Kind> kinds, std::optional<Kind> kind) {
 
 }  // namespace
 
+uint64_t most_bytes(const Options& options, uint64_t free, uint64_t used) {
+  return std::min(options.capacity, free + used - std::min(free + used, options.min_free));
+}
+
 Store::Store(Options options)
     : options_(std::move(options)), folder_(options_.cache_dir / "hearth-store"), disk_(*options_.file_system) {
   worker_ = std::thread([this] { work(); });
@@ -50,7 +55,7 @@ Store::Store(Options options)
   if (!options_.read_only) {
     const auto acquired = acquire();
     if (acquired) return;
-    warn_once(acquired.error().message);
+    warn(acquired.error().message);
   }
   if (const auto listed = take_inventory(); !listed) log::debug("{}", listed.error().message);
 }
@@ -77,6 +82,7 @@ Result<> Store::acquire() {
   {
     const std::lock_guard lock(mutex_);
     lock_ = std::move(*held);
+    quiet_until_ = 0;
     for (const auto& [name, file] : files_) {
       if (name.ends_with(kPartial)) partial.push_back(name);
     }
@@ -92,7 +98,7 @@ Result<> Store::take_inventory() {
   if (!found) return fail("cannot list {}: {}", folder_.string(), found.error().message());
   const std::lock_guard lock(mutex_);
   files_.clear();
-  usage_.bytes = usage_.set_aside_bytes = usage_.set_aside_files = 0;
+  usage_.bytes = usage_.set_aside_files = 0;
   for (const FileInfo& file : *found) {
     if (is_ours(file.name)) record(file.name, File{file.size, file.modified});
   }
@@ -104,9 +110,7 @@ Result<> Store::take_inventory() {
 void Store::record(const std::string& file_name, const std::optional<File>& file) {
   const auto count = [&](const File& counted, int64_t sign) {
     usage_.bytes += sign * disk_bytes(counted.size);
-    if (!file_name.ends_with(kSetAside)) return;
-    usage_.set_aside_bytes += sign * disk_bytes(counted.size);
-    usage_.set_aside_files += sign;
+    if (file_name.ends_with(kSetAside)) usage_.set_aside_files += sign;
   };
   if (const auto old = files_.extract(file_name)) count(old.mapped(), -1);
   if (file) count(files_[file_name] = *file, 1);
@@ -134,15 +138,14 @@ uint64_t Store::room_for(std::initializer_list<Kind> kinds) const {
   for (const auto& [name, file] : files_) {
     if (!among(kinds, file.kind)) taken += disk_bytes(file.size);
   }
-  const uint64_t reach = free + usage_.bytes;
-  const uint64_t limit = std::min(options_.capacity, reach - std::min(reach, options_.min_free));
+  const uint64_t limit = most_bytes(options_, free, usage_.bytes);
   return limit - std::min(limit, taken);
 }
 
 void Store::note_shortage() {
   const auto free = disk_.free_bytes(folder_);
   if (free && *free + usage().bytes < options_.min_free + options_.capacity) {
-    warn_once(fmt::format("the disk of {} has only {} free", folder_.string(), format_size(*free)));
+    warn(fmt::format("the disk of {} has only {} free", folder_.string(), format_size(*free)));
   }
 }
 
@@ -229,7 +232,7 @@ std::future<bool> Store::write(const Name& name, Bytes label, std::shared_ptr<co
     if (writable()) {
       const auto written = write_now(name, label, payload ? payload->span() : ByteSpan());
       done = written.has_value();
-      if (!done) warn_once(fmt::format("cannot write to {}: {}", folder_.string(), written.error().message()));
+      if (!done) warn(fmt::format("cannot write to {}: {}", folder_.string(), written.error().message()));
       const std::lock_guard lock(mutex_);
       if (!done) paused_until_ = now() + kPause;
       usage_.write_failures += done ? 0 : 1;
@@ -342,9 +345,11 @@ void Store::clear() {
   });
 }
 
-void Store::warn_once(std::string_view problem) {
+void Store::warn(std::string_view problem) {
   const std::lock_guard lock(mutex_);
-  if (!std::exchange(warned_, true)) log::warn("{}; new cache entries stay in memory until that changes", problem);
+  if (now() < quiet_until_) return;
+  quiet_until_ = now() + kWarningInterval;
+  log::warn("{}; new cache entries stay in memory until that changes", problem);
 }
 
 void Store::enqueue(std::function<void()> change) {

@@ -23,6 +23,9 @@ struct Options {
   Clock clock = unix_now;
 };
 
+// What a store that holds `used` bytes may grow to, on a disk with `free` more.
+uint64_t most_bytes(const Options& options, uint64_t free, uint64_t used);
+
 enum class Fault {
   missing,
   damaged,
@@ -44,7 +47,6 @@ struct Listing {
 
 struct Usage {
   uint64_t bytes = 0;  // on disk now, the file being written included
-  uint64_t set_aside_bytes = 0;
   size_t set_aside_files = 0;
   uint64_t bytes_written = 0;
   uint64_t snapshots_written = 0;
@@ -111,7 +113,7 @@ class Store {
   Io<> write_now(const Name& name, ByteSpan label, ByteSpan payload);
   void remove_now(const std::string& file_name);
   void record(const std::string& file_name, const std::optional<File>& file);
-  void warn_once(std::string_view problem);
+  void warn(std::string_view problem);
   void enqueue(std::function<void()> change);
   void work();
 
@@ -126,7 +128,7 @@ class Store {
   bool inventoried_ = false;
   Usage usage_;
   UnixTime paused_until_ = 0;
-  bool warned_ = false;
+  UnixTime quiet_until_ = 0;
   std::deque<std::function<void()>> changes_;  // the front one is under way
   bool closing_ = false;
   std::thread worker_;

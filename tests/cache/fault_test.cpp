@@ -107,6 +107,18 @@ TEST_F(Fault, AFullOrReadOnlyDiskLeavesTheCacheWorkingInMemory) {
   EXPECT_EQ(rig.restore(text(2, 500, tokens)), 1500U);
 }
 
+TEST_F(Fault, WhatTheFirstCacheRemovesIsNoDamageToASecond) {
+  store::Store store(rig.options);
+  Cache second(store, rig.config);
+  second.load();
+  ASSERT_EQ(second.match(tokens).position, tokens.size());
+  rig.cache->clear();
+  second.verify();
+  EXPECT_EQ(second.match(tokens).position, 0U);
+  EXPECT_EQ(second.stats().rejects, decltype(Stats::rejects)());
+  EXPECT_FALSE(second.lost_to_damage(tokens, 0));
+}
+
 TEST_F(Fault, ASecondCacheTakesOverWhenTheFirstHasGone) {
   store::Store store(rig.options);
   Cache second(store, rig.config);

@@ -77,6 +77,17 @@ TEST_F(Schemas, AlternativesThatMultiplyAsTheyNestAreRefused) {
   EXPECT_THAT(refusal(levels(13)), HasSubstr("can apply at once"));
 }
 
+TEST_F(Schemas, ValuesThatMayBeAnythingCountForEachWayInWhichTheyBegin) {
+  EXPECT_EQ(refusal(any_of(std::vector<Json>(100, {{"type", "array"}}))), "");
+  EXPECT_THAT(refusal(any_of(std::vector<Json>(4000, {{"type", "array"}}))), HasSubstr("can apply at once"));
+}
+
+TEST_F(Schemas, ToolsOfOneNameAreFollowedOnce) {
+  const Tool tool = {"run", "", object({{"text", Json::object()}}).dump()};
+  EXPECT_EQ(test::must(write_grammar({.calls = std::vector<Tool>(100, tool)})).text,
+            test::must(write_grammar({.calls = {tool}})).text);
+}
+
 TEST_F(Schemas, RecursiveUnionsThatCanBeToldApartAreEnforced) {
   std::vector<Json> operators = {{{"type", "integer"}}, object({{"not", refer_to("0")}})};
   for (int i = 0; i < 200; ++i) {

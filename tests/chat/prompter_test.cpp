@@ -53,11 +53,7 @@ class Replay : public testing::Test {
     return prompter->build(next, most_tokens).tokens;
   }
 
-  std::string text_of(TokenSpan tokens) {
-    std::string text;
-    for (const Token token : tokens) text += vocabulary.piece(token);
-    return text;
-  }
+  std::string text_of(TokenSpan tokens) { return vocabulary.text_of(tokens); }
 
   const std::unique_ptr<engine::Model> model = test::load_model();
   const engine::Vocabulary& vocabulary = model->vocabulary();
@@ -165,6 +161,20 @@ TEST_F(Replay, OneOffRequestsDoNotPushOutAConversationThatCameBack) {
   restart(kCapacity);
   store->drain();
   EXPECT_TRUE(disk.names(".journal").empty());
+}
+
+TEST_F(Replay, ALongReplyThatIsRecordedAsItGrowsKeepsOneFileOfProgress) {
+  conversation.thinking = false;
+  Prompt prompt = prompter->build(conversation, SIZE_MAX);
+  Reply reply(vocabulary, *format, prompt.opening, conversation.tools, {});
+  for (const char letter : std::string_view("unfinished")) {
+    reply.add(letter);
+    prompter->record(prompt, reply, true);
+  }
+  restart();
+  EXPECT_EQ(disk.names(".journal").size(), 2U);
+  append(prompt.tokens, reply.tokens());
+  EXPECT_EQ(common_prefix(prompt.tokens, follow_up({.content = "unfinished"})), prompt.tokens.size());
 }
 
 TEST_F(Replay, ADroppedInterruptedReplyIsPutBackOnlyOnRequestAndThenStays) {

@@ -1,6 +1,7 @@
 """`hearth launch`, with stand-ins that print how they were started. The real clients are in test_real_*.py."""
 
 import json
+import os
 import socket
 import sys
 import tomllib
@@ -53,6 +54,15 @@ def test_the_users_arguments_and_environment_pass_and_home_is_left_alone(launch,
     arguments, variables = launch(client, "--", *own, EDITOR="ed")
     assert arguments[-len(own) :] == own and variables["EDITOR"] == "ed"
     assert not list(Path(environment["HOME"]).iterdir())
+
+
+def test_settings_that_no_launch_has_used_for_a_month_are_removed(launch):
+    def settings(key):
+        return Path(after("--settings", launch("claude", "--api-key", key)[0]))
+
+    old, recent = settings("old"), settings("recent")
+    os.utime(old.parent, (0, 0))
+    assert settings("new").exists() and recent.exists() and not old.parent.exists()
 
 
 def test_claude_gets_the_server_and_not_the_users_key(launch, server):

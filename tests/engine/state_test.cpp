@@ -20,6 +20,7 @@ struct Variant {
   bool own_kernels = true;
   bool gpu = false;
   bool mtp = false;
+  int gpu_layers = -1;
 };
 
 // A conversation of 300 tokens, saved as the segments [0, 100) and [100, 300), with snapshots at 100, 200 and 300.
@@ -31,8 +32,10 @@ class State : public testing::TestWithParam<Variant> {
       ASSERT_FALSE(env("HEARTH_REQUIRE_GPU")) << "no GPU was found";
       GTEST_SKIP() << "no GPU; Mesa's software Vulkan driver would do";
     }
-    model = test::load_model(GetParam().shape, {GetParam().gpu ? -1 : 0, GetParam().own_kernels, GetParam().mtp});
-    ASSERT_EQ(model->gpu_share(), GetParam().gpu ? 1 : 0);
+    const int gpu_layers = GetParam().gpu ? GetParam().gpu_layers : 0;
+    model = test::load_model(GetParam().shape, {gpu_layers, GetParam().own_kernels, GetParam().mtp});
+    ASSERT_EQ(model->gpu_share() > 0, GetParam().gpu);
+    ASSERT_EQ(model->gpu_share() == 1, gpu_layers < 0);
     options.kv_type = GetParam().kv_type;
     layout = must(probe(*model, options)).layout;
     // Mesa 26.2's software driver is such a device.
@@ -144,7 +147,8 @@ INSTANTIATE_TEST_SUITE_P(On, State,
                                          Variant{"ggml_kernels", "tiny", KvType::f16, false},
                                          Variant{"attention_only", "tiny-attention"},
                                          Variant{.name = "mtp", .shape = "tiny-mtp", .mtp = true},
-                                         Variant{"gpu", "tiny", KvType::f16, true, true}),
+                                         Variant{"gpu", "tiny", KvType::f16, true, true},
+                                         Variant{.name = "gpu_in_part", .gpu = true, .gpu_layers = 3}),
                          [](const auto& info) { return info.param.name; });
 
 TEST(Probe, QuantisedKvIsSmallerHasItsOwnFingerprintAndLeavesTheSnapshotWhole) {

@@ -1,6 +1,11 @@
-# Targets for libFuzzer. They are compiled but not linked, so that they stay in step with the code that they call.
+# Targets for libFuzzer, which the build with ASan links. Other builds compile them, so that they stay in step.
 function(hearth_fuzzer name)
-  add_library(${name}_fuzz OBJECT ${name}_fuzz.cpp)
+  if(HEARTH_SANITIZE STREQUAL "address")
+    add_executable(${name}_fuzz ${name}_fuzz.cpp)
+    target_link_options(${name}_fuzz PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name}_fuzz OBJECT ${name}_fuzz.cpp)
+  endif()
   target_include_directories(${name}_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name}_fuzz PRIVATE ${ARGN})
   target_compile_options(${name}_fuzz PRIVATE -O0)

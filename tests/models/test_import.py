@@ -121,6 +121,7 @@ def test_what_a_killed_conversion_left_is_replaced(tool, folder):
     assert gguf.read_bytes() == whole
 
 
+@pytest.mark.footprint
 def test_memory_stays_far_below_the_models_size(tool, folder):
     # Twelve sparse matrices of 128 MiB, so that holding any one of them whole would break the bound.
     ffn = 1 << 18

@@ -48,6 +48,7 @@ def test_the_template_is_embedded_and_markers_are_single_tokens(tool):
     assert tool.tokenize("m.gguf", "é\0\x7f\xad") == list("é\0\x7f\xad".encode())
 
 
+@pytest.mark.footprint
 def test_a_large_shape_is_streamed_and_has_the_real_vocabulary(tool):
     peak = tool.peak_memory("synth", "0.8b", "m.gguf")
     assert peak < (tool.home / "m.gguf").stat().st_size / 3

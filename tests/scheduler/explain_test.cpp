@@ -296,6 +296,8 @@ TEST_F(Explain, StateThatIsEvictedWhileTheJournalRemembers) {
   service.reset();
   for (const auto& path : files(".snapshot"))
     fs::last_write_time(path, fs::file_time_type::clock::now() - std::chrono::days(40));
+  // A size that is beyond the disk's does not make the disk full.
+  options.store.capacity = uint64_t{1} << 60;
   restart();
   const Explanation found = miss(messages, "evicted", "messages[0]");
   EXPECT_THAT(found.advice, HasSubstr("--cache-expiry"));

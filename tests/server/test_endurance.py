@@ -18,6 +18,7 @@ def user(seed, words):
     return {"role": "user", "content": prose(seed, words)}
 
 
+@pytest.mark.footprint
 @pytest.mark.parametrize("turns", [300, pytest.param(5000, marks=pytest.mark.long)])
 def test_memory_files_and_work_stay_flat_under_eviction(start, turns):
     server = start("--cache-size", "3M", "--cache-ram", "2M", "--ctx-size", "2048", "--threads", "1")

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import json
+import re
 import socket
 
 import openai
@@ -75,6 +76,13 @@ def test_a_small_request_cannot_stand_for_a_huge_one(server):
     images = [{"role": "user", "content": [{"type": "image"}] * 100}]
     server.http.post("/v1/messages/count_tokens", json={"messages": images}).raise_for_status()
     assert ["messages[0].content[0] is an image" in line for line in server.log.splitlines()[before:]] == [True]
+
+
+@pytest.mark.parametrize("path", ["/v1/messages", "/v1/messages/count_tokens"])
+def test_an_enormous_prompt_is_counted_only_so_far(server, path):
+    messages = [{"role": "user", "content": "7" * 3_000_000}] * 4
+    counted = re.search(r"too long: (\d+) tokens", refusal(server, path, {"messages": messages}))
+    assert 2**21 < int(counted[1]) < 3_000_000
 
 
 def test_what_is_not_json_over_http_gets_its_cause(server):

@@ -61,6 +61,7 @@ def test_every_client_gets_its_own_replies(tiny, tmp_path, rounds):
             while wait(clients, timeout=0.2).not_done:
                 assert server.http.get("/health").status_code == 200
         whole = sum(client.result() for client in clients)
+        print(f"{CLIENTS} clients sent {CLIENTS * rounds} requests, and read {whole} replies to their end")
         wait_for(lambda: not server.running())
         metrics = server.http.get("/metrics").text
         assert 'hearth_requests_total{ending="failed"} 0\n' in metrics

@@ -81,6 +81,15 @@ def test_previous_response_id_works_across_restarts(scripted):
         response = after
 
 
+def test_an_image_is_stored_as_its_placeholder(start):
+    server = start("--cache-size", "16M")
+    image = {"type": "input_image", "image_url": "data:image/png;base64," + "A" * 2**21}
+    message = {"role": "user", "content": [{"type": "input_text", "text": prose(5, 100)}, image]}
+    first = server.openai.responses.create(model="m", input=[message], max_output_tokens=1)
+    second = server.openai.responses.create(model="m", input="And?", previous_response_id=first.id, max_output_tokens=1)
+    assert recomputed(first, second) <= WARM
+
+
 def test_limits_and_formats(server, scripted):
     cut = server.openai.responses.create(model="m", input="Hi", max_output_tokens=5)
     assert (cut.status, cut.incomplete_details.reason, cut.usage.output_tokens) == (

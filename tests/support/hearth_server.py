@@ -73,6 +73,7 @@ class Server:
         if self.process.poll() is None:
             self.process.send_signal(how)
             assert self.process.wait(60) == (-how if how == signal.SIGKILL else 0), self.log
+        assert self.process.returncode not in (-signal.SIGABRT, -signal.SIGSEGV), self.log
         self.http.close()
         self.anthropic.close()
 

@@ -4,6 +4,7 @@
 #include "api/dialects/anthropic.h"
 #include "api/dialects/common_fields.h"
 #include "base/log.h"
+#include "base/units.h"
 
 namespace hearth::api {
 namespace {
@@ -69,10 +70,7 @@ class Reader {
   }
 
   void read_reply(const Field& content, const std::string& place) {
-    std::vector<chat::Message>& messages = conversation_.messages;
-    if (messages.empty() || messages.back().role != Role::assistant)
-      messages.push_back({.role = Role::assistant, .reasoning = "", .place = place});
-    chat::Message& reply = messages.back();
+    chat::Message& reply = open_reply(conversation_, place);
     for (const Field& block : parts_of(content)) {
       const std::string_view type = block.is_object() ? block["type"].text() : "text";
       if (type == "thinking") {

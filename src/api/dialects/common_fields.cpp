@@ -132,11 +132,20 @@ std::string json_text(const Field& field) {
   return !field || field.is_string() ? std::string(field.text()) : field.json().dump();
 }
 
+chat::Message& open_reply(chat::Conversation& conversation, const std::string& place) {
+  std::vector<chat::Message>& messages = conversation.messages;
+  if (messages.empty() || messages.back().role != chat::Role::assistant)
+    messages.push_back({.role = chat::Role::assistant, .reasoning = "", .place = place});
+  return messages.back();
+}
+
+bool is_attachment(std::string_view type) { return !type.empty() && !type.ends_with("text") && type != "refusal"; }
+
 std::string_view read_part(const Field& part) {
   if (part.required().is_string()) return part.text();
   const std::string_view type = part["type"].text();
-  if (type.empty() || type.ends_with("text")) return part["text"].required().text();
   if (type == "refusal") return part["refusal"].text();
+  if (!is_attachment(type)) return part["text"].required().text();
   if (type.find("image") != std::string::npos) {
     part.warn("is an image, and Hearth reads only text; the model sees a placeholder");
     return "[image omitted: this model reads only text]";

@@ -38,4 +38,9 @@ std::vector<Field> tools_of(const Field& list, size_t earlier = 0);
 // A function as OpenAI's chat API defines one, which is the form that the model knows.
 chat::Tool make_tool(const std::string& name, std::string_view description, const Field& parameters, std::string place);
 
+// Whether a part of this type is something other than text.
+bool is_attachment(std::string_view type);
+// The reply that the conversation ends with, or else a new one.
+chat::Message& open_reply(chat::Conversation& conversation, const std::string& place);
+
 }  // namespace hearth::api

@@ -46,7 +46,7 @@ class Reader {
     if (type == "message") {
       const Role role = read_role(item["role"]);
       if (role == Role::assistant) {
-        reply(place).content += read_content(item["content"]);
+        open_reply(conversation_, place).content += read_content(item["content"]);
       } else {
         // Reasoning alone is what Codex keeps of a reply interrupted in its text. Taken for the whole reply, it would
         // say that the model answered nothing, and leave no gap in which to restore the text.
@@ -60,8 +60,8 @@ class Reader {
     } else if (type == "function_call" || type == "custom_tool_call") {
       std::string arguments =
           type == "function_call" ? json_text(item["arguments"]) : Json{{"input", item["input"].text()}}.dump();
-      reply(place).calls.push_back(
-          {flat_name(item["namespace"].text(), item["name"].required().text()), std::move(arguments)});
+      open_reply(conversation_, place)
+          .calls.push_back({flat_name(item["namespace"].text(), item["name"].required().text()), std::move(arguments)});
     } else if (type == "function_call_output" || type == "custom_tool_call_output") {
       add(Role::tool, joined(item["output"]), place);
     } else if (type == "item_reference") {
@@ -89,13 +89,6 @@ class Reader {
     conversation_.messages.push_back({.role = role, .content = std::move(content), .place = place});
   }
 
-  chat::Message& reply(const std::string& place) {
-    std::vector<chat::Message>& messages = conversation_.messages;
-    if (messages.empty() || messages.back().role != Role::assistant)
-      messages.push_back({.role = Role::assistant, .reasoning = "", .place = place});
-    return messages.back();
-  }
-
   chat::Conversation& conversation_;
   bool after_reasoning_ = false;
   // The parameters of a custom tool.
@@ -117,6 +110,18 @@ Json echo(const Field& body, const std::string& model) {
 
 // A string is short for one message from the user.
 Json user_item(const Json& text) { return {{"role", "user"}, {"content", text}}; }
+
+// One screenshot would take the journal's room for hundreds of turns, and the model sees only a placeholder.
+Json without_attachments(Json item) {
+  for (const char* list : {"content", "output"}) {
+    if (!item.contains(list) || !item[list].is_array()) continue;
+    for (Json& part : item[list]) {
+      if (!part.contains("type") || !part["type"].is_string()) continue;
+      if (const std::string type = part["type"]; is_attachment(type)) part = {{"type", type}};
+    }
+  }
+  return item;
+}
 
 }  // namespace
 
@@ -169,7 +174,7 @@ Call Responses::read(const Field& body, const Settings& settings) {
       if (given && given->is_string()) {
         items.push_back(dump(user_item(*given)));
       } else if (given) {
-        for (const Json& item : *given) items.push_back(dump(item));
+        for (const Json& item : *given) items.push_back(dump(without_attachments(item)));
       }
       for (const Json& item : output) items.push_back(dump(item));
       keep(id, items);

@@ -123,8 +123,8 @@ Records Journal::related(const Hash& hash, size_t most) const {
   return records;
 }
 
-void Journal::add(std::vector<Record> records, const Hash& continues) {
-  if (records.empty()) return;
+Hash Journal::add(std::vector<Record> records, const Hash& continues, const Hash& replaces) {
+  if (records.empty()) return {};
   ByteWriter content;
   content.put(continues);
   for (const Record& record : records) encode(record, content);
@@ -134,10 +134,13 @@ void Journal::add(std::vector<Record> records, const Hash& continues) {
   if (const auto same = by_name_.find(name.id); same != by_name_.end()) erase(same->second);
   Batch* batch = insert({.name = name, .sequence = sequence_ + 1, .continues = continues, .used = now, .marked = now},
                         std::move(records), sizeof sequence_ + content.bytes().size());
-  if (batch == nullptr) return;
+  if (batch == nullptr) return {};
   link(*batch);
   make_room();
   if (const auto kept = by_name_.find(name.id); kept != by_name_.end()) write(*kept->second);
+  // After the write, so that a kill finds one or the other.
+  if (const auto old = by_name_.find(replaces); old != by_name_.end() && replaces != name.id) erase(old->second);
+  return name.id;
 }
 
 void Journal::link(Batch& batch) {

@@ -65,8 +65,8 @@ class Journal {
   // The newest `most` records whose origin has this parent or this identity.
   Records related(const Hash& hash, size_t most) const;
   // The records of one request, which become one file. `continues` is the key of the prompt before the last reply
-  // in its history, or zero if there is none.
-  void add(std::vector<Record> records, const Hash& continues);
+  // in its history, or zero if there is none. Returns an id, by which a later call can have these records replaced.
+  Hash add(std::vector<Record> records, const Hash& continues, const Hash& replaces = {});
   // Writes again what could not be written, and removes what has expired.
   void tend();
   // Forgets every record, and removes its file.

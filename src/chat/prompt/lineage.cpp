@@ -55,8 +55,8 @@ class Comparison {
     if (old_[0]->kind == Record::Kind::sampled && is_reply(turns_[at_]) && !turns_[at_].stripped) return std::nullopt;
     for (size_t i = 0; i < old_.size(); ++i) places_[old_[i]->origin.identity].push_back(i);
 
-    const std::string before = text_of(old_[0]->tokens, vocabulary_);
-    const std::string after = text_of(tokens_of(at_), vocabulary_);
+    const std::string before = vocabulary_.text_of(old_[0]->tokens);
+    const std::string after = vocabulary_.text_of(tokens_of(at_));
     const Difference difference = first_difference(before, after);
     const Overlap overlap = measure(difference.only_ids);
     const bool retouched = at_ + 1 == turns_.size() && overlap.first_share >= kRetouchedShare &&
@@ -139,7 +139,7 @@ class Comparison {
 
   // The tokens of a changed turn whose text it had before: all, and those that are not cached.
   std::pair<size_t, size_t> count_old(const Record& was, size_t turn) const {
-    const std::vector<Range> parts = new_parts(text_of(was.tokens, vocabulary_), text_of(tokens_of(turn), vocabulary_));
+    const std::vector<Range> parts = new_parts(vocabulary_.text_of(was.tokens), vocabulary_.text_of(tokens_of(turn)));
     std::pair<size_t, size_t> counts;
     auto part = parts.begin();
     for (size_t position = turns_[turn].tokens.begin, byte = 0; position < turns_[turn].tokens.end; ++position) {
@@ -264,12 +264,6 @@ std::optional<Divergence> find_divergence(const Prompt& prompt, size_t cached, c
     if (found && (!best || found->tokens > best->tokens)) best = std::move(found);
   }
   return best;
-}
-
-std::string text_of(TokenSpan tokens, const engine::Vocabulary& vocabulary) {
-  std::string text;
-  for (const Token token : tokens) text += vocabulary.piece(token);
-  return text;
 }
 
 }  // namespace hearth::chat

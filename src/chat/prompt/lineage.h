@@ -26,7 +26,4 @@ struct Divergence {
 std::optional<Divergence> find_divergence(const Prompt& prompt, size_t cached, const Journal& journal,
                                           const engine::Vocabulary& vocabulary);
 
-// Markers included. It need not be valid UTF-8.
-std::string text_of(TokenSpan tokens, const engine::Vocabulary& vocabulary);
-
 }  // namespace hearth::chat

@@ -245,7 +245,9 @@ void Prompter::record(Prompt& prompt, const Reply& reply, bool interrupted) cons
                        .tokens = std::move(tokens),
                        .origin = origin});
   }
-  journal_.add(std::move(records), prompt.continues);
+  const bool only_progress = records.size() == 1 && records[0].interrupted;
+  const Hash id = journal_.add(std::move(records), prompt.continues, prompt.progress);
+  prompt.progress = only_progress ? id : Hash();
 }
 
 }  // namespace hearth::chat

@@ -38,6 +38,7 @@ struct Prompt {
   Hash key;                        // of the whole history
   Hash continues;                  // the key before its last reply
   std::vector<Record> unrecorded;  // what the journal does not have yet
+  Hash progress;                   // the journal's id for a part of the reply, which the next record replaces
   std::vector<PromptTurn> turns;   // none in a raw text
   Stabilize stabilize = Stabilize::off;
   bool overflowed = false;  // earlier reasoning was dropped to make it fit

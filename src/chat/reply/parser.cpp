@@ -12,24 +12,6 @@ constexpr size_t kMostHeld = 256;
 
 }  // namespace
 
-void apply(const Delta& delta, Message& message) {
-  switch (delta.kind) {
-    case Delta::Kind::reasoning:
-      if (!message.reasoning) message.reasoning.emplace();
-      *message.reasoning += delta.text;
-      break;
-    case Delta::Kind::content:
-      message.content += delta.text;
-      break;
-    case Delta::Kind::call:
-      message.calls.push_back({delta.text, ""});
-      break;
-    case Delta::Kind::arguments:
-      message.calls.back().arguments += delta.text;
-      break;
-  }
-}
-
 ReplyParser::ReplyParser(Opening opening, std::span<const Tool> tools, std::vector<std::string> stop)
     : tools_(tools),
       stop_(std::move(stop)),

@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/platform.h"
 #include "engine/probe.h"
+#include "models/import/convert.h"
 #include "models/resolve.h"
 #include "models/synthetic.h"
 
@@ -17,7 +18,7 @@ namespace {
 // A synthetic model is kept, so that other programs can be timed on the same file.
 Result<models::ModelFiles> find_model(const std::string& name) {
   if (std::ranges::count(models::synthetic_shapes(), name) == 0) return models::resolve(name);
-  const auto path = user_cache_dir() / "models" / fmt::format("synthetic-{}.gguf", name);
+  const auto path = models::converted_dir() / fmt::format("synthetic-{}.gguf", name);
   std::error_code error;
   if (!std::filesystem::exists(path, error)) {
     log::info("writing random weights to {}", path.string());

@@ -11,8 +11,6 @@ namespace {
 // The batches are split alike, so only a GPU's order of summation can move the logits.
 constexpr double kCpuTolerance = 0.001;
 constexpr double kGpuTolerance = 0.05;
-// What a hit may compute again.
-constexpr size_t kWarmTokens = 32;
 // The allocator's own ebb and flow.
 constexpr int64_t kGrowthAllowance = 16 * kMiB;
 
@@ -68,7 +66,7 @@ Finding judge_follow_up(const scheduler::Usage& before, const scheduler::Turn& t
   const size_t cached = turn.usage.cached_tokens;
   const std::string detail = fmt::format("{} of {} earlier tokens were cached ({}); the first token took {:.2f} s",
                                          std::min(cached, known), known, turn.tier, turn.first_token_seconds);
-  if (cached + kWarmTokens >= known) return {Verdict::ok, detail};
+  if (cached + scheduler::kWarmTokens >= known) return {Verdict::ok, detail};
   if (turn.miss) return {Verdict::failed, detail, turn.miss->advice};
   return {Verdict::failed, detail, "Raise --cache-ram or --cache-size. If that does not help, report this output."};
 }

@@ -13,6 +13,8 @@
 #include <fstream>
 #include <random>
 
+#include "base/platform.h"
+
 namespace hearth::cli {
 namespace {
 
@@ -37,9 +39,7 @@ void drop_from_system_cache(const fs::path& path, size_t size) {
 }  // namespace
 
 fs::path scratch_folder_for(const fs::path& cache_dir) {
-  std::error_code error;
-  fs::path folder = fs::absolute(cache_dir.empty() ? "." : cache_dir, error);
-  while (folder.has_relative_path() && !fs::exists(folder, error)) folder = folder.parent_path();
+  const fs::path folder = nearest_existing(cache_dir.empty() ? "." : cache_dir);
   return folder / fmt::format("hearth-doctor-{}-{:x}", getpid(), std::random_device()());
 }
 
@@ -53,8 +53,7 @@ Result<uint64_t> room_for_cache(const store::Options& options, const fs::path& s
   store::FileSystem& disk = *options.file_system;
   const auto free = disk.make_folder(scratch).and_then([&] { return disk.free_bytes(scratch); });
   if (!free) return fail("cannot write to {}: {}", scratch.parent_path().string(), free.error().message());
-  const uint64_t reach = *free + store.usage().bytes;
-  return std::min(options.capacity, reach - std::min(reach, options.min_free));
+  return store::most_bytes(options, *free, store.usage().bytes);
 }
 
 Result<DiskSpeed> time_disk(const fs::path& scratch) {

@@ -64,7 +64,8 @@ void add_reply_flags(Command& command, api::ServerOptions& server) {
   command.group("REPLIES, where a request does not say");
   command.flag("--max-tokens", whole(server.defaults.max_tokens, 1),
                "The longest reply (default: the room in the context)");
-  command.flag("--no-thinking,--no-think", toggle(server.defaults.no_thinking), "Answer without reasoning first");
+  command.flag("--no-thinking,--no-think", toggle(server.defaults.no_thinking),
+               "Answer without reasoning first, even if asked to");
   scheduler::SamplingChoices& sampling = server.defaults.sampling;
   command.flag("--default-temperature", real(sampling.temperature, 0, 2), "In place of the model's own sampling");
   command.flag("--default-top-p", real(sampling.top_p, 0, 1), "");

@@ -16,6 +16,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr std::chrono::days kKeptFor{30};
+
 // A proxy cannot reach this machine's loopback, and the clients do not make the exception themselves.
 void exempt_loopback_from_proxy() {
   const auto proxies = {"http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"};
@@ -48,6 +50,16 @@ Result<> write_file(const fs::path& path, const std::string& text) {
   return {};
 }
 
+// Every new address, model or key makes another folder, and each launch renews its own.
+void remove_unused_beside(const fs::path& folder) {
+  std::error_code error;
+  for (fs::directory_iterator other(folder.parent_path(), error), end; !error && other != end; other.increment(error)) {
+    std::error_code ignored;
+    const auto written = other->last_write_time(ignored);
+    if (!ignored && fs::file_time_type::clock::now() - written > kKeptFor) fs::remove_all(other->path(), ignored);
+  }
+}
+
 Result<> become(const Client& client, std::vector<std::string> arguments) {
   std::string program(client.program);
   std::vector<char*> argv = {program.data()};
@@ -74,6 +86,7 @@ Result<> launch(const LaunchOptions& options) {
   auto plan = ask_server(options.remote).and_then(client->plan);
   HEARTH_TRY(plan);
   for (const auto& [path, text] : plan->files) HEARTH_TRY(write_file(path, text));
+  if (!plan->files.empty()) remove_unused_beside(plan->files.begin()->first.parent_path());
   for (const auto& [name, value] : plan->environment) setenv(name.c_str(), value.c_str(), 1);
   plan->arguments.insert(plan->arguments.end(), options.arguments.begin(), options.arguments.end());
   return become(*client, std::move(plan->arguments));

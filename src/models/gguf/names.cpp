@@ -8,6 +8,8 @@
 #include <regex>
 #include <set>
 
+#include "base/text.h"
+
 namespace hearth::models {
 namespace {
 
@@ -109,12 +111,6 @@ bool is_model_gguf(std::string_view file) {
   const bool is_matrix =
       name.find("IMATRIX") != std::string::npos && (name.starts_with("IMATRIX") || quant_of(name).empty());
   return name.ends_with(".GGUF") && !name.starts_with(".") && name.find("MMPROJ") == std::string::npos && !is_matrix;
-}
-
-std::string upper_case(std::string_view text) {
-  std::string upper(text);
-  for (char& c : upper) c = c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : c;
-  return upper;
 }
 
 }  // namespace hearth::models

@@ -29,6 +29,4 @@ Result<std::vector<std::string>> choose_gguf(std::span<const std::string> files,
 // False also for the GGUF files that come with a model: vision projectors and importance matrices.
 bool is_model_gguf(std::string_view file);
 
-std::string upper_case(std::string_view text);
-
 }  // namespace hearth::models

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "base/units.h"
-#include "models/gguf/names.h"
 #include "models/hub/settings.h"
 #include "models/io/json.h"
 

@@ -1,7 +1,7 @@
 #include "models/hub/settings.h"
 
 #include "base/platform.h"
-#include "models/gguf/names.h"
+#include "base/text.h"
 #include "models/io/file.h"
 
 namespace hearth::models {

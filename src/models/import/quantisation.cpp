@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "models/gguf/names.h"
+#include "base/text.h"
 #include "models/import/affine.h"
 
 namespace hearth::models {

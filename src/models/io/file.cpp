@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "base/platform.h"
 #include "base/units.h"
 
 namespace hearth::models {
@@ -21,19 +22,6 @@ namespace fs = std::filesystem;
 tl::unexpected<Error> system_failure(std::string_view action, const fs::path& path) {
   const int code = errno;
   return fail("cannot {} {}: {}", action, path.string(), std::generic_category().message(code));
-}
-
-bool still_named(int descriptor, const fs::path& path) {
-  struct stat held{};
-  struct stat named{};
-  return fstat(descriptor, &held) == 0 && stat(path.c_str(), &named) == 0 && held.st_ino == named.st_ino;
-}
-
-fs::path nearest_existing(const fs::path& path) {
-  std::error_code error;
-  fs::path existing = fs::absolute(path, error);
-  while (existing.has_relative_path() && !fs::exists(existing, error)) existing = existing.parent_path();
-  return existing;
 }
 
 }  // namespace

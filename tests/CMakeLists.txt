@@ -2,6 +2,16 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
+add_library(sanitizer_defaults OBJECT support/sanitizer_defaults.cpp)
+if(HEARTH_SANITIZE)
+  target_link_libraries(hearth_base INTERFACE $<TARGET_OBJECTS:sanitizer_defaults>)
+endif()
+if(HEARTH_SANITIZE STREQUAL "thread")
+  # Archer, a part of LLVM's OpenMP, tells TSan of the barriers between ggml's threads, on which the kernels run.
+  target_link_libraries(hearth_base INTERFACE archer_static)
+  target_link_options(hearth_base INTERFACE LINKER:--undefined=ompt_start_tool,--export-dynamic-symbol=ompt_start_tool)
+endif()
+
 # One GoogleTest program for the calling folder.
 function(hearth_test name)
   cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})

@@ -52,8 +52,9 @@ test-long: $(TEST_DEPS)
 test-asan: $(DEPS)/check/.ready
 	$(call with_sanitizer,address) sanitized
 
+# Real weights start no thread that the synthetic ones do not, and TSan makes their arithmetic very slow.
 test-tsan: $(DEPS)/check/.ready
-	$(call with_sanitizer,thread) sanitized
+	$(call with_sanitizer,thread) sanitized ARGS="-k 'not real_model and not perplexity' $(ARGS)"
 
 sanitized: $(TEST_DEPS)
 	scripts/sanitized $(BUILD)/reports $(CTEST) --exclude-regex /gpu -j $(JOBS)

@@ -78,8 +78,14 @@ def as_json(value):
     return json.dumps(value, separators=(",", ":")).encode()
 
 
+HISTORY = (
+    b"\0Be brief.\nDate: 2026-01-02\nid: 0123456789abcdef0123\10f\1Hi\4so\n</think>\n\nYes.\1Go\5a</think>b <tool_call>\n"
+    b"<function=f>\n\6\1No\4</think><tool_call>\n<function=f>\n</function>\n</tool_call>\3ok"
+    b"\7Be brief.\nDate: 2026-01-03\nid: 1123456789abcdef0123      \4x"
+)
 SEEDS = {
     "cache_file": [bytes([file, 2, 40, 1]) for file in range(8)],
+    "history": [bytes([options]) + HISTORY for options in (0, 1, 2, 13, 34, 44, 49)],
     "reply": [bytes([mode]) + b"a\1\nb\2\n\4\n\6\nx\n\13\n\7\n[1]\n\13\n\5\n\3\16" for mode in range(6)],
     "request": [as_json(request) for request in REQUESTS],
     "safetensors": [checkpoint()],

@@ -2,30 +2,17 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "base/log.h"
 #include "chat/schema/grammar.h"
 #include "chat/schema/types.h"
 #include "engine/grammar.h"
-#include "engine/model.h"
-#include "models/synthetic.h"
-#include "support/must.h"
-#include "support/temp_dir.h"
+#include "fuzz/vocabulary.h"
 
 namespace hearth::chat {
 namespace {
 
-constexpr int kSteps = 24;
+using test::vocabulary;
 
-const engine::Vocabulary& vocabulary() {
-  static const auto model = [] {
-    log::set_level(log::Level::error);
-    const test::TempDir dir;
-    const auto file = dir.path() / "tiny.gguf";
-    test::must(models::write_synthetic("tiny", file));
-    return test::must(engine::Model::load({&file, 1}, {.gpu_layers = 0}));
-  }();
-  return model->vocabulary();
-}
+constexpr int kSteps = 24;
 
 void follow(const Shapes& shapes, std::mt19937& random) {
   auto grammar =

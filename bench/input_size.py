@@ -91,13 +91,15 @@ def main() -> None:
             f"{name}: {size:,} take {small_s * 1000:.0f} ms and {small_mib:.0f} MiB; "
             f"ten times as many {large_s * 1000:.0f} ms ({large_s / small_s:.1f} times) and {large_mib:.0f} MiB"
         )
-    for name, text in [
-        ("text", prose(100 << 20)),
-        ("one word", "a" * (100 << 20)),
-        ("spaces", f"a{' ' * (100 << 20)}b"),
+    # The last is over the limit on text, and the others are just within it.
+    for name, unit, size in [
+        ("text", prose(1 << 20), 15),
+        ("one word", "a", 15),
+        ("spaces", " ", 15),
+        ("text", "a ", 100),
     ]:
-        seconds, mib = cost(options, CHAT, said(text), refused=True)
-        print(f"Refusing 100 MiB of {name}: {seconds:.1f} s and {mib:.0f} MiB")
+        seconds, mib = cost(options, CHAT, said(f"a{unit * ((size << 20) // len(unit))}b"), refused=True)
+        print(f"Refusing {size} MiB of {name}: {seconds:.1f} s and {mib:.0f} MiB")
 
 
 if __name__ == "__main__":

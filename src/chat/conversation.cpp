@@ -2,6 +2,16 @@
 
 namespace hearth::chat {
 
+size_t text_bytes(const Conversation& conversation) {
+  size_t bytes = conversation.reply_start.size();
+  for (const Tool& tool : conversation.tools) bytes += tool.definition.size();
+  for (const Message& message : conversation.messages) {
+    bytes += message.content.size() + (message.reasoning ? message.reasoning->size() : 0);
+    for (const ToolCall& call : message.calls) bytes += call.name.size() + call.arguments.size();
+  }
+  return bytes;
+}
+
 void apply(const Delta& delta, Message& message) {
   switch (delta.kind) {
     case Delta::Kind::reasoning:

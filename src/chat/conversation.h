@@ -45,6 +45,9 @@ struct Conversation {
   std::string reply_start;  // words that the reply goes on from; only without thinking
 };
 
+// Of all that the model could be shown.
+size_t text_bytes(const Conversation& conversation);
+
 enum class ToolChoice { automatic, none, required };
 
 // What a request demands of its reply.

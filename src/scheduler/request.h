@@ -46,7 +46,7 @@ struct Refusal {
   Kind kind = Kind::invalid;
   std::string field;
   std::string message;
-  size_t prompt_tokens = 0;  // for too_long
+  size_t prompt_tokens = 0;  // for too_long, unless it has a message
   size_t context_tokens = 0;
 };
 

@@ -30,6 +30,10 @@ namespace {
 
 const Refusal kShuttingDown{Refusal::Kind::unavailable, "", "the server is shutting down"};
 
+// Sixteen bytes a token in the longest context of any Qwen. Runs of spaces are slow to tokenise and give few tokens, so
+// engine::kMostTokens alone would not make their refusal quick.
+constexpr uint64_t kMostText = 16 * kMiB;
+
 size_t slots_for(const Options& options) { return std::max(options.slots, options.most_running); }
 
 Policy policy_of(const Options& options) {
@@ -70,6 +74,13 @@ tl::unexpected<Refusal> invalid(std::string field, std::string message) {
 
 tl::unexpected<Refusal> too_long(size_t prompt_tokens, size_t context_tokens) {
   return tl::unexpected(Refusal{Refusal::Kind::too_long, "messages", "", prompt_tokens, context_tokens});
+}
+
+Result<void, Refusal> check_text(uint64_t bytes) {
+  if (bytes <= kMostText) return {};
+  return tl::unexpected(Refusal{
+      Refusal::Kind::too_long, "messages",
+      fmt::format("prompt is too long: {} bytes of text exceeds the limit of {}", bytes, format_size(kMostText))});
 }
 
 Result<void, Refusal> check_token(const engine::Vocabulary& vocabulary, int64_t id, const char* field) {
@@ -185,10 +196,12 @@ Result<chat::Prompt, Refusal> Service::prompt_of(const Request& request) const {
     if (!request.conversation.tools.empty() && !parts_->format->structured()) {
       return invalid("tools", "tools cannot be used, since this model's chat format has no tool calls");
     }
+    HEARTH_TRY(check_text(chat::text_bytes(request.conversation)));
     return parts_->prompter->build(request.conversation, context_tokens() - 1);
   }
   Tokens tokens;
   if (const auto* text = std::get_if<std::string>(&*request.raw_prompt)) {
+    HEARTH_TRY(check_text(text->size()));
     tokens = chat::Markup().trusted(*text).encode(vocabulary);
     const auto opener = vocabulary.opener();
     if (opener && (tokens.empty() || tokens[0] != *opener)) tokens.insert(tokens.begin(), *opener);
@@ -247,6 +260,7 @@ Tokens Service::prompt_for(const chat::Conversation& conversation) const {
 }
 
 Result<size_t, Refusal> Service::count(const chat::Conversation& conversation) const {
+  HEARTH_TRY(check_text(chat::text_bytes(conversation)));
   const size_t length = prompt_for(conversation).size();
   if (length > engine::kMostTokens) return too_long(length, context_tokens());
   return length;

@@ -85,6 +85,15 @@ def test_an_enormous_prompt_is_counted_only_so_far(server, path):
     assert 2**21 < int(counted[1]) < 3_000_000
 
 
+@pytest.mark.parametrize("path", [CHAT, "/v1/completions", "/v1/responses", "/v1/messages/count_tokens"])
+def test_too_much_text_is_refused_before_it_is_tokenised(server, path):
+    text = " " * (16 * 2**20 + 1)
+    body = {"prompt": text} if path == "/v1/completions" else {"messages": [{"role": "user", "content": text}]}
+    response = server.http.post(path, json={"input": text} if path == "/v1/responses" else body)
+    assert response.status_code == 400 and "too long: 16777217 bytes of text" in response.text
+    assert ("context_length_exceeded" in response.text) != ("messages" in path)
+
+
 def test_what_is_not_json_over_http_gets_its_cause(server):
     assert "UTF-16" in server.http.post(CHAT, content=json.dumps(BODY).encode("utf-16")).text
     assert "not a form" in server.http.post(CHAT, files={"body": b"{}"}).text

@@ -140,7 +140,7 @@ Json anthropic_error(int status, const Refusal& refusal) {
   if (status == 429) type = "rate_limit_error";
   // Claude Code compacts when it reads exactly this.
   const std::string message =
-      refusal.kind == Refusal::Kind::too_long
+      refusal.kind == Refusal::Kind::too_long && refusal.message.empty()
           ? fmt::format("prompt is too long: {} tokens > {} maximum", refusal.prompt_tokens, refusal.context_tokens - 1)
           : refusal.message;
   return {{"type", "error"}, {"error", {{"type", type}, {"message", message}}}};

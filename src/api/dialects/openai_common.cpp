@@ -43,9 +43,9 @@ Json openai_error(int status, const Refusal& refusal) {
                 {"code", nullptr}};
   if (status == 401) error["code"] = "invalid_api_key";
   if (status == 429) error["code"] = "rate_limit_exceeded";
-  if (refusal.kind == Refusal::Kind::too_long) {
-    // Clients look for this code or these words, and then compact their history.
-    error["code"] = "context_length_exceeded";
+  // Clients look for this code or these words, and then compact their history.
+  if (refusal.kind == Refusal::Kind::too_long) error["code"] = "context_length_exceeded";
+  if (refusal.kind == Refusal::Kind::too_long && refusal.message.empty()) {
     error["message"] = fmt::format(
         "This model's maximum context length is {} tokens. However, your messages resulted in {} tokens, which "
         "exceeds the context window. Please reduce the length of the messages.",

@@ -28,7 +28,9 @@ class Terminal:
     def wait(self, condition, what, seconds=120):
         deadline = time.monotonic() + seconds
         while not (result := condition()):
-            assert time.monotonic() < deadline and self.running, f"no sign of {what}:\n{self.screen}"
+            # The client's exit, just after the look, may be the very thing that is waited for.
+            alive = self.running or condition()
+            assert time.monotonic() < deadline and alive, f"no sign of {what}:\n{self.screen}"
             time.sleep(0.2)
         return result
 

@@ -79,8 +79,9 @@ def as_json(value):
 
 
 HISTORY = (
-    b"\0Be brief.\nDate: 2026-01-02\nid: 0123456789abcdef0123\10f\1Hi\4so\n</think>\n\nYes.\1Go\5a</think>b <tool_call>\n"
-    b"<function=f>\n\6\1No\4</think><tool_call>\n<function=f>\n</function>\n</tool_call>\3ok"
+    b"\0Be brief.\nDate: 2026-01-02\nid: 0123456789abcdef0123\10f\1Hi\4so\n</think>\n\nYes."
+    b"\1Go\5a</think>b <tool_call>\n<function=f>\n"
+    b"\6\1No\4</think><tool_call>\n<function=f>\n</function>\n</tool_call>\3ok"
     b"\7Be brief.\nDate: 2026-01-03\nid: 1123456789abcdef0123      \4x"
 )
 SEEDS = {

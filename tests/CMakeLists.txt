@@ -3,6 +3,8 @@ find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
 add_library(sanitizer_defaults OBJECT support/sanitizer_defaults.cpp)
+find_program(HEARTH_ADDR2LINE addr2line)
+target_compile_definitions(sanitizer_defaults PRIVATE HEARTH_SYMBOLIZER="external_symbolizer_path=${HEARTH_ADDR2LINE}")
 if(HEARTH_SANITIZE)
   target_link_libraries(hearth_base INTERFACE $<TARGET_OBJECTS:sanitizer_defaults>)
 endif()

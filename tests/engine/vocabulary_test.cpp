@@ -1,8 +1,6 @@
 #include <llama.h>
 
-#include <random>
-
-#include "support/tiny_model.h"
+#include "engine/logits.h"
 
 namespace hearth::engine {
 namespace {
@@ -21,9 +19,8 @@ class Tokenising : public testing::Test {
 
 TEST_F(Tokenising, ALongTextGetsTheTokensThatLibllamaGivesTheWhole) {
   constexpr std::string_view kPieces[] = {" a", " b", "c", "  ", "\n", "\r\n", "\u00A0", "\u4E2D", "12", ".", "'s"};
-  std::mt19937 random(1);
   std::string text;
-  while (text.size() < 500'000) text += kPieces[random() % std::size(kPieces)];
+  for (const Token choice : test::random_tokens(300'000, 1)) text += kPieces[choice % std::size(kPieces)];
   Tokens whole(text.size());
   whole.resize(llama_tokenize(vocabulary.handle(), text.data(), text.size(), whole.data(), whole.size(), false, false));
   EXPECT_TRUE(encode(text) == whole);

@@ -32,7 +32,7 @@ function(hearth_module name)
   if(HEARTH_SANITIZE STREQUAL "address" AND NOT name STREQUAL "kernels")
     target_compile_options(hearth_${name} PRIVATE -fsanitize=fuzzer-no-link)
   endif()
-  # Unoptimised, a sanitized build takes half as long and hides nothing. The arithmetic would then take hours.
+  # A sanitized build is unoptimised, so that it compiles quickly and hides nothing, but for its inner loops.
   if(HEARTH_SANITIZE AND name MATCHES "^(base|kernels|engine)$")
     target_compile_options(hearth_${name} PRIVATE -O2)
   endif()

@@ -17,7 +17,9 @@ bool BufferPool::has_room(uint64_t bytes) const {
 }
 
 std::shared_ptr<Buffer> BufferPool::take(uint64_t bytes, bool recurring) {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
+  // So that give_back() needs no memory.
+  spares_.reserve(kMostSpares);
   std::unique_ptr<Buffer> buffer;
   const auto over_budget = [&] { return lent_ + bytes + spare_bytes_ > budget_; };
   while (!spares_.empty() && ((!buffer && spares_.back()->size() == bytes) || over_budget())) {
@@ -32,6 +34,8 @@ std::shared_ptr<Buffer> BufferPool::take(uint64_t bytes, bool recurring) {
     return nullptr;
   }
   lent_ += bytes;
+  // A shared_ptr that cannot be made calls its deleter, which takes the lock.
+  lock.unlock();
   return {buffer.release(), [pool = shared_from_this(), recurring](Buffer* freed) {
             pool->give_back(std::unique_ptr<Buffer>(freed), recurring);
           }};

@@ -1,5 +1,7 @@
 #include "cache/cache.h"
 
+#include <utility>
+
 #include "base/check.h"
 #include "base/log.h"
 #include "cache/index.h"
@@ -45,9 +47,18 @@ void Cache::load() {
       unindexed += store::disk_bytes(store::kHeaderBytes + orphan->label.size() + orphan->payload_bytes);
     }
   }
-  // Whoever held the store before has removed these.
+  // These were deleted behind our back, or evicted by whoever held the store before.
+  const bool deleted = std::exchange(owned_, store_.owned());
   for (const store::Name& name : rebuilt.vanished) {
-    if (Entry* entry = tree_.find(name); entry != nullptr && listing.complete) tiers_.drop(*entry);
+    Entry* entry = tree_.find(name);
+    if (entry == nullptr || !listing.complete) continue;
+    if (entry->ram) {
+      tiers_.remove_file(*entry);
+    } else if (deleted) {
+      drop_broken(*entry);
+    } else {
+      tiers_.drop(*entry);
+    }
   }
   std::vector<store::Name> useless;
   for (const auto& [name, entry] : tree_.entries()) {
@@ -133,6 +144,7 @@ Lease Cache::begin(TokenSpan prompt, size_t start) {
   if (hit == nullptr) return {};
   if (path.forks && ++hit->forks >= kForksToShare) hit->role = Role::shared;
   ++hit->reuse;
+  hit->demoted = false;
   hit->used = store_.now();
   if (hit->disk != Entry::Disk::absent) store_.mark_used(hit->name, hit->used);
   return {hit->pin, hit->role == Role::shared ? 0 : hit->reuse};
@@ -154,41 +166,71 @@ bool Cache::lost_to_other_model(TokenSpan prompt, size_t start) {
 
 void Cache::save(TokenSpan tokens, Role role, Sequence& sequence, Lease& lease) {
   tiers_.collect();
-  Snapshot& snapshot = tree_.insert(config_.identity, tokens);
+  Snapshot& snapshot = insert_fillable(tokens);
   const Pin pin = snapshot.pin;
   snapshot.role = std::max(snapshot.role, role);
   snapshot.reuse = std::max(snapshot.reuse, lease.reuse);
   snapshot.used = store_.now();
+  snapshot.demoted = false;
 
+  bool filled = false;
+  try {
+    filled = fill(snapshot, sequence);
+  } catch (...) {
+    if (snapshot.empty()) tiers_.drop(snapshot);
+    throw;
+  }
+  if (!filled) return tiers_.drop(snapshot);
+  snapshot.serial = ++serial_;
+  lease.pin = pin;
+  tiers_.retire_before(snapshot);
+}
+
+// A save that could not even clean up after itself leaves empty segments. If `tokens` branch off inside one, their
+// sequence cannot fill it, so it goes.
+Snapshot& Cache::insert_fillable(TokenSpan tokens) {
+  while (true) {
+    Snapshot& snapshot = tree_.insert(config_.identity, tokens);
+    Segment* unfillable = nullptr;
+    size_t end = snapshot.position;
+    for (Segment* at = snapshot.segment; at->parent != nullptr; end = at->begin, at = at->parent) {
+      if (at->empty() && end < at->end()) unfillable = at;
+    }
+    if (unfillable == nullptr) return snapshot;
+    tiers_.drop(*unfillable);
+  }
+}
+
+// Captures the empty entries on the path of a pinned snapshot, from the root down.
+bool Cache::fill(Snapshot& snapshot, Sequence& sequence) {
   std::vector<Entry*> empty;
   const auto add_if_empty = [&](Entry& entry, uint64_t bytes) {
-    if (entry.ram || entry.disk != Entry::Disk::absent) return;
+    if (!entry.empty()) return;
     set_size(entry, bytes);
     empty.push_back(&entry);
   };
-  for (const Path::Step& step : Tree::path_to(snapshot).steps) {
-    add_if_empty(*step.segment, config_.layout.segment_bytes(step.segment->tokens.size()));
+  for (const auto& [segment, end] : Tree::path_to(snapshot).steps) {
+    HEARTH_CHECK(!segment->empty() || end == segment->end());
+    add_if_empty(*segment, config_.layout.segment_bytes(segment->tokens.size()));
   }
   add_if_empty(snapshot, config_.layout.snapshot_bytes);
 
   for (Entry* entry : empty) {
     const std::shared_ptr<Buffer> buffer = tiers_.allocate(*entry, snapshot);
-    if (!buffer) return tiers_.drop(snapshot);
+    if (!buffer) return false;
     const auto* segment = entry == &snapshot ? nullptr : static_cast<const Segment*>(entry);
     const Result<> captured = segment == nullptr
                                   ? sequence.save_snapshot(buffer->span())
                                   : sequence.save_segment({segment->begin, segment->end()}, buffer->span());
     if (!captured) {
       log::warn("{}", captured.error().message);
-      return tiers_.drop(snapshot);
+      return false;
     }
     entry->ram = buffer;
     broken_.erase(entry->name.id);
     entry->serial = ++serial_;
   }
-  snapshot.serial = ++serial_;
-  lease.pin = pin;
-  tiers_.retire_before(snapshot);
+  return true;
 }
 
 void Cache::abandon(TokenSpan tokens, size_t last) {

@@ -56,6 +56,7 @@ class Cache {
   Cache(store::Store& store, const Config& config);
 
   // Reads the store's index, and removes orphans, expired entries and whatever is over the budget.
+  // Call it again when the store has changed hands or lost files: the next flush then writes what RAM still has.
   void load();
 
   // Changes nothing.
@@ -78,6 +79,7 @@ class Cache {
   bool lost_to_other_model(TokenSpan prompt, size_t start);
 
   // Captures the state of a sequence that holds exactly `tokens`, unless there is no room for it.
+  // Whatever throws, no entry is ever filled from a sequence that lacks some of its tokens.
   void save(TokenSpan tokens, Role role, Sequence& sequence, Lease& lease);
   // Drops the rolling snapshots along `tokens` beyond position `last`, which no request can match.
   void abandon(TokenSpan tokens, size_t last);
@@ -97,6 +99,8 @@ class Cache {
   const store::Store& store() const { return store_; }
 
  private:
+  Snapshot& insert_fillable(TokenSpan tokens);
+  bool fill(Snapshot& snapshot, Sequence& sequence);
   Reject reject(const FailedEntry& failed);
   void drop_broken(Entry& entry);
   void count(Reject reason, uint64_t times = 1) { rejects_[static_cast<size_t>(reason)] += times; }
@@ -106,6 +110,7 @@ class Cache {
   Tree tree_;
   Tiers tiers_;
   uint64_t serial_ = 0;
+  bool owned_ = false;               // whether the store was ours at the last load()
   std::unordered_set<Hash> broken_;  // the ids of what was lost to damage, until it is saved again
   decltype(Stats::rejects) rejects_{};
 };

@@ -1,7 +1,6 @@
 #include "cache/tiers.h"
 
 #include <limits>
-#include <unordered_set>
 
 #include "cache/index.h"
 #include "cache/value.h"
@@ -14,9 +13,22 @@ using Disk = Entry::Disk;
 // Each eviction changes its neighbours' values, so the ranking is redone after this share of it has gone.
 constexpr size_t kRankingsPerSweep = 32;
 
+// The bytes that an entry needs in a tier; `own` tells whether the snapshot that wants room depends on it.
 uint64_t ram_cost(const Entry& entry, bool /*own*/) { return entry.disk == Disk::written ? 0 : entry.bytes; }
 
 uint64_t disk_cost(const Entry& entry, bool own) { return own || entry.disk != Disk::absent ? entry.disk_bytes : 0; }
+
+// Whether a file of something that hangs from the segment needs the segment's own file.
+bool serves_a_file(const Segment& segment) {
+  return std::ranges::any_of(segment.snapshots, [](const auto& at) { return at.second.disk != Disk::absent; }) ||
+         std::ranges::any_of(segment.children, [](const auto& at) { return at.second->disk != Disk::absent; });
+}
+
+bool lacks_a_segment_file(const Snapshot& snapshot) {
+  const Segment* at = snapshot.segment;
+  while (at->parent != nullptr && at->disk != Disk::absent) at = at->parent;
+  return at->parent != nullptr;
+}
 
 }  // namespace
 
@@ -41,7 +53,7 @@ std::shared_ptr<Buffer> Tiers::allocate(Entry& entry, Snapshot& owner) {
     }
     // The writer may still hold entries that were dropped.
     store_.drain();
-    if (!evict(&owner, pool_->budget(), ram_cost, fits)) return nullptr;
+    if (!evict(&owner, pool_->budget(), Room::ram, fits)) return nullptr;
   }
   return pool_->take(entry.bytes, &entry == &owner);
 }
@@ -76,9 +88,8 @@ void Tiers::flush(Flush scope) {
   std::vector<store::Name> unsaved;
   for (const Ranked& ranked : rank(tree_, store_.now())) {
     const Snapshot& snapshot = *ranked.snapshot;
-    if (snapshot.disk == Disk::absent && (scope == Flush::all || ranked.leaf || snapshot.role >= Role::turn)) {
-      unsaved.push_back(snapshot.name);
-    }
+    const bool wanted = scope == Flush::all || ranked.leaf || snapshot.role >= Role::turn;
+    if (snapshot.disk == Disk::absent ? wanted : lacks_a_segment_file(snapshot)) unsaved.push_back(snapshot.name);
   }
   for (auto name = unsaved.rbegin(); name != unsaved.rend(); ++name) {
     if (Snapshot* snapshot = as_snapshot(tree_.find(*name))) persist(*snapshot);
@@ -94,15 +105,16 @@ void Tiers::persist(Snapshot& snapshot) {
 
   uint64_t bytes = 0;
   for (const Entry* entry : needed) bytes += entry->disk_bytes;
-  if (!make_disk_room(bytes, &snapshot)) return;
+  if (snapshot.demoted ? disk_used_ + bytes > disk_budget() : !make_disk_room(bytes, &snapshot)) return;
+  snapshot.demoted = false;
   for (Entry* entry : needed) {
     // A snapshot that is still being captured has only its first segments.
     if (!entry->ram) break;
+    writing_.push_back(entry->name);
     entry->write = store_.write(entry->name, label_of(*entry), entry->ram);
-    if (entry == &snapshot) store_.mark_used(snapshot.name, snapshot.used);
     entry->disk = Disk::queued;
     disk_used_ += entry->disk_bytes;
-    writing_.push_back(entry->name);
+    if (entry == &snapshot) store_.mark_used(snapshot.name, snapshot.used);
   }
 }
 
@@ -122,12 +134,17 @@ void Tiers::collect() {
 
 void Tiers::drop(Entry& entry) {
   for (Entry* lost : tree_.lost_with(entry)) {
-    if (lost->disk != Disk::absent) {
-      store_.remove(lost->name);
-      disk_used_ -= lost->disk_bytes;
-    }
+    remove_file(*lost);
     tree_.erase(*lost);
   }
+}
+
+void Tiers::remove_file(Entry& entry) {
+  if (entry.disk == Disk::absent) return;
+  store_.remove(entry.name);
+  disk_used_ -= entry.disk_bytes;
+  entry.disk = Disk::absent;
+  entry.write = {};
 }
 
 void Tiers::recount(uint64_t unindexed) {
@@ -150,20 +167,21 @@ bool Tiers::make_disk_room(uint64_t bytes, Snapshot* owner) {
     store_.drain();
     budget = disk_budget();
   }
-  if (evict(owner, budget, disk_cost, fits)) return true;
+  if (evict(owner, budget, Room::disk, fits)) return true;
   store_.note_shortage();
   return false;
 }
 
-// Drops snapshots worth less than `owner`, least first, until `fits`. Drops none when that could not be enough.
-bool Tiers::evict(Snapshot* owner, uint64_t budget, Cost cost, const std::function<bool()>& fits) {
+// Evicts snapshots worth less than `owner`, least first, until `fits`. Evicts none when that could not be enough.
+bool Tiers::evict(Snapshot* owner, uint64_t budget, Room room, const std::function<bool()>& fits) {
+  const auto cost = room == Room::ram ? ram_cost : disk_cost;
   while (!fits()) {
     std::vector<Ranked> ranking = rank(tree_, store_.now());
     const auto own = std::ranges::find(ranking, owner, &Ranked::snapshot);
     const double limit = own == ranking.end() ? std::numeric_limits<double>::infinity() : own->value;
 
     uint64_t kept = 0;
-    std::unordered_set<const Segment*> counted;
+    Segments counted;
     const auto keep = [&](const Snapshot& snapshot) {
       kept += cost(snapshot, &snapshot == owner);
       for (const Segment* at = snapshot.segment; at->parent != nullptr && counted.insert(at).second; at = at->parent) {
@@ -194,13 +212,38 @@ bool Tiers::evict(Snapshot* owner, uint64_t budget, Cost cost, const std::functi
     for (Snapshot* victim : victims) {
       if (fits() || dropped > ranking.size() / kRankingsPerSweep) break;
       if (!holds_room(*victim)) continue;
-      drop(*victim);
-      ++dropped;
+      if (room == Room::ram) drop(*victim);
+      if (room == Room::ram || evict_from_disk(*victim, counted)) ++dropped;
     }
     evictions_ += dropped;
     if (dropped == 0) return false;
   }
   return true;
+}
+
+// Frees the files that only `victim` needs, apart from the `kept` segments. It stays in the tree if RAM has all that
+// it loses. False if nothing changed.
+bool Tiers::evict_from_disk(Snapshot& victim, const Segments& kept) {
+  const uint64_t before = disk_used_;
+  std::vector<store::Name> path;
+  bool stays = victim.ram != nullptr;
+  for (const Segment* at = victim.segment; at->parent != nullptr && !kept.contains(at); at = at->parent) {
+    path.push_back(at->name);
+    stays = stays && at->ram;
+  }
+  if (stays) {
+    remove_file(victim);
+    victim.demoted = true;
+  } else {
+    drop(victim);
+  }
+  for (const store::Name& name : path) {
+    auto* segment = static_cast<Segment*>(tree_.find(name));
+    if (segment == nullptr) continue;
+    if (!segment->ram || serves_a_file(*segment)) break;
+    remove_file(*segment);
+  }
+  return !stays || disk_used_ < before;
 }
 
 }  // namespace hearth::cache

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <unordered_set>
 
 #include "cache/buffer_pool.h"
 #include "cache/tree.h"
@@ -32,6 +33,8 @@ class Tiers {
   void collect();
   // Removes an entry and all that is lost with it, files included.
   void drop(Entry& entry);
+  // Takes an entry off the disk. Unless it has a copy in RAM, it must be erased next.
+  void remove_file(Entry& entry);
   // Counts the entries on disk afresh, beside `unindexed` bytes of other state files, and evicts down to the budget.
   void recount(uint64_t unindexed);
 
@@ -39,14 +42,15 @@ class Tiers {
   uint64_t evictions() const { return evictions_; }
 
  private:
-  // The bytes that an entry needs in one tier; `own` tells whether the snapshot that wants room depends on it.
-  using Cost = uint64_t (*)(const Entry& entry, bool own);
+  enum class Room { ram, disk };
+  using Segments = std::unordered_set<const Segment*>;
 
   uint64_t disk_budget() const;
   void persist(Snapshot& snapshot);
   bool make_disk_room(uint64_t bytes, Snapshot* owner);
   bool release_written();
-  bool evict(Snapshot* owner, uint64_t budget, Cost cost, const std::function<bool()>& fits);
+  bool evict(Snapshot* owner, uint64_t budget, Room room, const std::function<bool()>& fits);
+  bool evict_from_disk(Snapshot& victim, const Segments& kept);
 
   Tree& tree_;
   store::Store& store_;

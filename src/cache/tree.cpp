@@ -1,16 +1,27 @@
 #include "cache/tree.h"
 
+#include <utility>
+
 #include "base/check.h"
 
 namespace hearth::cache {
 namespace {
 
-void collect_snapshots(Path& path) {
-  for (const auto& [segment, end] : path.steps) {
-    for (auto& [position, snapshot] : segment->snapshots) {
-      if (position <= end) path.snapshots.push_back(&snapshot);
-    }
+void collect_snapshots(const Path::Step& step, std::vector<Snapshot*>& found) {
+  for (auto& [position, snapshot] : step.segment->snapshots) {
+    if (position <= step.end) found.push_back(&snapshot);
   }
+}
+
+// The steps from the root to position `end` in `last`.
+std::vector<Path::Step> steps_to(Segment* last, size_t end) {
+  std::vector<Path::Step> steps;
+  for (Segment* at = last; at->parent != nullptr; at = at->parent) {
+    steps.push_back({at, end});
+    end = at->begin;
+  }
+  std::ranges::reverse(steps);
+  return steps;
 }
 
 bool goes_on(const Segment& segment, size_t position) {
@@ -36,28 +47,27 @@ Segment& Tree::root(const Hash& identity) {
 
 Path Tree::walk(const Hash& identity, TokenSpan tokens) {
   Path path;
-  Segment* at = &root(identity);
-  while (path.length < tokens.size()) {
-    const auto child = at->children.find({path.length, tokens[path.length]});
-    if (child == at->children.end()) break;
-    at = child->second;
-    path.length += common_prefix(at->tokens, tokens.subspan(path.length));
-    path.steps.push_back({at, path.length});
+  Path::Step longest{&root(identity), 0};
+  for (std::vector<Path::Step> pending = {longest}; !pending.empty();) {
+    const Path::Step step = pending.back();
+    pending.pop_back();
+    collect_snapshots(step, path.snapshots);
+    if (step.end > longest.end) longest = step;
+    if (step.end == tokens.size()) continue;
+    for (auto [at, last] = step.segment->children.equal_range({step.end, tokens[step.end]}); at != last; ++at) {
+      pending.push_back({at->second, step.end + common_prefix(at->second->tokens, tokens.subspan(step.end))});
+    }
   }
-  path.forks = path.length < tokens.size() && goes_on(*at, path.length);
-  collect_snapshots(path);
+  std::ranges::stable_sort(path.snapshots, {}, &Snapshot::position);
+  path.steps = steps_to(longest.segment, longest.end);
+  path.length = longest.end;
+  path.forks = path.length < tokens.size() && goes_on(*longest.segment, path.length);
   return path;
 }
 
 Path Tree::path_to(Snapshot& snapshot) {
-  Path path{.length = snapshot.position};
-  size_t end = snapshot.position;
-  for (Segment* at = snapshot.segment; at->parent != nullptr; at = at->parent) {
-    path.steps.push_back({at, end});
-    end = at->begin;
-  }
-  std::ranges::reverse(path.steps);
-  collect_snapshots(path);
+  Path path{.steps = steps_to(snapshot.segment, snapshot.position), .length = snapshot.position};
+  for (const Path::Step& step : path.steps) collect_snapshots(step, path.snapshots);
   return path;
 }
 
@@ -65,37 +75,54 @@ Snapshot& Tree::insert(const Hash& identity, TokenSpan tokens) {
   HEARTH_CHECK(!tokens.empty());
   const Path path = walk(identity, tokens);
   if (path.deepest_snapshot() == tokens.size()) return *path.snapshots.back();
-  Segment* at = path.steps.empty() ? &root(identity) : path.steps.back().segment;
-  for (size_t begin = path.length; begin < tokens.size(); begin = at->end()) {
-    at = attach_segment(*at, begin, tokens.subspan(begin, std::min(kSegmentTokens, tokens.size() - begin)));
-    HEARTH_CHECK(at != nullptr);
+  Segment* const last_old = path.steps.empty() ? &root(identity) : path.steps.back().segment;
+  Segment* at = last_old;
+  try {
+    for (size_t begin = path.length; begin < tokens.size(); begin = at->end()) {
+      at = attach_segment(*at, begin, tokens.subspan(begin, std::min(kSegmentTokens, tokens.size() - begin)));
+      HEARTH_CHECK(at != nullptr);
+    }
+    return *attach_snapshot(*at, tokens.size());
+  } catch (...) {
+    while (at != last_old) erase(*std::exchange(at, at->parent));
+    throw;
   }
-  return *attach_snapshot(*at, tokens.size());
 }
 
 Segment* Tree::attach_segment(Segment& parent, size_t begin, TokenSpan tokens) {
   if (tokens.empty() || tokens.size() > kSegmentTokens) return nullptr;
   const bool branches =
       parent.begin < begin && begin < parent.end() && parent.tokens[begin - parent.begin] != tokens[0];
-  if ((begin != parent.end() && !branches) || parent.children.contains({begin, tokens[0]})) return nullptr;
   const store::Name name = segment_name(parent.name.id, begin, tokens);
+  if ((begin != parent.end() && !branches) || segments_.contains(name.id)) return nullptr;
   Segment& segment = segments_[name.id];
-  segment.name = name;
-  segment.parent = &parent;
-  segment.begin = begin;
-  segment.tokens.assign(tokens.begin(), tokens.end());
-  parent.children[{begin, tokens[0]}] = &segment;
-  entries_[name] = &segment;
+  try {
+    segment.name = name;
+    segment.parent = &parent;
+    segment.begin = begin;
+    segment.tokens.assign(tokens.begin(), tokens.end());
+    entries_[name] = &segment;
+    parent.children.emplace(std::pair(begin, tokens[0]), &segment);
+  } catch (...) {
+    entries_.erase(name);
+    segments_.erase(name.id);
+    throw;
+  }
   return &segment;
 }
 
 Snapshot* Tree::attach_snapshot(Segment& segment, size_t position) {
   if (position <= segment.begin || position > segment.end() || segment.snapshots.contains(position)) return nullptr;
   Snapshot& snapshot = segment.snapshots[position];
-  snapshot.name = snapshot_name(segment.name.id, position);
-  snapshot.segment = &segment;
-  snapshot.position = position;
-  entries_[snapshot.name] = &snapshot;
+  try {
+    snapshot.name = snapshot_name(segment.name.id, position);
+    snapshot.segment = &segment;
+    snapshot.position = position;
+    entries_[snapshot.name] = &snapshot;
+  } catch (...) {
+    segment.snapshots.erase(position);
+    throw;
+  }
   return &snapshot;
 }
 
@@ -127,7 +154,10 @@ void Tree::erase(Entry& entry) {
   }
   const auto& segment = static_cast<Segment&>(entry);
   HEARTH_CHECK(segment.children.empty() && segment.snapshots.empty());
-  segment.parent->children.erase({segment.begin, segment.tokens[0]});
+  auto& siblings = segment.parent->children;
+  auto place = siblings.lower_bound({segment.begin, segment.tokens[0]});
+  while (place->second != &segment) ++place;
+  siblings.erase(place);
   segments_.erase(name.id);
 }
 

@@ -25,6 +25,8 @@ struct Entry {
   uint64_t serial = 0;  // orders the entries by when they were last saved; zero if before this run
   Disk disk = Disk::absent;
   std::future<bool> write;  // while queued
+
+  bool empty() const { return !ram && disk == Disk::absent; }
 };
 
 // Keeps a snapshot, and so its path, from eviction and replacement. It may outlive the snapshot.
@@ -40,6 +42,7 @@ struct Snapshot : Entry {
   uint32_t reuse = 0;  // how often the conversation that ends here has come back
   uint32_t forks = 0;  // how many requests have branched off here
   UnixTime used = 0;
+  bool demoted = false;  // it lost its place on disk, and evicts nothing for a new one until it is used again
   const Pin pin = std::make_shared<char>();
 
   bool pinned() const { return pin.use_count() > 1; }
@@ -47,12 +50,13 @@ struct Snapshot : Entry {
 
 // The KV of a run of tokens. Saved state cannot be cut, so a segment is never split: a child may begin in the
 // middle of its parent, and then uses only the parent's first part. A root has no tokens; its id is an identity.
+// Two servers may cut the same tokens differently, so siblings may begin alike.
 struct Segment : Entry {
   Segment* parent = nullptr;
   size_t begin = 0;
   Tokens tokens;
-  std::map<std::pair<size_t, Token>, Segment*> children;  // by their first position and token
-  std::map<size_t, Snapshot> snapshots;                   // by position
+  std::multimap<std::pair<size_t, Token>, Segment*> children;  // by their first position and token
+  std::map<size_t, Snapshot> snapshots;                        // by position
 
   size_t end() const { return begin + tokens.size(); }
 };
@@ -64,8 +68,8 @@ struct Path {
     size_t end;  // where the path leaves it
   };
 
-  std::vector<Step> steps;
-  std::vector<Snapshot*> snapshots;  // shallowest first
+  std::vector<Step> steps;           // of the branch that has most of the tokens
+  std::vector<Snapshot*> snapshots;  // on any branch that the tokens follow, shallowest first
   size_t length = 0;
   bool forks = false;  // the tokens and the tree both go on from `length`, differently
 
@@ -80,8 +84,9 @@ class Tree {
   static Path path_to(Snapshot& snapshot);
 
   // Adds a snapshot after `tokens`, and the segments that it lacks, all without bytes. Returns one already there.
+  // If this or the next two throw, the tree is as it was.
   Snapshot& insert(const Hash& identity, TokenSpan tokens);
-  // Return null when the place is taken or is not on the parent.
+  // Return null when the entry is there already, or its place is not on the parent.
   Segment* attach_segment(Segment& parent, size_t begin, TokenSpan tokens);
   Snapshot* attach_snapshot(Segment& segment, size_t position);
 

@@ -20,6 +20,7 @@ struct Node {
   uint32_t reuse = 0;
   size_t tip = 0;             // the position at the end of the line of heirs
   size_t base = 0;            // where this line of heirs begins
+  size_t undemoted = 0;       // the position of the nearest one up to here that has not lost its place on disk
   bool saved_beyond = false;  // a snapshot beyond it is on disk
   double best_beyond = 0;
 };
@@ -97,7 +98,11 @@ std::vector<Ranked> rank(Tree& tree, UnixTime now) {
   for (size_t i = 0; i < nodes.size(); ++i) {
     Node& node = nodes[i];
     node.base = node.parent && nodes[*node.parent].heir == i ? nodes[*node.parent].base : position_above(node);
-    node.ranked.value = value_of(node, position_above(node), now);
+    // Snapshots that are only in RAM will be gone after a restart, so they close no gap between those on disk.
+    const Snapshot& snapshot = *node.ranked.snapshot;
+    const size_t undemoted_above = node.parent ? nodes[*node.parent].undemoted : 0;
+    node.undemoted = snapshot.demoted ? undemoted_above : snapshot.position;
+    node.ranked.value = value_of(node, snapshot.demoted ? position_above(node) : undemoted_above, now);
   }
 
   std::vector<Ranked> ranking;

@@ -1,6 +1,5 @@
 #include "scheduler/keeper.h"
 
-#include "base/log.h"
 #include "chat/prompt/replay.h"
 
 namespace hearth::scheduler {
@@ -24,6 +23,7 @@ void Keeper::seated(Job& job, Start start) {
     job.start = job.start.value_or(start);
     return;
   }
+  reload_if_store_changed();
   std::vector<cache::Mark> marks = job.prompt.marks;
   const cache::Match match = cache_.match(job.prompt.tokens);
   if (match.forks && match.common > start.cached + cache::kSlack && match.common < job.prompt.history) {
@@ -80,6 +80,8 @@ void Keeper::finished(Job& job, Ending ending) {
   prompter_.record(job.prompt, job.reply,
                    job.request.streamed && (ending == Ending::cancelled || ending == Ending::failed));
   if (job.slot == nullptr || ending == Ending::failed) return;
+  // If the job's snapshots went with deleted files, its slot can still supply the last one in full.
+  if (reload_if_store_changed()) job.last_snapshot = cache_.match(job.slot->tokens()).position;
 
   size_t matchable = job.prompt.tokens.size();
   if (ending == Ending::complete || job.prompt.opening == chat::Opening::raw) {
@@ -119,7 +121,19 @@ void Keeper::computed(double seconds, std::span<Job* const> seated) {
   flush(cache::Flush::tips);
 }
 
+// Takes over a folder that has become free, and finds out about deleted files before new state comes to depend on them.
+bool Keeper::reload_if_store_changed() {
+  reload_due_ = store_.refresh() || reload_due_;
+  if (!reload_due_) return false;
+  journal_.load();
+  cache_.load();
+  reload_due_ = false;
+  dirty_ = true;
+  return true;
+}
+
 void Keeper::flush(cache::Flush scope) {
+  reload_if_store_changed();
   journal_.tend();
   cache_.flush(scope);
   unsaved_seconds_ = 0;
@@ -127,11 +141,6 @@ void Keeper::flush(cache::Flush scope) {
 
 void Keeper::idle(double seconds) {
   if (seconds < kIdleFlush || (!dirty_ && since_upkeep_.seconds() < kUpkeep)) return;
-  if (!store_.owned() && store_.acquire()) {
-    log::info("the cache folder is free now, and this server writes to it");
-    journal_.load();
-    cache_.load();
-  }
   cache_.expire();
   flush(cache::Flush::all);
   dirty_ = false;
@@ -139,6 +148,7 @@ void Keeper::idle(double seconds) {
 }
 
 Result<> Keeper::clear() {
+  reload_if_store_changed();
   if (store_.options().capacity > 0 && !store_.owned()) {
     return fail("cannot clear {}, since it is read-only or another Hearth process is using it",
                 store_.folder().string());
@@ -150,6 +160,8 @@ Result<> Keeper::clear() {
 }
 
 void Keeper::shut_down() {
+  // The last flush must know which of the earlier writes have failed.
+  store_.drain();
   flush(cache::Flush::all);
   cache_.settle();
 }

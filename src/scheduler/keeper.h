@@ -37,6 +37,7 @@ class Keeper {
  private:
   void save(Job& job, cache::Role role);
   void flush(cache::Flush scope);
+  bool reload_if_store_changed();
 
   store::Store& store_;
   cache::Cache& cache_;
@@ -45,6 +46,7 @@ class Keeper {
   const Policy policy_;
   double unsaved_seconds_ = 0;
   bool dirty_ = false;
+  bool reload_due_ = false;  // stays set if a reload runs out of memory
   Stopwatch since_upkeep_;
 };
 

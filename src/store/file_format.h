@@ -13,6 +13,10 @@ namespace hearth::store {
 inline constexpr uint32_t kFormatVersion = 1;
 inline constexpr size_t kHeaderBytes = 72;
 
+// What follows the name of a file that is not yet durable, and of one that was found damaged.
+inline constexpr std::string_view kPartial = ".partial";
+inline constexpr std::string_view kSetAside = ".damaged";
+
 enum class Kind { segment, snapshot, journal, weights };
 
 struct Name {

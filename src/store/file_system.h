@@ -17,6 +17,8 @@ using Path = std::filesystem::path;
 template <class T = void>
 using Io = Result<T, std::error_code>;
 
+inline bool is_missing(std::error_code error) { return error == std::errc::no_such_file_or_directory; }
+
 struct FileInfo {
   std::string name;
   uint64_t size = 0;
@@ -35,6 +37,8 @@ class FileSystem {
   virtual Io<> make_folder(const Path& path) = 0;
   // Regular files only.
   virtual Io<std::vector<FileInfo>> list(const Path& folder) = 0;
+  // The names alone, which is much quicker.
+  virtual Io<std::vector<std::string>> list_names(const Path& folder) = 0;
   // Returns less than out.size() only at the end of the file.
   virtual Io<size_t> read(const Path& path, uint64_t offset, std::span<std::byte> out) = 0;
   // Creates or replaces a file with the parts, one after another.
@@ -47,6 +51,8 @@ class FileSystem {
   virtual Io<uint64_t> free_bytes(const Path& folder) = 0;
   // Fails with operation_would_block while another holds it.
   virtual Io<FileLock> lock(const Path& path) = 0;
+  // False once the lock's file has been deleted, after which the lock keeps nobody out.
+  virtual bool still_locks(const FileLock& lock, const Path& path) = 0;
 };
 
 FileSystem& posix_file_system();

@@ -37,6 +37,15 @@ class Descriptor {
   int fd_;
 };
 
+// macOS lets cached file pages push the weights out of memory, so state bypasses its page cache. Labels do not, since
+// start-up reads them all. Linux is left alone, where the page cache makes a restore faster.
+void bypass_page_cache([[maybe_unused]] const Descriptor& file, [[maybe_unused]] size_t bytes) {
+#ifdef __APPLE__
+  constexpr size_t kSmallestUncached = size_t{64} << 10;
+  if (bytes >= kSmallestUncached) ::fcntl(file.get(), F_NOCACHE, 1);
+#endif
+}
+
 class PosixFileSystem final : public FileSystem {
  public:
   Io<> make_folder(const Path& path) override {
@@ -65,9 +74,24 @@ class PosixFileSystem final : public FileSystem {
     return files;
   }
 
+  Io<std::vector<std::string>> list_names(const Path& folder) override {
+    const std::unique_ptr<DIR, int (*)(DIR*)> dir(::opendir(folder.c_str()), ::closedir);
+    if (!dir) return last_error();
+    std::vector<std::string> names;
+    while (true) {
+      errno = 0;
+      const dirent* entry = ::readdir(dir.get());
+      if (entry == nullptr) break;
+      names.emplace_back(entry->d_name);
+    }
+    if (errno != 0) return last_error();
+    return names;
+  }
+
   Io<size_t> read(const Path& path, uint64_t offset, std::span<std::byte> out) override {
     const Descriptor file(path, O_RDONLY);
     if (file.get() < 0) return last_error();
+    bypass_page_cache(file, out.size());
     size_t done = 0;
     while (done < out.size()) {
       const ssize_t got = ::pread(file.get(), &out[done], std::min(out.size() - done, kLargestCall), offset + done);
@@ -81,6 +105,7 @@ class PosixFileSystem final : public FileSystem {
   Io<> write(const Path& path, std::span<const ByteSpan> parts) override {
     const Descriptor file(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW);
     if (file.get() < 0) return last_error();
+    if (!parts.empty()) bypass_page_cache(file, parts.back().size());
     for (ByteSpan rest : parts) {
       while (!rest.empty()) {
         const ssize_t put = ::write(file.get(), rest.data(), std::min(rest.size(), kLargestCall));
@@ -123,6 +148,10 @@ class PosixFileSystem final : public FileSystem {
       if (file->get() < 0 || ::flock(file->get(), LOCK_EX | LOCK_NB) != 0) return last_error();
       if (still_named(file->get(), path)) return file;
     }
+  }
+
+  bool still_locks(const FileLock& lock, const Path& path) override {
+    return still_named(static_cast<const Descriptor*>(lock.get())->get(), path);
   }
 };
 

@@ -1,7 +1,9 @@
+// The store's lock, its inventory and its reads.
 #include "store/store.h"
 
 #include <algorithm>
 #include <atomic>
+#include <unordered_set>
 #include <utility>
 
 #include "base/log.h"
@@ -9,19 +11,16 @@
 namespace hearth::store {
 namespace {
 
-constexpr std::string_view kPartial = ".partial";
-constexpr std::string_view kSetAside = ".damaged";
 // The first line is fixed by the Cache Directory Tagging Specification.
 constexpr std::string_view kBackupTag =
     "Signature: 8a477f597d28d172789f06886806bc55\n# Hearth's cache. Backup tools skip a folder with this file.\n";
-// How long writes rest after one fails.
-constexpr int64_t kPause = 30;
 constexpr int64_t kWarningInterval = 6 * kHour;
 // One read of this size covers the label of nearly every file.
 constexpr size_t kFirstRead = 4096;
 constexpr uint32_t kLargestLabel = 64 * kMiB;
 // Listing waits on the disk's latency, not on the CPU.
 constexpr size_t kListingThreads = 8;
+constexpr uint64_t kCheckedAtOnce = kMiB;
 
 bool is_ours(std::string_view file_name) {
   if (file_name.ends_with(kPartial)) {
@@ -31,8 +30,6 @@ bool is_ours(std::string_view file_name) {
   }
   return Name::parse(file_name).has_value();
 }
-
-bool is_missing(std::error_code error) { return error == std::errc::no_such_file_or_directory; }
 
 tl::unexpected<Fault> to_fault(std::error_code error) {
   return tl::unexpected(is_missing(error) ? Fault::missing : Fault::unreadable);
@@ -77,24 +74,120 @@ Result<> Store::acquire() {
   }
   if (!held) return fail("cannot write to {}: {}", folder_.string(), held.error().message());
   HEARTH_TRY(take_inventory());
+  recover_partial_files();
+  tag_for_backups();
 
-  std::vector<std::string> partial;
-  {
-    const std::lock_guard lock(mutex_);
-    lock_ = std::move(*held);
-    quiet_until_ = 0;
-    for (const auto& [name, file] : files_) {
-      if (name.ends_with(kPartial)) partial.push_back(name);
+  const std::lock_guard lock(mutex_);
+  lock_ = std::move(*held);
+  quiet_until_ = paused_until_ = 0;
+  disturbed_ = false;
+  return {};
+}
+
+// A kill leaves staged files whole. A power cut or a failed write may not.
+void Store::recover_partial_files() {
+  bool recovered = false;
+  for (const auto& [file_name, file] : files()) {
+    if (!file_name.ends_with(kPartial)) continue;
+    const Name name = *Name::parse(std::string_view(file_name).substr(0, file_name.size() - kPartial.size()));
+    if (is_whole(name, file.size) && publish(name)) {
+      recovered = true;
+    } else {
+      remove_now(file_name);
     }
   }
-  for (const std::string& name : partial) remove_now(name);
+  if (recovered && !disk_.sync(folder_)) log::debug("cannot sync {}", folder_.string());
+}
+
+bool Store::is_whole(const Name& partial, uint64_t size) {
+  const auto front = read_front(partial, kPartial);
+  if (!front) return false;
+  const Header header = *peek_header(*front);
+  if (header.payload_offset() + header.payload_bytes != size) return false;
+  const Path path = folder_ / partial.file_name().append(kPartial);
+  Hasher hasher;
+  Buffer buffer(std::min(header.payload_bytes, kCheckedAtOnce));
+  for (uint64_t offset = header.payload_offset(); offset < size; offset += buffer.size()) {
+    const auto got = disk_.read(path, offset, buffer.span());
+    if (!got) return false;
+    hasher.update(buffer.span().first(*got));
+  }
+  return hasher.digest() == header.payload_hash;
+}
+
+void Store::tag_for_backups() {
   const ByteSpan tag = std::as_bytes(std::span(kBackupTag));
   if (!disk_.write(folder_ / "CACHEDIR.TAG", {&tag, 1})) log::debug("cannot tag {} for backups", folder_.string());
+}
+
+bool Store::refresh() {
+  if (options_.read_only) return false;
+  std::unique_lock lock(mutex_);
+  FileLock held = lock_;
+  const bool disturbed = std::exchange(disturbed_, false);
+  lock.unlock();
+
+  if (held == nullptr) {
+    // The owner evicts segments, and this server's new state must not come to depend on those.
+    const auto is_segment = [](const std::string& file_name) { return Name::parse(file_name)->kind == Kind::segment; };
+    if (!acquire()) return std::ranges::any_of(deleted_files(), is_segment);
+    log::info("the cache folder is free now, and this server writes to it");
+    return true;
+  }
+  if (!disk_.still_locks(held, folder_ / "lock")) {
+    lock.lock();
+    lock_.reset();
+    quiet_until_ = 0;
+    lock.unlock();
+    drain();
+    held.reset();
+    log::warn("{} or its lock was deleted while in use; what is still in memory is saved again", folder_.string());
+    if (const auto acquired = acquire(); !acquired) {
+      warn(acquired.error().message);
+      if (const auto listed = take_inventory(); !listed) log::debug("{}", listed.error().message);
+    }
+    return true;
+  }
+
+  // The first look may catch a removal of our own halfway, so the worker looks again between two changes.
+  if (!disturbed && deleted_files().empty()) return false;
+  std::vector<std::string> deleted;
+  enqueue([&] {
+    deleted = deleted_files();
+    const std::lock_guard guard(mutex_);
+    for (const std::string& file_name : deleted) record(file_name, std::nullopt);
+  });
+  drain();
+  if (!disturbed && deleted.empty()) return false;
+  log::warn("files in {} were deleted while in use; what is still in memory is saved again", folder_.string());
+  tag_for_backups();
+  lock.lock();
+  paused_until_ = 0;
+  return true;
+}
+
+// The good files that the store counts on, and the folder lacks.
+std::vector<std::string> Store::deleted_files() try {
+  std::vector<std::string> expected;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const auto& [file_name, file] : files_) {
+      if (file.kind && !file_name.ends_with(kPartial)) expected.push_back(file_name);
+    }
+  }
+  const auto names = disk_.list_names(folder_);
+  if (!names) return {};
+  const std::unordered_set<std::string_view> present(names->begin(), names->end());
+  const std::lock_guard lock(mutex_);
+  std::erase_if(expected, [&](const std::string& name) { return present.contains(name) || !files_.contains(name); });
+  return expected;
+} catch (const std::bad_alloc&) {
   return {};
 }
 
 Result<> Store::take_inventory() {
-  const auto found = disk_.list(folder_);
+  auto found = disk_.list(folder_);
+  if (!found && is_missing(found.error())) found = std::vector<FileInfo>();
   if (!found) return fail("cannot list {}: {}", folder_.string(), found.error().message());
   const std::lock_guard lock(mutex_);
   files_.clear();
@@ -149,8 +242,8 @@ void Store::note_shortage() {
   }
 }
 
-Result<Bytes, Fault> Store::read_front(const Name& name) try {
-  const Path path = folder_ / name.file_name();
+Result<Bytes, Fault> Store::read_front(const Name& name, std::string_view suffix) try {
+  const Path path = folder_ / name.file_name().append(suffix);
   Bytes front(kFirstRead);
   auto got = disk_.read(path, 0, front);
   if (!got) return to_fault(got.error());
@@ -202,6 +295,9 @@ Listing Store::list(std::initializer_list<Kind> kinds) {
       set_aside(name);
     } else if (fronts[i].error() == Fault::unreadable) {
       listing.complete = false;
+    } else {
+      const std::lock_guard lock(mutex_);
+      record(name.file_name(), std::nullopt);
     }
   }
   return listing;
@@ -220,162 +316,11 @@ Result<void, Fault> Store::read(const Name& name, std::span<std::byte> out) {
   return {};
 }
 
-std::future<bool> Store::write(const Name& name, Bytes label, std::shared_ptr<const Buffer> payload) {
-  auto durable = std::make_shared<std::promise<bool>>();
-  auto result = durable->get_future();
-  if (!writable()) {
-    durable->set_value(false);
-    return result;
-  }
-  enqueue([this, name, durable, label = std::move(label), payload = std::move(payload)]() mutable {
-    bool done = false;
-    if (writable()) {
-      const auto written = write_now(name, label, payload ? payload->span() : ByteSpan());
-      done = written.has_value();
-      if (!done) warn(fmt::format("cannot write to {}: {}", folder_.string(), written.error().message()));
-      const std::lock_guard lock(mutex_);
-      if (!done) paused_until_ = now() + kPause;
-      usage_.write_failures += done ? 0 : 1;
-    }
-    // Whoever waits for this write is waiting for its memory.
-    payload.reset();
-    durable->set_value(done);
-  });
-  return result;
-}
-
-Io<> Store::write_now(const Name& name, ByteSpan label, ByteSpan payload) {
-  Bytes front;
-  try {
-    front = encode_front(name, label, payload);
-  } catch (const std::bad_alloc&) {
-    return tl::unexpected(std::make_error_code(std::errc::not_enough_memory));
-  }
-  const File file{front.size() + payload.size(), now(), name.kind};
-  const std::string file_name = name.file_name();
-  const std::string partial = file_name + std::string(kPartial);
-
-  const auto free = disk_.free_bytes(folder_);
-  {
-    const std::lock_guard lock(mutex_);
-    const uint64_t bytes = disk_bytes(file.size);
-    if (usage_.bytes + bytes > options_.capacity || (free && *free < options_.min_free + bytes)) {
-      return tl::unexpected(std::make_error_code(std::errc::no_space_on_device));
-    }
-    record(partial, file);
-  }
-  const ByteSpan parts[] = {front, payload};
-  const Io<> placed =
-      disk_.write(folder_ / partial, parts).and_then([&] { return disk_.sync(folder_ / partial); }).and_then([&] {
-        return disk_.rename(folder_ / partial, folder_ / file_name);
-      });
-  if (!placed) {
-    remove_now(partial);
-    return placed;
-  }
-  {
-    const std::lock_guard lock(mutex_);
-    record(partial, std::nullopt);
-    record(file_name, file);
-    usage_.bytes_written += file.size;
-    usage_.snapshots_written += name.kind == Kind::snapshot ? 1 : 0;
-  }
-  const Io<> synced = disk_.sync(folder_);
-  if (!synced) remove_now(file_name);
-  return synced;
-}
-
-void Store::remove_now(const std::string& file_name) {
-  const auto removed = disk_.remove(folder_ / file_name);
-  const std::lock_guard lock(mutex_);
-  if (removed || is_missing(removed.error())) {
-    record(file_name, std::nullopt);
-  } else if (const auto stuck = files_.find(file_name); stuck != files_.end()) {
-    stuck->second.kind.reset();
-  }
-}
-
-void Store::remove(const Name& name) {
-  enqueue([this, name] { remove_now(name.file_name()); });
-}
-
-void Store::set_aside(const Name& name) {
-  enqueue([this, from = name.file_name()] {
-    const std::string to = from + std::string(kSetAside);
-    if (!disk_.rename(folder_ / from, folder_ / to)) return remove_now(from);
-    log::warn("set aside a damaged cache file: {}", (folder_ / to).string());
-    const std::lock_guard lock(mutex_);
-    const File file{files_[from].size, files_[from].modified};
-    record(from, std::nullopt);
-    record(to, file);
-  });
-}
-
-void Store::mark_used(const Name& name, UnixTime time) {
-  enqueue([this, name, time] {
-    if (!disk_.set_modified(folder_ / name.file_name(), time)) return;
-    const std::lock_guard lock(mutex_);
-    if (const auto file = files_.find(name.file_name()); file != files_.end()) file->second.modified = time;
-  });
-}
-
-void Store::expire(std::initializer_list<Kind> kinds) {
-  for (const Listed& file : list(kinds).files) {
-    if (expired(file.used)) remove(file.name);
-  }
-}
-
-void Store::remove_set_aside(bool all) {
-  enqueue([this, all] {
-    std::unique_lock lock(mutex_);
-    const auto files = files_;
-    lock.unlock();
-    for (const auto& [name, file] : files) {
-      if (name.ends_with(kSetAside) && (all || expired(file.modified))) remove_now(name);
-    }
-  });
-}
-
-void Store::clear() {
-  enqueue([this] {
-    std::unique_lock lock(mutex_);
-    const auto files = files_;
-    lock.unlock();
-    for (const auto& [name, file] : files) remove_now(name);
-  });
-}
-
 void Store::warn(std::string_view problem) {
   const std::lock_guard lock(mutex_);
   if (now() < quiet_until_) return;
   quiet_until_ = now() + kWarningInterval;
   log::warn("{}; new cache entries stay in memory until that changes", problem);
-}
-
-void Store::enqueue(std::function<void()> change) {
-  const std::lock_guard lock(mutex_);
-  if (lock_ == nullptr) return;
-  changes_.push_back(std::move(change));
-  changed_.notify_all();
-}
-
-void Store::drain() {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return changes_.empty(); });
-}
-
-void Store::work() {
-  std::unique_lock lock(mutex_);
-  while (true) {
-    changed_.wait(lock, [&] { return closing_ || !changes_.empty(); });
-    if (changes_.empty()) return;
-    const auto change = std::move(changes_.front());
-    lock.unlock();
-    change();
-    lock.lock();
-    changes_.pop_front();
-    changed_.notify_all();
-  }
 }
 
 }  // namespace hearth::store

@@ -46,7 +46,7 @@ struct Listing {
 };
 
 struct Usage {
-  uint64_t bytes = 0;  // on disk now, the file being written included
+  uint64_t bytes = 0;  // on disk now, partial files included
   size_t set_aside_files = 0;
   uint64_t bytes_written = 0;
   uint64_t snapshots_written = 0;
@@ -56,8 +56,10 @@ struct Usage {
 
 // A folder of checksummed, immutable files that never outgrows its capacity. Safe from any thread.
 //
-// Changes are made in the order asked, on a thread of its own. Only the process that owns the folder's lock makes
-// any; the others read. Nothing here throws or stops the server: a store that cannot be used is empty and unwritable.
+// Changes are made in the order asked, on a thread of its own. No change waits for the syncs of those before it: a
+// write is first staged as a partial file, which survives a kill, and is committed once no change is queued. Only the
+// process that owns the folder's lock makes changes; the others read. No fault of the disk throws or stops the server:
+// a store that cannot be used is empty and unwritable.
 class Store {
  public:
   explicit Store(Options options);
@@ -72,6 +74,9 @@ class Store {
   bool owned() const;
   // Tries for the folder's lock. Once it is had, list again, since the last owner may have changed anything.
   Result<> acquire();
+  // Takes the folder over if it has become free, and notices files, or a lock, that someone else has deleted.
+  // After true, list again. Not for two threads at once.
+  bool refresh();
   // False without the lock, and for a while after a failed write.
   bool writable() const;
 
@@ -92,7 +97,7 @@ class Store {
   void remove_set_aside(bool all);
   // Removes every file that Hearth wrote, of any version.
   void clear();
-  // Waits for the changes that are queued.
+  // Waits until the queued changes are made and the writes are durable.
   void drain();
 
   // How many bytes of these kinds the store can hold, given its other files and the free space.
@@ -108,14 +113,32 @@ class Store {
     std::optional<Kind> kind;  // set once it has been listed or written as a good file
   };
 
+  // A file that has been written, and is not yet durable.
+  struct Staged {
+    Name name;
+    std::shared_ptr<std::promise<bool>> durable;
+  };
+
   Result<> take_inventory();
-  Result<Bytes, Fault> read_front(const Name& name);
-  Io<> write_now(const Name& name, ByteSpan label, ByteSpan payload);
-  void remove_now(const std::string& file_name);
+  void recover_partial_files();
+  bool is_whole(const Name& partial, uint64_t size);
+  void tag_for_backups();
+  std::vector<std::string> deleted_files();
+  Result<Bytes, Fault> read_front(const Name& name, std::string_view suffix = "");
   void record(const std::string& file_name, const std::optional<File>& file);
   void warn(std::string_view problem);
-  void enqueue(std::function<void()> change);
+
+  // These are in store_changes.cpp.
+  bool enqueue(std::function<void()> change);
   void work();
+  Io<> stage(const Staged& write, ByteSpan label, ByteSpan payload);
+  void unstage(const Name& name);
+  void commit_next();
+  Io<> publish(const Name& name);
+  void fail_staged(std::error_code error);
+  void note_failure(std::error_code error);
+  void remove_now(const std::string& file_name);
+  std::map<std::string, File> files() const;
 
   const Options options_;
   const Path folder_;
@@ -129,8 +152,14 @@ class Store {
   Usage usage_;
   UnixTime paused_until_ = 0;
   UnixTime quiet_until_ = 0;
-  std::deque<std::function<void()>> changes_;  // the front one is under way
+  bool disturbed_ = false;  // a write found that its folder or its file had been deleted
+  std::deque<std::function<void()>> changes_;
+  bool working_ = false;  // a change is queued or under way, or a write is not yet durable
   bool closing_ = false;
+
+  // Only the worker uses these two.
+  std::deque<Staged> staged_;
+  std::deque<Staged> published_;  // they have their names, and wait for the folder's sync
   std::thread worker_;
 };
 

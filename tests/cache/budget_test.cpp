@@ -57,6 +57,27 @@ TEST(Budget, OneOffWorkEvictsNeitherALiveConversationNorASharedPrefix) {
   }
 }
 
+TEST(Budget, ASmallOrNearlyFullDiskEvictsNothingFromRam) {
+  for (const bool nearly_full : {false, true}) {
+    Rig rig(nearly_full ? kGiB : 150'000);
+    if (nearly_full) rig.disk.volume_bytes = 150'000;
+    std::vector<Chat> chats;
+    for (int topic = 1; topic <= 8; ++topic) {
+      Chat& chat = chats.emplace_back(Chat{topic * 1000});
+      for (int i = 0; i < 2; ++i) chat.turn(rig);
+    }
+    for (const Chat& chat : chats) EXPECT_EQ(rig.restore(chat.tokens), chat.tokens.size()) << nearly_full;
+
+    // What is left in RAM does not take turns on the disk.
+    rig.flush();
+    const uint64_t written = rig.store->usage().bytes_written;
+    for (int i = 0; i < 3; ++i) rig.flush();
+    EXPECT_EQ(rig.store->usage().bytes_written, written);
+    rig.start();
+    EXPECT_EQ(rig.restore(chats.back().tokens), chats.back().tokens.size()) << nearly_full;
+  }
+}
+
 TEST(Budget, AConversationThatIsTooLargeEvictsNothing) {
   Rig rig(200'000);
   rig.run(text(1, 500));
@@ -92,6 +113,8 @@ TEST(Budget, PastTurnsKeepASnapshotUntilRoomIsShortAndThenThinOutFromTheStart) {
     Rig rig(disk);
     Chat chat{1000};
     for (int i = 0; i < 40; ++i) chat.turn(rig);
+    // RAM has room for them all, so look at the disk alone.
+    rig.start();
     const auto kept = [&](size_t first, size_t count) {
       return std::ranges::count_if(std::span(chat.marks).subspan(first, count), [&](const Mark& mark) {
         return rig.cache->match(TokenSpan(chat.tokens).first(mark.position)).position == mark.position;

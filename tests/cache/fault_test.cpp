@@ -142,6 +142,77 @@ TEST_F(Fault, ASecondCacheTakesOverWhenTheFirstHasGone) {
   EXPECT_EQ(rig.disk.names(".snapshot").size(), 4U);
 }
 
+// Each has cut the same opening into segments in its own way.
+TEST_F(Fault, ASecondCacheThatTakesOverKeepsTheFirstOnesFiles) {
+  store::Store store(rig.options);
+  Cache second(store, rig.config);
+  second.load();
+  const Tokens ours = text(5, 300, text(4, 700));
+  const Tokens theirs = text(6, 2000, text(4, 700));
+  test::FakeSequence sequence(ours);
+  Lease lease;
+  second.save(ours, Role::tip, sequence, lease);
+  rig.run(theirs, {{600, Role::turn}});
+  rig.flush();
+  rig.stop();
+  const std::vector<std::string> files = rig.disk.names("");
+
+  ASSERT_TRUE(store.acquire());
+  second.load();
+  second.flush(Flush::all);
+  second.settle();
+  EXPECT_TRUE(std::ranges::includes(rig.disk.names(""), files));
+  rig.start();
+  EXPECT_EQ(rig.restore(ours), ours.size());
+  EXPECT_EQ(rig.restore(theirs), theirs.size());
+  EXPECT_EQ(rig.restore(text(7, 10, text(4, 700))), 600U);
+}
+
+TEST_F(Fault, AnExceptionInASaveLeavesNoEntryForABranchToFill) {
+  struct NoMemory final : Sequence {
+    Result<> save_segment(Range /*range*/, std::span<std::byte> /*out*/) override { throw std::bad_alloc(); }
+    Result<> save_snapshot(std::span<std::byte> /*out*/) override { throw std::bad_alloc(); }
+    Result<> load_segment(Range /*saved*/, Range /*wanted*/, ByteSpan /*bytes*/) override { return {}; }
+    Result<> load_snapshot(size_t /*position*/, ByteSpan /*bytes*/) override { return {}; }
+  } failing;
+  const Tokens struck = text(2, 500, tokens);
+  Lease lease;
+  EXPECT_THROW(rig.cache->save(struck, Role::tip, failing, lease), std::bad_alloc);
+  EXPECT_EQ(rig.cache->match(struck).common, tokens.size());
+
+  const Tokens branch = text(3, 500, text(2, 100, tokens));
+  rig.run(branch);
+  rig.run(struck);
+  EXPECT_EQ(rig.restore(struck), struck.size());
+  EXPECT_EQ(rig.restore(branch), branch.size());
+}
+
+// However long a sync takes, a kill must not lose the writes that wait behind it.
+TEST_F(Fault, AKillAfterOneSyncLosesNeitherStateNorTheJournal) {
+  constexpr uint64_t kJournalFiles = 40;
+  Rig killed;
+  killed.stop();
+  std::promise<void> all_queued;
+  rig.disk.before_sync = [&, syncs = 0]() mutable {
+    if (++syncs == 1) all_queued.get_future().wait();
+    if (syncs == 2) rig.disk.copy_to(killed.disk);
+  };
+  for (uint64_t i = 0; i < kJournalFiles; ++i) rig.store->write({store::Kind::journal, {0, i}}, Bytes(100));
+  const Tokens longer = text(2, 10'000, tokens);
+  rig.run(longer);
+  rig.cache->flush(Flush::all);
+  all_queued.set_value();
+  rig.stop();
+
+  for (const bool then_power_cut : {false, true}) {
+    killed.stop();
+    if (then_power_cut) killed.disk.cut_power(false);
+    killed.start();
+    EXPECT_EQ(killed.restore(longer), longer.size());
+    EXPECT_EQ(killed.store->list({store::Kind::journal}).files.size(), kJournalFiles);
+  }
+}
+
 // Turns with a fork, replacement, eviction and a restart. Returns the prompts, after each of which it flushed.
 std::vector<Tokens> work(Rig& rig) {
   std::vector<Tokens> prompts = {text(1, 1200)};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <map>
 #include <mutex>
 
@@ -31,6 +32,21 @@ class MemoryFileSystem final : public store::FileSystem {
     durable_ = files_;
   }
 
+  // Gives `other` the files as a killed process would leave them.
+  void copy_to(MemoryFileSystem& other) {
+    const std::scoped_lock lock(mutex_, other.mutex_);
+    other.files_.clear();
+    for (const auto& [name, file] : files_) other.files_[name] = std::make_shared<File>(*file);
+    other.durable_.clear();
+  }
+
+  // Deletes every file, the lock's too.
+  void wipe() {
+    const std::lock_guard lock(mutex_);
+    files_.clear();
+    lock_.reset();
+  }
+
   Bytes& bytes_of(const std::string& name) { return files_.at(name)->bytes; }
 
   std::vector<std::string> names(std::string_view suffix) {
@@ -59,6 +75,10 @@ class MemoryFileSystem final : public store::FileSystem {
     return found;
   }
 
+  Io<std::vector<std::string>> list_names(const Path& folder) override {
+    return list(folder).map([&](const auto& /*files*/) { return names(""); });
+  }
+
   Io<size_t> read(const Path& path, uint64_t offset, std::span<std::byte> out) override {
     const std::lock_guard lock(mutex_);
     HEARTH_TRY(attempt(&path));
@@ -82,8 +102,9 @@ class MemoryFileSystem final : public store::FileSystem {
   }
 
   Io<> sync(const Path& path) override {
+    if (before_sync) before_sync();
     const std::lock_guard lock(mutex_);
-    HEARTH_TRY(attempt());
+    HEARTH_TRY(attempt(path.has_extension() ? &path : nullptr));
     if (const auto file = files_.find(path.filename()); file != files_.end()) {
       file->second->synced = file->second->bytes;
     } else {
@@ -125,9 +146,15 @@ class MemoryFileSystem final : public store::FileSystem {
     return held;
   }
 
+  bool still_locks(const store::FileLock& held, const Path& /*path*/) override {
+    const std::lock_guard lock(mutex_);
+    return lock_.lock() == held;
+  }
+
   std::atomic<UnixTime> now = 1'000'000'000;
   std::atomic<uint64_t> volume_bytes = uint64_t{1} << 50;
   bool read_only = false;
+  std::function<void()> before_sync;  // set it while no store is writing
 
  private:
   struct File {

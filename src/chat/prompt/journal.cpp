@@ -62,8 +62,16 @@ void Journal::load() {
   std::vector<store::Listed> files = store_.list({store::Kind::journal}).files;
   std::ranges::sort(files, {}, &store::Listed::used);
   const std::lock_guard lock(mutex_);
+  // tend() writes again the batches whose files have gone.
+  for (Batch& batch : batches_) {
+    batch.saved = false;
+    batch.write = {};
+  }
   for (const store::Listed& file : files) {
-    if (by_name_.contains(file.name.id)) continue;
+    if (const auto known = by_name_.find(file.name.id); known != by_name_.end()) {
+      known->second->saved = true;
+      continue;
+    }
     ByteReader in(file.label);
     Batch made{.name = file.name,
                .sequence = in.get<uint64_t>(),

@@ -26,8 +26,8 @@ double plain_read(const fs::path& folder) {
 }
 
 void fill(engine::Context& context, engine::Slot& slot, TokenSpan tokens) {
-  for (size_t at = 0; at < tokens.size(); at += engine::kBatchTokens) {
-    const engine::Append batch{&slot, tokens.subspan(at, std::min(engine::kBatchTokens, tokens.size() - at))};
+  for (size_t at = 0; at < tokens.size(); at += context.batch_tokens()) {
+    const engine::Append batch{&slot, tokens.subspan(at, std::min(context.batch_tokens(), tokens.size() - at))};
     must(context.decode({&batch, 1}));
   }
 }

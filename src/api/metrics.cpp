@@ -69,6 +69,7 @@ std::vector<MetricFamily> families_of(const scheduler::Stats& stats) {
   add(kCounter, "kv_checkpoint_write_failures_total", "Files that could not be written.", stats.write_failures);
   add(kGauge, "kv_checkpoint_bytes", "The size of the cache on disk.", stats.disk_bytes);
   add(kGauge, "cache_ram_bytes", "The size of the cache in RAM.", stats.ram_bytes);
+  add(kGauge, "cache_journal_bytes", "The size of the journal, which is also in RAM.", stats.journal_bytes);
   add(kGauge, "cache_snapshots", "Snapshots in the cache.", stats.snapshots);
   add(kCounter, "stabilized_total", "Requests whose changed system text was kept stable.", stats.stabilized);
   add(kGauge, "requests_running", "Requests that the model is working on.", stats.running);

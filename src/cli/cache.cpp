@@ -74,13 +74,16 @@ Result<> tend_cache(CacheAction action, store::Options options) {
   if (action == CacheAction::clear) {
     store.clear();
   } else {
-    const uint64_t journal = chat::journal_share(options.capacity);
+    uint64_t journal_bytes = 0;
     if (prunes) {
       store.remove_set_aside(true);
       store.expire({store::Kind::weights});
-      chat::Journal(store, journal).load();
+      // No server with this capacity has a larger journal. It does not grow here, so the state may have all the rest.
+      chat::Journal journal(store, chat::journal_share(options.capacity));
+      journal.load();
+      journal_bytes = journal.bytes();
     }
-    cache::Cache cache(store, {.ram_bytes = cache::least_ram({}), .disk_reserve = journal});
+    cache::Cache cache(store, {.ram_bytes = cache::least_ram({}), .disk_reserve = journal_bytes});
     cache.load();
     if (action == CacheAction::verify) return verify(cache, store);
     if (action == CacheAction::ls) list(cache, store);

@@ -27,6 +27,16 @@ void load_mtp(Params& params, bool wanted) {
   if constexpr (requires { params.load_mtp; }) params.load_mtp = wanted;
 }
 
+// Older versions always reserve room for the logits of a whole batch: 1.9 GiB for 2,048 tokens of Qwen3.5.
+template <class Params>
+concept LimitsOutputs = requires(Params params) { params.n_outputs_max; };
+
+template <class Params>
+void limit_outputs(Params& params, uint32_t most) {
+  if constexpr (LimitsOutputs<Params>) params.n_outputs_max = most;
+  if constexpr (requires { params.n_outputs_max_per_seq; }) params.n_outputs_max_per_seq = most;
+}
+
 // The model's last hidden row for each token, which an MTP head reads.
 struct HiddenRows {
   void (*enable)(llama_context*, bool on, bool outputs_only);

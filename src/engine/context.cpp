@@ -30,6 +30,7 @@ Context::~Context() { close(); }
 
 Result<std::unique_ptr<Context>> Context::create(const Model& model, const ContextOptions& options,
                                                  const StateLayout& layout) {
+  HEARTH_CHECK(options.slots < kMostOutputs && options.batch_tokens >= kMostOutputs);
   std::unique_ptr<Context> made(new Context(model, options, layout));
   HEARTH_TRY(made->open());
   return made;
@@ -45,7 +46,8 @@ Result<> Context::allocate() {
   params.n_ctx = options_.tokens + kSegmentTokens;
   params.n_seq_max = options_.slots + 1;
   params.kv_unified = true;
-  params.n_batch = params.n_ubatch = kBatchTokens;
+  params.n_batch = params.n_ubatch = options_.batch_tokens;
+  compat::limit_outputs(params, kMostOutputs);
   params.n_threads = params.n_threads_batch = options_.threads;
   // Not left to libllama's choice, because it decides the layout of saved V rows.
   params.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
@@ -80,7 +82,8 @@ Result<> Context::or_close(const std::function<Result<>()>& work) {
   Result<> done;
   bool out_of_memory = false;
   try {
-    done = work();
+    const auto same_weights = [this] { return model_.files().check_contents(); };
+    done = same_weights().and_then(work).and_then(same_weights);
   } catch (const std::bad_alloc&) {
     out_of_memory = true;
   }
@@ -148,7 +151,7 @@ Result<> Context::run(std::span<const Append> batch, size_t guesses) {
       last_rows_.push_back(row);
     }
   }
-  HEARTH_CHECK(!tokens.empty() && tokens.size() <= kBatchTokens);
+  HEARTH_CHECK(!tokens.empty() && tokens.size() <= batch_tokens() && last_rows_.size() <= kMostOutputs);
   std::vector<int32_t> ones(tokens.size(), 1);
 
   const llama_batch whole{.n_tokens = static_cast<int32_t>(tokens.size()),
@@ -157,10 +160,9 @@ Result<> Context::run(std::span<const Append> batch, size_t guesses) {
                           .n_seq_id = ones.data(),
                           .seq_id = sequences.data(),
                           .logits = outputs.data()};
-  const int32_t status = llama_decode(context_, whole);
-  llama_synchronize(context_);
-  if (status != 0) return fail("the model failed to run (status {}): {}", status, take_library_error());
-  if (head_ && !head_->follow(whole)) return fail("the MTP head failed to run: {}", take_library_error());
+  if (const auto ran = run_batch(context_, whole); !ran)
+    return fail("the model failed to run: {}", ran.error().message);
+  if (head_) HEARTH_TRY(head_->follow(whole));
   for (const Append& entry : batch) append(entry.slot->tokens_, entry.tokens);
   tokens_computed_ += tokens.size();
   return {};
@@ -173,7 +175,7 @@ std::span<const float> Context::logits(size_t index) const {
 }
 
 std::string Context::describe_device() const {
-  if (model_.gpu_share() == 1) return model_.gpu().name;
+  if (all_on_gpu()) return model_.gpu().name;
   const std::string cpu = fmt::format("{} CPU threads with {} kernels", options_.threads,
                                       hook_ ? "Hearth's " + kernels::target_name() : "ggml's");
   return model_.gpu().name.empty() ? cpu : model_.gpu().name + " and " + cpu;

@@ -20,14 +20,18 @@ namespace hearth::engine {
 
 enum class KvType { f16, q8_0, q4_0 };
 
-// The most tokens in one decode.
-inline constexpr size_t kBatchTokens = 512;
+// The default sizes of a batch. On Metal, a large mixture of experts is reported to prefill 40% faster in the larger.
+inline constexpr size_t kCpuBatchTokens = 512;
+inline constexpr size_t kGpuBatchTokens = 2048;
+// The most tokens of one batch that have logits: one for each slot, or for each token of a draft. No batch is smaller.
+inline constexpr size_t kMostOutputs = 128;
 
 struct ContextOptions {
   size_t tokens = 4096;  // for all the slots together
   size_t slots = 1;
   int threads = 1;
   KvType kv_type = KvType::f16;
+  size_t batch_tokens = kCpuBatchTokens;  // the most in one decode; at least kMostOutputs
 };
 
 class Context;
@@ -81,12 +85,14 @@ class Context {
 
   std::span<Slot> slots() { return slots_; }
   size_t capacity() const { return options_.tokens; }
+  size_t batch_tokens() const { return options_.batch_tokens; }
+  bool all_on_gpu() const { return model_.gpu_share() == 1; }
 
   bool is_open() const { return context_ != nullptr; }
   // Takes the memory again, if it is closed. A restore needs that; decode() does it by itself.
   Result<> open();
 
-  // Runs one batch, of at most kBatchTokens, with each slot in it once. Several slots take one token each.
+  // Runs one batch, of at most batch_tokens(), with each slot in it once. Several slots take one token each.
   Result<> decode(std::span<const Append> batch);
   // Of the last batch's entry `index`. Valid until the next decode.
   std::span<const float> logits(size_t index) const;
@@ -111,6 +117,7 @@ class Context {
   Context(const Model& model, const ContextOptions& options, const StateLayout& layout);
 
   Result<> allocate();
+  // Fails as well if the weights have changed, before the work or during it.
   Result<> or_close(const std::function<Result<>()>& work);
   void close();
   Result<> run(std::span<const Append> batch, size_t guesses);

@@ -11,6 +11,7 @@ namespace hearth::engine {
 Grammar::Grammar(llama_sampler* state) : state_(state, llama_sampler_free) {}
 
 Result<Grammar> Grammar::parse(const Vocabulary& vocabulary, const std::string& gbnf) {
+  const UnrelatedErrors unrelated;
   take_library_error();
   llama_sampler* state = llama_sampler_init_grammar(vocabulary.handle(), gbnf.c_str(), "root");
   if (state == nullptr) return fail("{}", take_library_error());

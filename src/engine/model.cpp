@@ -1,5 +1,7 @@
 #include "engine/model.h"
 
+#include <cstdlib>
+
 #include "engine/compat.h"
 
 namespace hearth::engine {
@@ -29,17 +31,21 @@ Result<std::unique_ptr<Model>> Model::load(std::span<const std::filesystem::path
 
   std::vector<const char*> paths;
   for (const auto& file : files) paths.push_back(file.c_str());
+  auto watched = WeightFiles::open(files);
+  HEARTH_TRY(watched);
   take_library_error();
   Handle model(llama_model_load_from_splits(paths.data(), paths.size(), params), llama_model_free);
   if (!model) return fail("cannot load {}: {}", paths[0], take_library_error());
+  HEARTH_TRY(watched->check_paths());
   if (const char* reason = uncuttable(model.get())) {
     return fail("cannot serve {}: {}, so its state cannot be cut into segments for the cache", paths[0], reason);
   }
-  return std::unique_ptr<Model>(new Model(std::move(model), gpu, options));
+  return std::unique_ptr<Model>(new Model(std::move(*watched), std::move(model), gpu, options));
 }
 
-Model::Model(Handle model, Gpu gpu, const ModelOptions& options)
-    : model_(std::move(model)),
+Model::Model(WeightFiles files, Handle model, Gpu gpu, const ModelOptions& options)
+    : files_(std::move(files)),
+      model_(std::move(model)),
       vocabulary_(llama_model_get_vocab(handle()), metadata("tokenizer.ggml.pre").value_or("")),
       gpu_(std::move(gpu)),
       mtp_(options.mtp) {
@@ -79,6 +85,20 @@ size_t Model::trained_context() const { return llama_model_n_ctx_train(handle())
 uint64_t Model::weight_bytes() const { return llama_model_size(handle()); }
 
 uint64_t Model::parameters() const { return llama_model_n_params(handle()); }
+
+size_t Model::width() const { return llama_model_n_embd(handle()); }
+
+uint64_t Model::layer_token_bytes() const {
+  // libllama gives the first layer's counts, which some hybrids leave at zero.
+  const int32_t heads = llama_model_n_head(handle());
+  const int32_t kv_heads = llama_model_n_head_kv(handle());
+  if (heads <= 0 || kv_heads <= 0) return 2 * width() * sizeof(ggml_fp16_t);
+  const auto length = [&](const char* key) -> uint64_t {
+    const auto stated = metadata((architecture() + key).c_str());
+    return stated ? std::strtoull(stated->c_str(), nullptr, 10) : width() / heads;
+  };
+  return kv_heads * (length(".attention.key_length") + length(".attention.value_length")) * sizeof(ggml_fp16_t);
+}
 
 bool Model::has_recurrent_layers() const { return llama_model_is_hybrid(handle()); }
 

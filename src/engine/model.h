@@ -10,6 +10,7 @@
 #include "base/result.h"
 #include "engine/runtime.h"
 #include "engine/vocabulary.h"
+#include "engine/weight_files.h"
 
 struct llama_model;
 
@@ -32,6 +33,7 @@ class Model {
   // `files` are the shards of one GGUF, in order.
   static Result<std::unique_ptr<Model>> load(std::span<const std::filesystem::path> files, const ModelOptions& options);
 
+  const WeightFiles& files() const { return files_; }
   const Vocabulary& vocabulary() const { return vocabulary_; }
   std::optional<std::string> metadata(const char* key) const;
   std::string architecture() const { return metadata("general.architecture").value_or(""); }
@@ -43,6 +45,10 @@ class Model {
   size_t trained_context() const;
   uint64_t weight_bytes() const;
   uint64_t parameters() const;
+  // The length of a hidden row.
+  size_t width() const;
+  // One token's KV in one attention layer, in half precision.
+  uint64_t layer_token_bytes() const;
   bool has_recurrent_layers() const;
   // The GPU as it was before the weights went there. Its name is empty when the model is all on the CPU.
   const Gpu& gpu() const { return gpu_; }
@@ -55,8 +61,9 @@ class Model {
 
  private:
   using Handle = std::unique_ptr<llama_model, void (*)(llama_model*)>;
-  Model(Handle model, Gpu gpu, const ModelOptions& options);
+  Model(WeightFiles files, Handle model, Gpu gpu, const ModelOptions& options);
 
+  WeightFiles files_;
   Handle model_;
   Vocabulary vocabulary_;
   Gpu gpu_;

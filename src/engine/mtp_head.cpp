@@ -29,24 +29,24 @@ Result<std::unique_ptr<MtpHead>> MtpHead::create(const Model& model, llama_conte
   if (head->context_ == nullptr) return fail("cannot make a context for the MTP head: {}", take_library_error());
   rows->enable(trunk, true, false);
   rows->enable(head->context_, true, true);
-  if (!head->measure()) return fail("cannot run the MTP head: {}", take_library_error());
+  HEARTH_TRY(head->measure());
   return head;
 }
 
-bool MtpHead::measure() {
+Result<> MtpHead::measure() {
   uint64_t sizes[2] = {};
   for (size_t position = 0; position < 2; ++position) {
-    if (!run_one(spare(), position, 0, last_hidden_[spare()])) return false;
+    HEARTH_TRY(run_one(spare(), position, 0, last_hidden_[spare()]));
     sizes[position] = llama_state_seq_get_size(context_, spare());
   }
   cut(spare(), 0);
   layout_ = {2 * sizes[0] - sizes[1], sizes[1] - sizes[0], width_ * sizeof(float)};
-  return true;
+  return {};
 }
 
-bool MtpHead::follow(const llama_batch& batch) {
+Result<> MtpHead::follow(const llama_batch& batch) {
   const float* rows = rows_.all(trunk_);
-  if (rows == nullptr) return false;
+  if (rows == nullptr) return fail("the MTP head got no hidden rows: {}", take_library_error());
   std::vector<float> shifted;
   shifted.reserve(batch.n_tokens * width_);
   for (int32_t i = 0; i < batch.n_tokens; ++i, rows += width_) {
@@ -58,27 +58,27 @@ bool MtpHead::follow(const llama_batch& batch) {
   llama_batch own = batch;
   own.embd = shifted.data();
   own.logits = no_outputs.data();
-  const bool ran = llama_decode(context_, own) == 0;
-  llama_synchronize(context_);
-  return ran;
+  return run(own);
 }
 
-bool MtpHead::run_one(int sequence, size_t position, Token token, std::vector<float> hidden) {
+Result<> MtpHead::run(const llama_batch& batch) {
+  if (const auto ran = run_batch(context_, batch); !ran)
+    return fail("the MTP head failed to run: {}", ran.error().message);
+  return {};
+}
+
+Result<> MtpHead::run_one(int sequence, size_t position, Token token, std::vector<float> hidden) {
   auto at = static_cast<llama_pos>(position);
   int32_t one = 1;
   llama_seq_id* sequences = &sequence;
   int8_t output = 1;
-  const bool ran = llama_decode(context_, {1, &token, hidden.data(), &at, &one, &sequences, &output}) == 0;
-  llama_synchronize(context_);
-  return ran;
+  return run({1, &token, hidden.data(), &at, &one, &sequences, &output});
 }
 
 Result<> MtpHead::guess(int sequence, size_t position, Token next, size_t count, Tokens& guessed) {
   const float* hidden = last_hidden_[sequence].data();
   for (size_t at = position; at < position + count && hidden != nullptr; ++at) {
-    if (!run_one(sequence, at, next, {hidden, hidden + width_})) {
-      return fail("the MTP head failed to run: {}", take_library_error());
-    }
+    HEARTH_TRY(run_one(sequence, at, next, {hidden, hidden + width_}));
     const std::span<const float> logits(llama_get_logits_ith(context_, 0), model_.vocabulary().size());
     next = static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
     guessed.push_back(next);

@@ -17,7 +17,7 @@ class MtpHead {
   ~MtpHead() { llama_free(context_); }
 
   // Takes in the batch that the trunk has just run.
-  bool follow(const llama_batch& batch);
+  Result<> follow(const llama_batch& batch);
   // Gives the `count` likeliest tokens after `next`, which is to go at `position`. Leaves the state as it was.
   Result<> guess(int sequence, size_t position, Token next, size_t count, Tokens& guessed);
 
@@ -35,8 +35,9 @@ class MtpHead {
 
  private:
   MtpHead(const Model& model, llama_context* trunk, compat::HiddenRows rows, size_t sequences);
-  bool run_one(int sequence, size_t position, Token token, std::vector<float> hidden);
-  bool measure();
+  Result<> run(const llama_batch& batch);
+  Result<> run_one(int sequence, size_t position, Token token, std::vector<float> hidden);
+  Result<> measure();
   int spare() const { return static_cast<int>(last_hidden_.size()) - 1; }
   llama_memory_t memory() const { return llama_get_memory(context_); }
 

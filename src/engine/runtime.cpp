@@ -2,27 +2,73 @@
 
 #include <llama.h>
 
+#include <array>
+#include <cstdlib>
 #include <mutex>
 #include <string_view>
 #include <utility>
 
 #include "base/log.h"
+#include "base/platform.h"
+#include "engine/compat.h"
 
 namespace hearth::engine {
 namespace {
 
+// Metal unwires the weights after 180 idle seconds unless this says otherwise, and the next turn then waits for them
+// to be paged in. 23 days is about the most that fits an int as milliseconds.
+constexpr const char* kKeepWiredVariable = "GGML_METAL_RESIDENCY_KEEP_ALIVE_S";
+constexpr const char* kKeepWiredSeconds = "2000000";
+
 thread_local std::string first_error;
+thread_local int unrelated_scopes = 0;
+
+// The errors that fail a batch, from all threads. Noting one allocates nothing, since memory may be what ran out.
+class BatchErrors {
+ public:
+  // Returns a mark for since().
+  uint64_t begin() {
+    const std::lock_guard lock(mutex_);
+    size_ = 0;
+    return count_;
+  }
+
+  void note(std::string_view line) {
+    const std::lock_guard lock(mutex_);
+    ++count_;
+    if (size_ == 0) size_ = line.copy(first_.data(), first_.size());
+  }
+
+  std::optional<std::string> since(uint64_t mark) {
+    const std::lock_guard lock(mutex_);
+    return count_ == mark ? std::nullopt : std::optional(std::string(first_.data(), size_));
+  }
+
+ private:
+  std::mutex mutex_;
+  uint64_t count_ = 0;
+  std::array<char, 256> first_{};
+  size_t size_ = 0;
+};
+
+BatchErrors batch_errors;
+
+// The first line, without the name of the function that logged it.
+std::string_view cause_in(std::string_view text) {
+  const size_t colon = text.find(": ");
+  if (colon != std::string_view::npos && colon < text.find(' ')) text.remove_prefix(colon + 2);
+  return text.substr(0, text.find('\n'));
+}
 
 void on_log(ggml_log_level level, const char* text, void* /*user*/) {
   std::string_view line = text;
   while (line.ends_with('\n')) line.remove_suffix(1);
   if (level == GGML_LOG_LEVEL_DEBUG || level == GGML_LOG_LEVEL_CONT || line.empty()) return;
+  if (level == GGML_LOG_LEVEL_ERROR) {
+    if (unrelated_scopes == 0) batch_errors.note(cause_in(line));
+    if (first_error.empty()) first_error = cause_in(line);
+  }
   log::debug("libllama: {}", line);
-  if (level != GGML_LOG_LEVEL_ERROR || !first_error.empty()) return;
-  // Drop the name of the function that logged it.
-  const size_t colon = line.find(": ");
-  if (colon != std::string_view::npos && colon < line.find(' ')) line.remove_prefix(colon + 2);
-  first_error = line.substr(0, line.find('\n'));
 }
 
 }  // namespace
@@ -30,6 +76,8 @@ void on_log(ggml_log_level level, const char* text, void* /*user*/) {
 void start_runtime(bool own_kernels) {
   static std::once_flag started;
   std::call_once(started, [] {
+    // NOLINTNEXTLINE(concurrency-mt-unsafe): this comes before the threads that serve
+    if (!env(kKeepWiredVariable)) setenv(kKeepWiredVariable, kKeepWiredSeconds, 1);
     llama_log_set(on_log, nullptr);
     if (ggml_backend_reg_count() == 0) ggml_backend_load_all_from_path(HEARTH_BACKEND_DIR);
     if (ggml_backend_reg_count() == 0) ggml_backend_load_all();
@@ -51,7 +99,8 @@ Gpu find_gpu() {
     ggml_backend_dev_memory(device, &free, &total);
     Gpu& sum = type == GGML_BACKEND_DEVICE_TYPE_GPU ? discrete : integrated;
     sum.name += (sum.name.empty() ? "" : ", ") + std::string(ggml_backend_dev_description(device));
-    sum.memory += free;
+    // Metal's count wraps around once more than its limit is allocated.
+    sum.memory += free > total ? 0 : free;
   }
 #if defined(__APPLE__) && defined(__aarch64__)
   discrete.shares_host_memory = true;
@@ -62,5 +111,21 @@ Gpu find_gpu() {
 std::string take_library_error() {
   return first_error.empty() ? "libllama gave no reason" : std::exchange(first_error, {});
 }
+
+Result<> run_batch(llama_context* context, const llama_batch& batch) {
+  const uint64_t mark = batch_errors.begin();
+  const int32_t status = llama_decode(context, batch);
+  llama_synchronize(context);
+  const auto logged = batch_errors.since(mark);
+  if (status != 0) return fail("{} (status {})", logged.value_or(take_library_error()), status);
+  if (logged) return fail("{}", *logged);
+  return {};
+}
+
+UnrelatedErrors::UnrelatedErrors() { ++unrelated_scopes; }
+
+UnrelatedErrors::~UnrelatedErrors() { --unrelated_scopes; }
+
+bool can_limit_outputs() { return compat::LimitsOutputs<llama_context_params>; }
 
 }  // namespace hearth::engine

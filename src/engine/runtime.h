@@ -3,6 +3,11 @@
 #include <cstdint>
 #include <string>
 
+#include "base/result.h"
+
+struct llama_batch;
+struct llama_context;
+
 // What libllama keeps for the whole process: backends, devices and its log.
 namespace hearth::engine {
 
@@ -10,8 +15,8 @@ namespace hearth::engine {
 void start_runtime(bool own_kernels);
 
 struct Gpu {
-  std::string name;  // empty when there is none
-  uint64_t memory = 0;
+  std::string name;     // empty when there is none
+  uint64_t memory = 0;  // what is free
   bool shares_host_memory = false;
 };
 
@@ -20,5 +25,21 @@ Gpu find_gpu();
 
 // The first error that libllama logged on this thread since the last call. It gives causes nowhere else.
 std::string take_library_error();
+
+// Runs a batch to its end. Metal runs it after llama_decode() has returned, and reports a failure only in the log. So
+// any error that libllama logs meanwhile, on whichever thread, fails the batch.
+Result<> run_batch(llama_context* context, const llama_batch& batch);
+
+// While one exists, the errors that libllama logs on this thread fail no batch. For work on a client's input.
+class UnrelatedErrors {
+ public:
+  UnrelatedErrors();
+  ~UnrelatedErrors();
+  UnrelatedErrors(const UnrelatedErrors&) = delete;
+  UnrelatedErrors& operator=(const UnrelatedErrors&) = delete;
+};
+
+// Whether this libllama can reserve logits for fewer tokens than a whole batch.
+bool can_limit_outputs();
 
 }  // namespace hearth::engine

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "cache/placement.h"
 #include "engine/context.h"
 #include "scheduler/drafts.h"
@@ -10,11 +12,12 @@ namespace hearth::scheduler {
 inline constexpr size_t kReplyHeadroom = 256;
 // With the tokens that it may bring back, a draft stays far inside one batch.
 inline constexpr size_t kLongestDraft = 64;
+static_assert(kLongestDraft + 1 < engine::kMostOutputs);
 
 // The options that the model's thread goes by.
 struct Policy {
-  size_t most_running = 4;                     // requests; there are at least as many slots
-  size_t chunk_tokens = engine::kBatchTokens;  // the longest chunk of a prefill, kBatchTokens at most
+  size_t most_running = 4;             // requests; there are at least as many slots
+  std::optional<size_t> chunk_tokens;  // the longest chunk of a prefill; nothing: the context's batch
   Draft draft = Draft::none;
   size_t draft_tokens = 0;  // the longest draft; zero for the method's own choice
   bool reuse = true;        // false: every prompt is computed from its start, and no state is kept

@@ -176,7 +176,8 @@ Stats Service::stats() const {
   Stats stats = parts_->board.stats();
   stats.waiting += unseen;
   const store::Usage usage = parts_->store->usage();
-  stats.ram_bytes += parts_->journal->bytes();
+  stats.journal_bytes = parts_->journal->bytes();
+  stats.journal_budget = parts_->plan.journal_bytes;
   stats.ram_budget = parts_->plan.cache_ram;
   stats.disk_bytes = usage.bytes;
   stats.disk_budget = parts_->store->options().capacity;

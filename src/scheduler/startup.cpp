@@ -10,37 +10,86 @@ namespace {
 
 size_t slots_for(const Options& options) { return std::max(options.slots, options.most_running); }
 
-Policy policy_of(const Options& options) {
-  Policy policy = static_cast<const Policy&>(options);
-  policy.chunk_tokens = std::min(policy.chunk_tokens, engine::kBatchTokens);
-  return policy;
+Machine machine_for(const engine::Model& model) {
+  return {usable_memory(), model.gpu().memory, model.gpu().shares_host_memory};
 }
 
-Result<MemoryPlan> plan_for(const engine::Model& model, const StateLayout& layout, const Options& options) {
-  auto plan = plan_memory(model, layout, options);
-  if (plan && !plan->fits) {
+// --cache-size may be `unlimited`, and the volume is not.
+uint64_t disk_budget(const store::Options& options) {
+  std::error_code error;
+  const uint64_t volume = std::filesystem::space(nearest_existing(options.cache_dir), error).capacity;
+  return error || volume == 0 ? options.capacity : std::min(options.capacity, volume);
+}
+
+Demand demand_of(const engine::Model& model, const StateLayout& layout, const Options& options) {
+  return {.weight_bytes = model.weight_bytes(),
+          .gpu_share = model.gpu_share(),
+          .layout = layout,
+          .slots = slots_for(options),
+          .trained_context = model.trained_context(),
+          .context = options.context,
+          .cache_ram = options.cache_ram,
+          .cache_disk = disk_budget(options.store),
+          .batch_tokens = options.chunk_tokens,
+          .mtp = model.uses_mtp(),
+          .shape = {model.width(), model.vocabulary().size(), model.layer_token_bytes(), engine::can_limit_outputs()}};
+}
+
+Result<MemoryPlan> plan_for(const engine::Model& model, const Demand& demand) {
+  auto plan = plan_memory(machine_for(model), demand);
+  HEARTH_TRY(plan);
+  if (!plan->fits && !demand.context) return fail("{}", describe_shortage(machine_for(model), demand));
+  if (!plan->fits) {
     log::warn(
         "the weights, {} tokens of context and the cache may not fit in memory; try a smaller quant or --ctx-size",
         plan->context);
   }
-  if (plan && plan->context > model.trained_context()) {
+  if (plan->context > model.trained_context()) {
     log::warn("--ctx-size is beyond the {} tokens that the model was trained for", model.trained_context());
   }
   return plan;
 }
 
+// Makes the context of the plan. On a GPU, one whose size the user did not choose shrinks until the margin is free.
+Result<std::unique_ptr<engine::Context>> make_context(const engine::Model& model, engine::ContextOptions options,
+                                                      const Demand& demand, const MemoryPlan& plan) {
+  options.batch_tokens = plan.batch_tokens;
+  std::unique_ptr<engine::Context> context;
+  const auto make = [&](size_t tokens) {
+    context.reset();
+    options.tokens = tokens;
+    return engine::Context::create(model, options, demand.layout).map([&](auto&& made) {
+      context = std::forward<decltype(made)>(made);
+      return model.gpu_share() > 0 ? engine::find_gpu().memory : 0;
+    });
+  };
+  if (demand.context || model.gpu_share() == 0) {
+    const auto free = make(plan.context);
+    HEARTH_TRY(free);
+    if (plan.fits && *free < plan.gpu_margin) {
+      log::warn("the GPU has only {} free, so requests may fail; try a smaller --ctx-size", format_size(*free));
+    }
+    return context;
+  }
+  const auto tokens = shrink_to_fit(plan, make);
+  if (!tokens) return fail("{}: {}", tokens.error().message, describe_shortage(machine_for(model), demand));
+  if (*tokens < plan.context) log::info("the GPU has room for only {} of the {} tokens planned", *tokens, plan.context);
+  return context;
+}
+
+// The journal's part is kept free of state, so on a volume that is short of space it is a share of what is there.
+uint64_t journal_capacity(const MemoryPlan& plan, const store::Store& store) {
+  if (store.options().capacity == 0) return plan.journal_bytes;
+  const uint64_t room = store.room_for({store::Kind::segment, store::Kind::snapshot, store::Kind::journal});
+  const uint64_t stored = std::max(room, store.usage().bytes);
+  // Even with no room at all, conversations go on from RAM.
+  return std::min(plan.journal_bytes, chat::journal_share(std::max(stored, kGiB)));
+}
+
 }  // namespace
 
 Result<MemoryPlan> plan_memory(const engine::Model& model, const StateLayout& layout, const Options& options) {
-  return plan_memory({usable_memory(), model.gpu().memory, model.gpu().shares_host_memory},
-                     {.weight_bytes = model.weight_bytes(),
-                      .gpu_share = model.gpu_share(),
-                      .layout = layout,
-                      .slots = slots_for(options),
-                      .trained_context = model.trained_context(),
-                      .context = options.context,
-                      .cache_ram = options.cache_ram,
-                      .cache_disk = options.store.capacity});
+  return plan_memory(machine_for(model), demand_of(model, layout, options));
 }
 
 Result<std::unique_ptr<Service>> Service::open(const Options& options) {
@@ -52,37 +101,42 @@ Result<std::unique_ptr<Service>> Service::open(const Options& options) {
   const engine::Model& model = *parts->model;
   HEARTH_TRY(chat::choose_format(model).map(keep(parts->format)));
 
-  engine::ContextOptions context{.slots = slots_for(options), .threads = options.threads, .kv_type = options.kv_type};
+  const engine::ContextOptions context{
+      .slots = slots_for(options), .threads = options.threads, .kv_type = options.kv_type};
   const auto state = engine::probe(model, context);
   HEARTH_TRY(state);
-  HEARTH_TRY(plan_for(model, state->layout, options).map(keep(parts->plan)));
-  const MemoryPlan& plan = parts->plan;
-  context.tokens = plan.context;
-  HEARTH_TRY(engine::Context::create(model, context, state->layout).map(keep(parts->context)));
+  const Demand demand = demand_of(model, state->layout, options);
+  MemoryPlan& plan = parts->plan;
+  HEARTH_TRY(plan_for(model, demand).map(keep(plan)));
+  HEARTH_TRY(make_context(model, context, demand, plan).map(keep(parts->context)));
+  plan.context = parts->context->capacity();
 
   store::Store& store = parts->store.emplace(options.store);
   // Without a disk, no state can come from other weights.
   const auto weights = options.store.capacity == 0 ? Result<Hash>() : store::hash_files(options.model_files, store);
   HEARTH_TRY(weights);
+  // The hash is of what the paths named just now, which must be what was loaded.
+  HEARTH_TRY(model.files().check_paths());
+  plan.journal_bytes = journal_capacity(plan, store);
   parts->journal.emplace(store, plan.journal_bytes).load();
   const cache::Config config{.identity = Hasher().add(*weights).add(state->fingerprint).digest(),
                              .layout = state->layout,
-                             .ram_bytes = plan.cache_ram - 2 * plan.journal_bytes,
+                             .ram_bytes = plan.cache_ram,
                              // One more file remembers the hash of the next new weights.
                              .disk_reserve = plan.journal_bytes + store::disk_bytes(1)};
   parts->cache.emplace(store, config).load();
 
-  log::info("model: {} of {} weights, {} format, context of {} tokens, on {}", format_size(model.weight_bytes()),
-            model.architecture(), parts->format->name(), plan.context, parts->context->describe_device());
-  log::info("cache: {} snapshots, {} of {} in {}, and up to {} of RAM", parts->cache->stats().snapshots,
-            format_size(store.usage().bytes), format_size(options.store.capacity), store.folder().string(),
-            format_size(plan.cache_ram));
+  log::info("model: {} of {} weights, {} format, context of {} tokens, batches of {}, on {}",
+            format_size(model.weight_bytes()), model.architecture(), parts->format->name(), plan.context,
+            plan.batch_tokens, parts->context->describe_device());
+  log::info("cache: {} snapshots, {} of {} in {}, and up to {} of RAM; a journal of up to {}",
+            parts->cache->stats().snapshots, format_size(store.usage().bytes), format_size(options.store.capacity),
+            store.folder().string(), format_size(plan.cache_ram), format_size(plan.journal_bytes));
 
   parts->prompter.emplace(model.vocabulary(), *parts->format, *parts->journal, options.prompting);
-  parts->keeper.emplace(store, *parts->cache, *parts->journal, *parts->prompter, policy_of(options));
+  parts->keeper.emplace(store, *parts->cache, *parts->journal, *parts->prompter, options);
   parts->inspector.emplace(*parts->cache, *parts->journal, model.vocabulary(), options.excerpts);
-  parts->scheduler.emplace(*parts->context, *parts->cache, *parts->keeper, *parts->inspector, parts->board,
-                           policy_of(options));
+  parts->scheduler.emplace(*parts->context, *parts->cache, *parts->keeper, *parts->inspector, parts->board, options);
   return std::unique_ptr<Service>(new Service(std::move(parts)));
 }
 

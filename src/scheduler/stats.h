@@ -23,6 +23,8 @@ struct Stats {
   uint64_t evictions = 0;
   uint64_t ram_bytes = 0;
   uint64_t ram_budget = 0;
+  uint64_t journal_bytes = 0;  // a part of disk_bytes; it takes up to twice that of memory, beside ram_bytes
+  uint64_t journal_budget = 0;
   uint64_t disk_bytes = 0;
   uint64_t disk_budget = 0;
   uint64_t bytes_written = 0;

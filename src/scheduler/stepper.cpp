@@ -11,6 +11,9 @@ constexpr size_t kSmallestChunk = 32;
 // The longest pause that a prefill puts into a reply, or background work before a request.
 constexpr double kBriefChunkSeconds = 0.25;
 constexpr size_t kSmallestBriefChunk = 8;
+// Under 32 tokens Metal leaves its matrix kernel, and 32 already read two thirds of the 122B's experts. So on a GPU a
+// chunk smaller than this would take nearly as long, and do a fraction of the work.
+constexpr size_t kSmallestGpuChunk = 128;
 // The shortest prefill goes first, but one chunk in this many goes to the oldest.
 constexpr size_t kOldestTurn = 4;
 
@@ -20,6 +23,10 @@ constexpr size_t kMtpTokens = 1;
 // A head is right most of the time, so it may lose this many steps before it is doubted.
 constexpr double kMtpRisk = 8;
 
+size_t smallest_chunk(const engine::Context& context, size_t on_cpu) {
+  return context.all_on_gpu() ? kSmallestGpuChunk : on_cpu;
+}
+
 }  // namespace
 
 Stepper::Stepper(engine::Context& context, Seating& seating, Keeper& keeper, const Policy& policy)
@@ -27,9 +34,11 @@ Stepper::Stepper(engine::Context& context, Seating& seating, Keeper& keeper, con
       seating_(seating),
       keeper_(keeper),
       policy_(policy),
-      alone_(kLongestChunkSeconds, kSmallestChunk, policy.chunk_tokens, policy.chunk_tokens),
-      beside_replies_(kBriefChunkSeconds, kSmallestBriefChunk, policy.chunk_tokens, kSmallestChunk),
-      background_(kBriefChunkSeconds, kSmallestBriefChunk, policy.chunk_tokens, kSmallestBriefChunk) {}
+      longest_chunk_(std::min(policy.chunk_tokens.value_or(SIZE_MAX), context.batch_tokens())),
+      alone_(kLongestChunkSeconds, smallest_chunk(context, kSmallestChunk), longest_chunk_, longest_chunk_),
+      beside_replies_(kBriefChunkSeconds, smallest_chunk(context, kSmallestBriefChunk), longest_chunk_, kSmallestChunk),
+      background_(kBriefChunkSeconds, smallest_chunk(context, kSmallestBriefChunk), longest_chunk_,
+                  kSmallestBriefChunk) {}
 
 std::vector<Ended> Stepper::step(std::span<Job* const> seated) {
   std::vector<Job*> decoding;
@@ -90,7 +99,7 @@ void Stepper::prefill(Job& job, ChunkSize& chunk) {
   ++chunks_run_;
   chunk.ran(count, seconds);
   // In a batch this small, most of the time goes on reading the weights.
-  if (count >= std::min(kSmallestChunk, policy_.chunk_tokens)) pace_.ran(position, count, seconds);
+  if (count >= std::min(kSmallestChunk, longest_chunk_)) pace_.ran(position, count, seconds);
   record(job, 0);
 }
 

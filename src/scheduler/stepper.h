@@ -36,6 +36,7 @@ class Stepper {
   Seating& seating_;
   Keeper& keeper_;
   const Policy policy_;
+  const size_t longest_chunk_;
   ChunkSize alone_;
   ChunkSize beside_replies_;
   ChunkSize background_;

@@ -117,3 +117,14 @@ def test_the_key_variable_guards_the_server_and_reaches_hearths_clients(serve, t
 def test_a_bad_speculative_config_names_its_fault(config, said):
     done = hearth("serve", "model", "--speculative-config", config)
     assert done.returncode == 2 and "--speculative-config: " in done.stderr and said in done.stderr
+
+
+def test_the_prefills_step_is_not_clamped(serve, tiny):
+    assert "batches of 512" in serve("serve", tiny).log
+    assert "batches of 2048" in serve("serve", tiny, "--prefill-step-size", "2048").log
+
+
+def test_the_journals_size_follows_the_disk_and_not_the_memory_flag(serve, tiny):
+    client = serve("serve", tiny, "--cache-memory-mb", "2", "--cache-size", "512M")
+    assert reuses(client) and budget(client, "ram") == 2 << 20 and budget(client, "journal") == 32 << 20
+    assert client.get("/v1/cache/stats").json()["journal"]["bytes"] > 0

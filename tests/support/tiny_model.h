@@ -29,7 +29,7 @@ inline std::unique_ptr<engine::Model> load_model(const std::string& shape = "tin
 // Appends the tokens in full batches, and returns the logits after the last.
 inline std::vector<float> run(engine::Context& context, engine::Slot& slot, TokenSpan tokens) {
   while (!tokens.empty()) {
-    const engine::Append batch{&slot, tokens.first(std::min(tokens.size(), engine::kBatchTokens)), true};
+    const engine::Append batch{&slot, tokens.first(std::min(tokens.size(), context.batch_tokens())), true};
     must(context.decode({&batch, 1}));
     tokens = tokens.subspan(batch.tokens.size());
   }

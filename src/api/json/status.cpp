@@ -61,6 +61,7 @@ Json stats_json(const scheduler::Stats& stats) {
           {"entries", {{"segments", stats.segments}, {"snapshots", stats.snapshots}, {"evictions", stats.evictions}}},
           {"rejects", stats.rejects},
           {"ram", {{"bytes", stats.ram_bytes}, {"budget", stats.ram_budget}}},
+          {"journal", {{"bytes", stats.journal_bytes}, {"budget", stats.journal_budget}}},
           {"disk",
            {{"bytes", stats.disk_bytes},
             {"budget", stats.disk_budget},

@@ -9,6 +9,9 @@ namespace {
 constexpr uint64_t kRecordOverhead = 256;
 // Every request uses every file of its conversation, so the store is told only this often.
 constexpr int64_t kMarkInterval = kHour;
+// A record outlives its state by this long. Its mark may be an interval old, and dates from the start of a request
+// whose last snapshot dates from the end.
+constexpr int64_t kExpiryGrace = kMarkInterval + 5 * kHour;
 
 constexpr uint8_t kThinking = 1;
 constexpr uint8_t kInterrupted = 2;
@@ -55,8 +58,12 @@ uint64_t cost_of(size_t label_bytes, size_t records) {
 
 }  // namespace
 
-// The most is enough for some 10,000 turns, and is few enough files to list at once.
-uint64_t journal_share(uint64_t store_capacity) { return std::min(store_capacity / 16, 64 * kMiB); }
+// The journal must not fill before the state does. A request that adds n tokens costs it about 5 KiB and 12 bytes a
+// token, and costs the state at least its KV. So a 128th is enough once requests add 28 tokens on average at the 122B's
+// 24 KiB a token, 60 at the 0.8B's 12 KiB, and 340 at the 3.4 KiB of its q4_0. A small store gives a larger part.
+uint64_t journal_share(uint64_t store_capacity) {
+  return std::max(store_capacity / 128, std::min(store_capacity / 16, 64 * kMiB));
+}
 
 void Journal::load() {
   std::vector<store::Listed> files = store_.list({store::Kind::journal}).files;
@@ -81,7 +88,7 @@ void Journal::load() {
                .saved = true};
     std::vector<Record> records;
     while (!in.at_end()) records.push_back(decode(in));
-    if (!in.ok() || store_.expired(file.used) ||
+    if (!in.ok() || store_.expired(file.used + kExpiryGrace) ||
         insert(std::move(made), std::move(records), file.label.size()) == nullptr) {
       store_.remove(file.name);
     }
@@ -212,7 +219,7 @@ void Journal::erase(Batches::iterator batch) {
 
 void Journal::tend() {
   const std::lock_guard lock(mutex_);
-  while (!batches_.empty() && store_.expired(batches_.front().used)) erase(batches_.begin());
+  while (!batches_.empty() && store_.expired(batches_.front().used + kExpiryGrace)) erase(batches_.begin());
   for (Batch& batch : batches_) {
     if (batch.write.valid() && batch.write.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
       batch.saved = batch.write.get();

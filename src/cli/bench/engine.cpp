@@ -95,13 +95,13 @@ struct Row {
 };
 
 Result<std::vector<Row>> measure(Runner& runner, const BenchOptions& options) {
+  const size_t batch = options.context.batch_tokens;
   // Brings the weights into memory.
-  HEARTH_TRY(
-      runner.run(options.prefill == 0 ? 1 : std::min(options.prefill, engine::kBatchTokens), engine::kBatchTokens));
+  HEARTH_TRY(runner.run(options.prefill == 0 ? 1 : std::min(options.prefill, batch), batch));
   HEARTH_TRY(runner.rewind());
   std::vector<Row> rows;
   if (options.depth > 0) {
-    const auto seconds = runner.run(options.depth, engine::kBatchTokens);
+    const auto seconds = runner.run(options.depth, batch);
     HEARTH_TRY(seconds);
     rows.push_back({"cold-prefill", options.depth, 0, *seconds});
   }
@@ -114,11 +114,10 @@ Result<std::vector<Row>> measure(Runner& runner, const BenchOptions& options) {
     std::function<Result<double>()> run;
     std::vector<double> times;
   };
-  std::vector<Kind> kinds = {
-      {"prefill", options.prefill, [&] { return runner.run(options.prefill, engine::kBatchTokens); }},
-      {"follow-up", options.follow_up, [&] { return runner.run(options.follow_up, engine::kBatchTokens); }},
-      {"decode", options.decode, [&] { return runner.run(options.decode, 1); }},
-      {"batch-decode", together, [&] { return runner.run_together(options.decode); }}};
+  std::vector<Kind> kinds = {{"prefill", options.prefill, [&] { return runner.run(options.prefill, batch); }},
+                             {"follow-up", options.follow_up, [&] { return runner.run(options.follow_up, batch); }},
+                             {"decode", options.decode, [&] { return runner.run(options.decode, 1); }},
+                             {"batch-decode", together, [&] { return runner.run_together(options.decode); }}};
   std::erase_if(kinds, [](const Kind& kind) { return kind.tokens == 0; });
   // In turns, so that a machine whose speed drifts treats every kind alike.
   for (size_t round = 0; round < options.repeats; ++round) {
@@ -141,6 +140,7 @@ Result<> bench(BenchOptions options) {
   HEARTH_TRY(files);
   const auto model = engine::Model::load(files->files, options.weights);
   HEARTH_TRY(model);
+  if ((*model)->gpu_share() > 0) options.context.batch_tokens = engine::kGpuBatchTokens;
   options.context.slots = options.sequences;
   options.context.tokens =
       options.depth + std::max({options.prefill, options.follow_up, options.sequences * options.decode, size_t{1}});

@@ -18,11 +18,9 @@ void add_load_flags(Command& command, scheduler::Options& service) {
   };
   command.flag("--max-num-seqs", parsed(service.most_running, "N", sequences),
                fmt::format("Requests that run together; more than {0} is taken as {0}", kMostSequences));
-  const auto chunk = [](const std::string& text) {
-    return parse_whole(text, 1, kMostTokens).map([](size_t tokens) { return std::min(tokens, engine::kBatchTokens); });
-  };
-  command.flag("--prefill-step-size", parsed(service.chunk_tokens, "N", chunk),
-               fmt::format("Tokens in one step of a prefill; more than {0} is taken as {0}", engine::kBatchTokens));
+  command.flag("--prefill-step-size", whole(service.chunk_tokens, 1),
+               fmt::format("The most tokens in one step of a prefill (default: {} on a GPU, else {})",
+                           engine::kGpuBatchTokens, engine::kCpuBatchTokens));
   using enum scheduler::Draft;
   command.flag("--draft", choice(service.draft, {{"none", none}, {"lookup", lookup}, {"mtp", mtp}}),
                "Speculative decoding: drafts from the conversation, or from the model's MTP head");
@@ -35,7 +33,7 @@ void add_cache_flags(Command& command, scheduler::Options& service) {
   add_folder_flag(command, service.store);
   add_limit_flags(command, service.store);
   command.flag("--cache-ram", byte_size(service.cache_ram),
-               "Memory for the cache (default: a quarter of what the model leaves)");
+               "Memory for cached state (default: a quarter of what the model leaves)");
   command.flag("--cache-min-free", byte_size(service.store.min_free).showing("5G"),
                "Disk space that the cache leaves free");
   command.flag("--reuse", choice(service.reuse, {{"on", true}, {"off", false}}),

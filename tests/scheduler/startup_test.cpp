@@ -264,6 +264,7 @@ TEST_P(Device, ThatTakesMoreThanWasPlannedGetsASmallerDefaultContext) {
   EXPECT_GE(free_memory(service->context_tokens() + kSegmentTokens), 256 * kMiB);
   EXPECT_EQ(ask({{Role::user, "hello"}}, 2).finished->ending, Ending::length);
 
+  service.reset();
   simulate(4 * kGiB, kMiB);
   EXPECT_THAT(refusal(), HasSubstr("--ctx-size"));
   options.context = 8192;

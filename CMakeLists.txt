@@ -21,6 +21,14 @@ find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(llama REQUIRED)
 find_package(nlohmann_json REQUIRED)
+include(packaging/cmake/header_only.cmake)
+
+# The range of environment.yml. The builds call themselves 0.0.BUILD, or 0.0.1 outside their git history, and 0.9.0
+# comes after all of them.
+if(LLAMA_VERSION VERSION_GREATER_EQUAL 0.10 OR (LLAMA_VERSION VERSION_GREATER 0.0.1 AND LLAMA_VERSION VERSION_LESS 0.0.9222))
+  message(WARNING "Hearth is tested with libllama from build 9222 to 0.9, and this is ${LLAMA_VERSION}. "
+                  "If it builds, run `hearth doctor` before you rely on it.")
+endif()
 
 # One static library for the calling folder. USES names everything that its files may include.
 function(hearth_module name)

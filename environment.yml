@@ -8,9 +8,9 @@ dependencies:
   - cmake >=3.25
   - ninja
   - pkg-config
-  - llama.cpp >=9222
+  # Tested: build 9222, and 0.9.0, which follows the builds but sorts before them.
+  - llama.cpp >=9222,<=10003|0.9.*
   - libhwy >=1.4
-  - cpp-httplib >=0.43
   - prometheus-cpp
   - cpp-expected
   - nlohmann_json
@@ -25,3 +25,5 @@ dependencies:
   - zstd
   - gtest
   - rapidcheck
+  # The Makefile leaves this out on a Mac, for which there may be no such package. CMake then fetches the header.
+  - cpp-httplib >=0.43  # [linux]

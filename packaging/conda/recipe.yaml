@@ -23,9 +23,10 @@ requirements:
     - ninja
     - pkg-config
   host:
-    - llama.cpp >=9222
+    - llama.cpp >=9222,<=10003|0.9.*
     - libhwy >=1.4
-    - cpp-httplib >=0.43
+    - if: linux
+      then: cpp-httplib >=0.43
     - prometheus-cpp
     - cpp-expected
     - nlohmann_json

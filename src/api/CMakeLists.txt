@@ -1,4 +1,3 @@
-find_package(httplib REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_package(prometheus-cpp REQUIRED)
 

@@ -1,6 +1,5 @@
 find_package(fmt REQUIRED)
 find_package(spdlog REQUIRED)
-find_package(tl-expected REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
 
 hearth_module(base

@@ -14,6 +14,22 @@ inline Tokens random_tokens(size_t count, unsigned seed) {
   return tokens;
 }
 
+// How far the logits of two runs with the same batches may differ, when only the order of cells in the context does.
+inline constexpr float kTolerance = 1e-3F;
+// The same where sums are kept in half precision. It is the limit that `hearth doctor` sets a GPU.
+inline constexpr float kHalfPrecisionTolerance = 0.05F;
+// A wrong state must move the logits by more than this, on any device.
+inline constexpr float kWrongState = 2 * kHalfPrecisionTolerance;
+
+// A real GPU's kernels use half precision, and so do ggml's on Arm. Mesa's software driver meets the tight bound.
+inline float tolerance_for(const engine::Model& model) {
+#ifdef __aarch64__
+  if (!model.uses_own_kernels()) return kHalfPrecisionTolerance;
+#endif
+  const bool on_real_gpu = model.gpu_share() > 0 && !model.gpu().name.starts_with("llvmpipe");
+  return on_real_gpu ? kHalfPrecisionTolerance : kTolerance;
+}
+
 inline float distance(const std::vector<float>& a, const std::vector<float>& b) {
   float largest = 0;
   for (size_t i = 0; i < a.size(); ++i)

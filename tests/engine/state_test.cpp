@@ -10,9 +10,6 @@ using test::must;
 using test::random_tokens;
 using test::run;
 
-// Warm and cold runs here split their batches alike, so only the order of cells in the context differs.
-constexpr float kTolerance = 1e-3F;
-
 struct Variant {
   const char* name;
   const char* shape = "tiny";
@@ -36,10 +33,11 @@ class State : public testing::TestWithParam<Variant> {
     model = test::load_model(GetParam().shape, {gpu_layers, GetParam().own_kernels, GetParam().mtp});
     ASSERT_EQ(model->gpu_share() > 0, GetParam().gpu);
     ASSERT_EQ(model->gpu_share() == 1, gpu_layers < 0);
+    tolerance = test::tolerance_for(*model);
     options.kv_type = GetParam().kv_type;
     layout = must(probe(*model, options)).layout;
     // Mesa 26.2's software driver is such a device.
-    if (GetParam().gpu && distance(cold(100), cold(100)) >= kTolerance) {
+    if (GetParam().gpu && distance(cold(100), cold(100)) >= tolerance) {
       ASSERT_FALSE(env("HEARTH_REQUIRE_GPU")) << "two cold runs differ";
       GTEST_SKIP() << "two cold runs on this device differ, so it cannot judge a restore";
     }
@@ -77,6 +75,7 @@ class State : public testing::TestWithParam<Variant> {
   const Tokens question = random_tokens(10, 2);
   ContextOptions options{.tokens = 1024, .slots = 2, .threads = 2};
   std::unique_ptr<Model> model;
+  float tolerance = 0;
   StateLayout layout;
   std::map<size_t, Buffer> segments;
   std::map<size_t, Buffer> snapshots;
@@ -87,7 +86,7 @@ TEST_P(State, ARestoreEqualsColdAtEverySnapshot) {
     const auto context = fresh();
     Slot& slot = context->slots()[1];
     must(restore(slot, position, slot));
-    EXPECT_LT(distance(run(*context, slot, question), cold(position)), kTolerance) << position;
+    EXPECT_LT(distance(run(*context, slot, question), cold(position)), tolerance) << position;
   }
 }
 
@@ -99,10 +98,10 @@ TEST_P(State, ARewindAndAForkEqualColdAndLeaveTheSourceAlone) {
   must(restore(fork, 200, main, 150));
   const auto forked = run(*context, fork, question);
   fork.clear();
-  EXPECT_LT(distance(run(*context, main, question), cold(300)), kTolerance);
+  EXPECT_LT(distance(run(*context, main, question), cold(300)), tolerance);
   must(restore(main, 100, main, 100));
-  EXPECT_LT(distance(run(*context, main, question), cold(100)), kTolerance);
-  EXPECT_LT(distance(forked, cold(200)), kTolerance);
+  EXPECT_LT(distance(run(*context, main, question), cold(100)), tolerance);
+  EXPECT_LT(distance(forked, cold(200)), tolerance);
 }
 
 // The control: state of the right shape from another conversation loads, and the comparison above would catch it.
@@ -116,12 +115,12 @@ TEST_P(State, AWrongSnapshotOrSegmentShowsInTheLogits) {
     Buffer good = std::exchange(snapshots[100], Buffer(layout.snapshot_bytes));
     must(other.save_snapshot(snapshots[100].span()));
     must(restore(slot, 100, slot));
-    EXPECT_GT(distance(run(*context, slot, question), expected), 100 * kTolerance);
+    EXPECT_GT(distance(run(*context, slot, question), expected), test::kWrongState);
     snapshots[100] = std::move(good);
   }
   must(other.save_segment({0, 100}, segments[0].span()));
   must(restore(slot, 100, slot));
-  EXPECT_GT(distance(run(*context, slot, question), expected), 100 * kTolerance);
+  EXPECT_GT(distance(run(*context, slot, question), expected), test::kWrongState);
 }
 
 TEST_P(State, StateOfAnotherLengthOrPlaceIsRefused) {
@@ -138,7 +137,7 @@ TEST_P(State, StateOfAnotherLengthOrPlaceIsRefused) {
   }
   EXPECT_TRUE(slot.tokens().empty());
   must(restore(slot, 100, slot));
-  EXPECT_LT(distance(run(*context, slot, question), cold(100)), kTolerance);
+  EXPECT_LT(distance(run(*context, slot, question), cold(100)), tolerance);
 }
 
 INSTANTIATE_TEST_SUITE_P(On, State,

@@ -10,8 +10,6 @@ using test::must;
 using test::random_tokens;
 using test::run;
 
-constexpr float kTolerance = 1e-3F;
-
 struct Variant {
   const char* name;
   const char* shape;
@@ -38,12 +36,13 @@ class Trial : public testing::TestWithParam<Variant> {
 
 // The neighbours make libllama move the recurrent states about between the trials.
 TEST_P(Trial, ThoseThatAreTakenBackLeaveNoTrace) {
+  const float tolerance = test::tolerance_for(*model);
   const auto tried = fresh();
   const auto plain = fresh();
   for (unsigned round = 0; round < 12; ++round) {
     const size_t id = round * round % 5 % 3;
     const Tokens next = random_tokens(1 + round % 4, round);
-    ASSERT_LT(distance(run(*tried, tried->slots()[id], next), run(*plain, plain->slots()[id], next)), kTolerance);
+    ASSERT_LT(distance(run(*tried, tried->slots()[id], next), run(*plain, plain->slots()[id], next)), tolerance);
 
     Slot& slot = tried->slots()[id];
     const Tokens trial = random_tokens(5, 100 + round);
@@ -53,7 +52,7 @@ TEST_P(Trial, ThoseThatAreTakenBackLeaveNoTrace) {
     must(tried->end_trial(slot, keep));
     if (keep) {
       must(plain->try_out(plain->slots()[id], trial, 4));
-      EXPECT_LT(distance(last, {plain->logits(4).begin(), plain->logits(4).end()}), kTolerance);
+      EXPECT_LT(distance(last, {plain->logits(4).begin(), plain->logits(4).end()}), tolerance);
       must(plain->end_trial(plain->slots()[id], true));
     }
     ASSERT_EQ(slot.tokens(), plain->slots()[id].tokens());
@@ -78,7 +77,7 @@ TEST(TrialLogits, AreThoseOfDecodingOneByOne) {
   for (const Token token : trial) expected.push_back(run(*context, context->slots()[0], Tokens{token}));
   must(context->try_out(context->slots()[1], trial, 3));
   for (size_t row = 0; row < trial.size(); ++row) {
-    EXPECT_LT(distance({context->logits(row).begin(), context->logits(row).end()}, expected[row]), kTolerance);
+    EXPECT_LT(distance({context->logits(row).begin(), context->logits(row).end()}, expected[row]), test::kTolerance);
   }
 }
 

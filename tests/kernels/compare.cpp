@@ -44,7 +44,10 @@ double relative_error(std::span<const float> actual, std::span<const float> expe
 }
 
 void expect_matches_ggml(const Graph::Build& build, double tolerance, uint64_t nodes) {
-  const Floats expected = Graph(build).compute(nullptr, 1);
+  // On recent Arm processors ggml sums products of F16 in half precision, which is too coarse for a reference.
+  Graph reference(build);
+  reference.widen_f16_weights();
+  const Floats expected = reference.compute(nullptr, 1);
   for_each_target([&] {
     Hook hook;
     Graph graph(build);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "base/check.h"
 
@@ -83,6 +84,17 @@ Floats Graph::uniform(int64_t count, float low, float high) {
     value = low + (high - low) * static_cast<float>(state >> 40) * 0x1p-24f;
   }
   return values;
+}
+
+void Graph::widen_f16_weights() {
+  for (int i = 0; i < ggml_graph_n_nodes(graph_); ++i) {
+    ggml_tensor* node = ggml_graph_node(graph_, i);
+    const bool is_product = node->op == GGML_OP_MUL_MAT || node->op == GGML_OP_MUL_MAT_ID;
+    if (is_product && node->src[0]->type == GGML_TYPE_F16) node->src[0] = ggml_cast(*this, node->src[0], GGML_TYPE_F32);
+  }
+  // Adding the nodes again, in their order, puts each cast before its product.
+  ggml_cgraph* old = std::exchange(graph_, ggml_new_graph_custom(context_.get(), kMaxTensors, false));
+  for (int i = 0; i < ggml_graph_n_nodes(old); ++i) add(ggml_graph_node(old, i));
 }
 
 void Graph::run(Hook* hook, int threads) {

@@ -35,6 +35,9 @@ class Graph {
   // Computes `node` before whatever is added or returned later, though nothing may read it.
   void add(ggml_tensor* node) { ggml_build_forward_expand(graph_, node); }
 
+  // Makes each matrix product read its F16 weights as F32. Call it before the first run.
+  void widen_f16_weights();
+
   ggml_tensor* result() const { return result_; }
 
   // Without a hook, ggml's own kernels run. A second call reuses the graph.

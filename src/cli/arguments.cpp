@@ -1,6 +1,7 @@
 // The commands and their flags. Each command has a plain struct of options, and knows nothing of the command line.
 #include "cli/arguments.h"
 
+#include <fmt/ranges.h>
 #include <ggml.h>
 
 #include "base/log.h"
@@ -19,6 +20,7 @@
 #include "cli/models.h"
 #include "cli/pull.h"
 #include "cli/serve.h"
+#include "models/aliases.h"
 
 namespace hearth::cli {
 namespace {
@@ -46,7 +48,7 @@ void add_remote_flags(Command& command, Remote& remote) {
 class CommandLine {
  public:
   CommandLine() : root_("hearth", "An LLM server that never makes a conversation start over.", version()) {
-    root_.examples({"hearth serve qwen3.5-0.8b     # fetch a model, and serve it at http://127.0.0.1:8000",
+    root_.examples({"hearth serve                  # fetch a model, and serve it at http://127.0.0.1:8000",
                     "hearth launch claude          # run a coding agent against that server",
                     "hearth serve --help           # the flags of one command"});
     add_serve();
@@ -104,9 +106,16 @@ class CommandLine {
     return command;
   }
 
+  void add_optional_model(Command& command) {
+    command.argument("MODEL", text(serve_.model, "MODEL"),
+                     fmt::format("A GGUF file, a folder, owner/repo[:QUANT] or an alias (default: {})",
+                                 fmt::join(models::kDefaultModels, ", or else ")),
+                     false);
+  }
+
   void add_serve() {
     Command& command = add(root_, "serve", "Serve a model over HTTP", [this] { return serve(serve_); });
-    command.argument("MODEL", text(serve_.model, "MODEL"), kModelHelp);
+    add_optional_model(command);
     add_server_flags(command, serve_.server);
     add_service_flags(command, serve_.service);
     flags_with_variables_ = command.flags();
@@ -168,7 +177,7 @@ class CommandLine {
   void add_doctor() {
     const auto action = [this] { return doctor(serve_.model, serve_.service); };
     Command& command = add(root_, "doctor", "Check that a model serves well on this machine", action, true);
-    command.argument("MODEL", text(serve_.model, "MODEL"), kModelHelp);
+    add_optional_model(command);
     add_service_flags(command, serve_.service);
     add_server_flags(command, serve_.server);
     add_qmlx_flags(command, notes_);
@@ -176,10 +185,13 @@ class CommandLine {
   }
 
   void add_models() {
-    Command& fetch =
-        add(root_, "pull", "Download and convert a model, and print its path", [this] { return pull(serve_.model); });
+    Command& fetch = add(root_, "pull", "Download and convert a model, and print its path",
+                         [this] { return pull(*serve_.model, serve_.service); });
     fetch.argument("MODEL", text(serve_.model, "MODEL"), kModelHelp);
-    fetch.examples({"hearth pull qwen3.5-122b", "hearth pull unsloth/Qwen3.5-9B-GGUF:Q8_0"});
+    add_service_flags(fetch, serve_.service);
+    fetch.examples(
+        {"hearth pull qwen3.5-122b --ctx-size 65536   # the quantisation that serve would choose with these flags",
+         "hearth pull unsloth/Qwen3.5-9B-GGUF:Q8_0"});
     Command& list =
         add(root_, "models", "List the models on disk, and the aliases", [this] { return list_models(json_); });
     list.flag("--json", toggle(json_), "Print JSON");

@@ -14,8 +14,8 @@ namespace {
 // As the user would name each, in the order that they are looked for on disk.
 std::vector<std::string> sources_of(const models::Alias& alias) {
   std::vector<std::string> names;
-  for (const auto& [repo, quant] : alias.to_look_for("")) {
-    names.push_back(quant.empty() ? repo : fmt::format("{}:{}", repo, quant));
+  for (const models::Source& source : alias.to_look_for("")) {
+    names.push_back(source.quant.empty() ? source.repo : fmt::format("{}:{}", source.repo, source.quant));
   }
   return names;
 }

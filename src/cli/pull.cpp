@@ -2,14 +2,14 @@
 
 #include <csignal>
 
-#include "models/resolve.h"
+#include "cli/fit.h"
 
 namespace hearth::cli {
 
-Result<> pull(const std::string& model) {
+Result<> pull(const std::string& model, const scheduler::Options& options) {
   // A file-size limit should fail a write with a message, like a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
-  const auto resolved = models::resolve(model);
+  const auto resolved = get_model(model, options, Purpose::pull);
   HEARTH_TRY(resolved);
   fmt::print("{}\n", resolved->files.front().string());
   return {};

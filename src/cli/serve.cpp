@@ -1,8 +1,8 @@
 #include "cli/serve.h"
 
 #include "base/log.h"
+#include "cli/fit.h"
 #include "cli/terminal/signals.h"
-#include "models/resolve.h"
 
 namespace hearth::cli {
 
@@ -14,7 +14,7 @@ Result<> serve(ServeOptions options) {
   // The port comes first, so that a taken one is not found out after a long download.
   const auto server = api::Server::listen(options.server);
   HEARTH_TRY(server);
-  const auto model = models::resolve(options.model);
+  const auto model = get_model(options.model, options.service);
   HEARTH_TRY(model);
   options.service.model_files = model->files;
   service = scheduler::Service::open(options.service);

@@ -5,7 +5,7 @@
 namespace hearth::cli {
 
 struct ServeOptions {
-  std::string model;
+  std::optional<std::string> model;  // nothing: the default
   api::ServerOptions server;
   scheduler::Options service;
 };

@@ -35,19 +35,45 @@ bool is_marker(const llama_vocab* vocab, Token token, std::string_view piece) {
   return (attributes & LLAMA_TOKEN_ATTR_USER_DEFINED) != 0 && (piece[0] == '<' || piece[0] == '[');
 }
 
+bool is_continuation(char byte) { return (byte & 0xC0) == 0x80; }
+
+// Whether the text begins with a character that is surely no white space. Beyond ASCII, Unicode's spaces all begin
+// with the bytes C2, E1, E2 or E3 80.
+bool starts_visible(std::string_view text) {
+  if (text.empty()) return false;
+  const auto lead = static_cast<unsigned char>(text[0]);
+  if (lead < 0x80) return lead > ' ' && lead < 0x7F;
+  return lead > 0xC2 && lead != 0xE1 && lead != 0xE2 && !text.starts_with("\xE3\x80");
+}
+
 // How much of `text` to tokenise at once. A letter or a digit before white space is sure to end a word.
 size_t safe_length(std::string_view text, size_t longest_word) {
   const auto is_space = [&](size_t at) { return kSpaces.find(text[at]) != std::string_view::npos; };
-  const auto is_visible = [&](size_t at) { return at < text.size() && text[at] > ' ' && text[at] < '\x7F'; };
+  const auto is_visible = [&](size_t at) { return starts_visible(text.substr(at)); };
+  // Qwen3.5 also ends a word with its last line break, which is all that a text in Chinese may have.
+  const bool lines_end_words = longest_word == kLongestQwenWord;
   size_t word = 0;
   size_t gap = 0;  // the last place where a cut changes no token
   for (size_t at = 1; at < text.size(); ++at) {
     if (text[at] == ' ' && !is_space(at - 1) && (is_visible(at - 1) || is_visible(at + 1))) gap = at;
+    if (lines_end_words && text[at - 1] == '\n' && is_visible(at)) gap = at;
     if (is_space(at) && std::isalnum(static_cast<unsigned char>(text[at - 1])) != 0) gap = word = at;
     if (gap >= kLongestPart) return gap;
-    if (at - word >= longest_word && (text[at] & 0xC0) != 0x80) return gap > word ? gap : at;
+    if (at - word >= longest_word && !is_continuation(text[at])) return gap > word ? gap : at;
   }
   return text.size();
+}
+
+// Where to cut a marker that is to stay text. Punctuation after a letter, as in "</think>", begins a new word anyway,
+// so a cut there changes no token. A marker without such a place is cut after its first character.
+size_t cut_within(std::string_view marker) {
+  const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); };
+  for (size_t at = 1; at < marker.size(); ++at) {
+    if (is_letter(marker[at - 1]) && std::string_view("_|>]").find(marker[at]) != std::string_view::npos) return at;
+  }
+  size_t at = 1;
+  while (at < marker.size() && is_continuation(marker[at])) ++at;
+  return at;
 }
 
 size_t longest_word(const llama_vocab* vocab, std::string_view pre_tokenizer) {
@@ -105,10 +131,16 @@ void Vocabulary::encode(std::string_view text, Tokens& out) const {
   // libllama matches user-defined markers even when told not to parse special tokens, so each is cut in two.
   size_t start = 0;
   for (size_t i = 0; i < text.size() && out.size() <= kMostTokens; ++i) {
-    if (marker_at(text.substr(i)) == 0) continue;
-    while (i + 1 < text.size() && (text[i + 1] & 0xC0) == 0x80) ++i;
-    encode_run(text.substr(start, i + 1 - start), out);
-    start = i + 1;
+    const size_t length = marker_at(text.substr(i));
+    if (length == 0) continue;
+    size_t cut = i + cut_within(text.substr(i, length));
+    // Another marker that begins before the cut might end before it too.
+    for (size_t inner = i + 1; inner < cut; ++inner) {
+      if (!is_continuation(text[inner]) && marker_at(text.substr(inner)) > 0) cut = inner;
+    }
+    encode_run(text.substr(start, cut - start), out);
+    start = cut;
+    i = cut - 1;
   }
   encode_run(text.substr(start), out);
 }

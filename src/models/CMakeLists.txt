@@ -1,11 +1,10 @@
 find_package(CURL 7.85 REQUIRED)
 find_package(OpenSSL REQUIRED)
-find_package(indicators REQUIRED)
 
 hearth_module(models
   SOURCES
-    aliases.cpp on_disk.cpp resolve.cpp selection.cpp synthetic.cpp
-    gguf/architecture.cpp gguf/names.cpp gguf/vocabulary.cpp gguf/writer.cpp
+    aliases.cpp offer.cpp on_disk.cpp resolve.cpp selection.cpp synthetic.cpp
+    gguf/architecture.cpp gguf/header.cpp gguf/names.cpp gguf/vocabulary.cpp gguf/writer.cpp
     hub/cache.cpp hub/client.cpp hub/download.cpp hub/http.cpp hub/settings.cpp
     import/affine.cpp import/config.cpp import/convert.cpp import/inventory.cpp import/quantisation.cpp
     import/safetensors.cpp import/tensors.cpp import/tokenizer.cpp

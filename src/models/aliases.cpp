@@ -60,7 +60,9 @@ std::vector<Source> plain_sources(const Alias& alias, std::string_view asked) {
   sources.reserve(alias.repos.size() + 1);
   // Left unsaid, the default has substitutes where a repository lacks it.
   const std::string_view implied = alias.quant == kDefaultQuant ? std::string_view() : alias.quant;
-  for (const std::string& repo : alias.repos) sources.push_back({repo, std::string(asked.empty() ? implied : asked)});
+  for (const std::string& repo : alias.repos) {
+    sources.push_back({repo, std::string(asked.empty() ? implied : asked), asked.empty() && alias.quant.empty()});
+  }
   return sources;
 }
 

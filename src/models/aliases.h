@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <span>
 #include <string>
 #include <string_view>
@@ -10,7 +11,8 @@ namespace hearth::models {
 // One place to get a model from.
 struct Source {
   std::string repo;
-  std::string quant;  // Empty: the repository's default.
+  std::string quant;     // Empty: the repository's default.
+  bool is_open = false;  // The user's name states no quantisation, so any will do.
 };
 
 struct Alias {
@@ -25,6 +27,9 @@ struct Alias {
 };
 
 std::span<const Alias> aliases();
+
+// What is served where the user names no model: the first of these aliases that can be had.
+inline constexpr std::array<std::string_view, 2> kDefaultModels = {"qwen3.5-0.8b", "smollm2-135m"};
 
 // In any case. Null if there is none.
 const Alias* find_alias(std::string_view name);

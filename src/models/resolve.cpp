@@ -13,7 +13,7 @@
 #include "models/import/convert.h"
 #include "models/import/safetensors.h"
 #include "models/io/file.h"
-#include "models/selection.h"
+#include "models/offer.h"
 
 namespace hearth::models {
 namespace {
@@ -55,10 +55,6 @@ Result<Paths> from_folder(const fs::path& folder, std::string_view quant) {
   return gguf_files({folder, folder.filename().string(), folder.string()}, *selection, quant);
 }
 
-Checkpoint hub_checkpoint(const std::string& repo, const fs::path& folder) {
-  return {folder, repo.substr(repo.find('/') + 1), repo};
-}
-
 // What the hub would be asked for, if the snapshot has all of it.
 std::optional<Selection> select_cached(const Snapshot& snapshot, std::string_view quant) {
   const bool is_listed = !snapshot.listed.empty();
@@ -81,50 +77,42 @@ std::optional<Selection> select_cached(const Snapshot& snapshot, std::string_vie
   return *selection;
 }
 
-Result<std::vector<HubFile>> files_named(const Revision& revision, std::span<const std::string> names) {
-  std::vector<HubFile> files;
-  for (const std::string& name : names) {
-    const auto found = std::ranges::find(revision.files, name, &HubFile::path);
-    if (found == revision.files.end()) return fail("{} is missing", name);
-    files.push_back(*found);
-  }
-  return files;
-}
-
-struct Offer {
-  Revision revision;
-  std::vector<std::string> names;  // Of all its files.
-  Selection selection;
-};
-
-Result<Offer> find_offer(const std::string& repo, std::string_view quant) {
-  const auto revision = latest_revision(repo);
-  HEARTH_TRY(revision);
-  std::vector<std::string> names(revision->files.size());
-  std::ranges::transform(revision->files, names.begin(), &HubFile::path);
-  const auto selection = select_model(names, quant);
-  HEARTH_TRY(selection);
-  HEARTH_TRY(check_access(*revision, files_named(*revision, selection->files)->front()));
-  return Offer{*revision, names, *selection};
-}
-
-Result<fs::path> fetch_offer(const Offer& offer, std::string_view quant) {
-  const Revision& revision = offer.revision;
-  auto folder = fetch_into_cache(revision, *files_named(revision, offer.selection.files));
-  if (!folder || offer.selection.is_gguf) return folder;
-
-  // A model that cannot be converted, or has no room, is refused before its weights are fetched.
-  const auto converted = forecast_conversion(hub_checkpoint(revision.repo, *folder), quant);
-  HEARTH_TRY(converted);
-  const auto weights = weight_files(*folder, offer.names).and_then([&](const std::vector<std::string>& names) {
-    return files_named(revision, names);
+// The quantisations of the model that are whole in the snapshot, in the order in which they were downloaded.
+std::vector<std::string> quants_on_disk(const Snapshot& snapshot) {
+  std::vector<std::string> quants = interchangeable_quants(snapshot.known());
+  std::erase_if(quants, [&](const std::string& quant) { return !select_cached(snapshot, quant); });
+  std::ranges::stable_sort(quants, {}, [&](const std::string& quant) {
+    std::error_code ignored;
+    return fs::last_write_time(snapshot.folder / select_cached(snapshot, quant)->files[0], ignored);
   });
-  HEARTH_TRY(weights);
-  const uint64_t download = on_same_disk(*folder, converted_dir()) ? bytes_to_fetch(revision, *weights) : 0;
-  if (const auto room = require_space(converted_dir(), download + *converted); !room) {
-    return fail("{}, counting the download and its conversion", room.error().message);
+  return quants;
+}
+
+// Other weights would start the conversation cache afresh. So a name without a quantisation goes on meaning the one
+// that was chosen for it, then the usual default, and then the first that was downloaded.
+std::optional<Result<Paths>> from_disk(const Alias& model, std::string_view asked) {
+  const std::vector<Source> sources = model.to_look_for(asked);
+  for (const auto& [repo, quant, is_open] : sources) {
+    std::vector<std::string> wanted = {quant};
+    if (const std::string choice = remembered_choice(repo); is_open && !choice.empty()) wanted = {choice, quant};
+    for (const std::string& one : wanted) {
+      for (const Snapshot& snapshot : cached_snapshots(repo)) {
+        const auto selection = select_cached(snapshot, one);
+        if (selection) return gguf_files(hub_checkpoint(repo, snapshot.folder), *selection, one);
+      }
+    }
   }
-  return fetch_into_cache(revision, *weights);
+  for (const Source& source : sources) {
+    if (!source.is_open) continue;
+    for (const Snapshot& snapshot : cached_snapshots(source.repo)) {
+      const std::vector<std::string> quants = quants_on_disk(snapshot);
+      if (quants.empty()) continue;
+      log::info("using {}:{}, which is on disk; for another quantisation, name it after a colon", source.repo,
+                quants[0]);
+      return gguf_files(hub_checkpoint(source.repo, snapshot.folder), *select_cached(snapshot, quants[0]), "");
+    }
+  }
+  return std::nullopt;
 }
 
 // For a user who is offline, and has another quantisation than the one asked for.
@@ -136,32 +124,34 @@ std::string on_disk_hint(const std::string& repo) {
   return "";
 }
 
-Result<Paths> from_hub(const Alias& model, std::string_view asked) {
-  for (const auto& [repo, quant] : model.to_look_for(asked)) {
-    for (const Snapshot& snapshot : cached_snapshots(repo)) {
-      const auto selection = select_cached(snapshot, quant);
-      if (selection) return gguf_files(hub_checkpoint(repo, snapshot.folder), *selection, quant);
-    }
-  }
+// The outer failure is that no source would give the model. The inner one came after a source had agreed to.
+Result<Result<Paths>> try_sources(const Alias& model, std::string_view asked, const FitJudge& judge) {
+  using Outcome = Result<Result<Paths>>;
+  if (auto files = from_disk(model, asked)) return Outcome(tl::in_place, std::move(*files));
   if (const std::string gguf = ready_made_gguf(model.name); !gguf.empty()) {
     log::warn("{} is not on disk. It takes twice its size to download and convert; {} is ready to serve", model.name,
               gguf);
   }
   std::vector<std::string> reasons;
-  for (const auto& [repo, quant] : model.to_fetch(asked)) {
-    const auto offer = find_offer(repo, quant);
+  for (const Source& source : model.to_fetch(asked)) {
+    const std::string& repo = source.repo;
+    auto offer = find_offer(source, judge != nullptr);
     if (!offer) {
       reasons.push_back(fmt::format("{} {}{}", repo, offer.error().message, on_disk_hint(repo)));
       continue;
     }
     if (!reasons.empty()) log::warn("{}; using {}", reasons.back(), repo);
     // A download that broke is to be resumed, not replaced by a larger one from the next source.
-    const auto folder = fetch_offer(*offer, quant);
-    if (!folder) return fail("{}: {}", repo, folder.error().message);
-    return gguf_files(hub_checkpoint(repo, *folder), offer->selection, quant);
+    const auto folder = fetch_offer(*offer, source.quant, judge);
+    if (!folder) return Outcome(tl::in_place, fail("{}: {}", repo, folder.error().message));
+    return Outcome(tl::in_place, gguf_files(hub_checkpoint(repo, *folder), offer->selection, source.quant));
   }
-  if (model.name == model.repos[0]) return fail("{}", reasons[0]);
-  return fail("cannot get {}: {}", model.name, fmt::join(reasons, "; "));
+  if (model.name == model.repos[0]) return Outcome(tl::unexpect, Error{reasons[0]});
+  return Outcome(tl::unexpect, Error{fmt::format("cannot get {}: {}", model.name, fmt::join(reasons, "; "))});
+}
+
+Result<Paths> from_hub(const Alias& model, std::string_view asked, const FitJudge& judge) {
+  return try_sources(model, asked, judge).and_then([](Result<Paths> files) { return files; });
 }
 
 Result<ModelFiles> named(std::string name, Result<Paths> files) {
@@ -171,7 +161,7 @@ Result<ModelFiles> named(std::string name, Result<Paths> files) {
 
 }  // namespace
 
-Result<ModelFiles> resolve(std::string_view model) {
+Result<ModelFiles> resolve(std::string_view model, const FitJudge& judge) {
   std::error_code absent;
   const size_t colon = fs::exists(model, absent) ? std::string_view::npos : model.rfind(':');
   const std::string name(model.substr(0, colon));
@@ -184,8 +174,10 @@ Result<ModelFiles> resolve(std::string_view model) {
   if (const fs::path folder = fs::canonical(name, absent); fs::is_directory(folder, absent)) {
     return named(folder.filename().string(), from_folder(folder, quant));
   }
-  if (const Alias* alias = find_alias(name)) return named(std::string(model), from_hub(*alias, quant));
-  if (is_repo_name(name) && !name.ends_with(".gguf")) return named(std::string(model), from_hub({name, {name}}, quant));
+  if (const Alias* alias = find_alias(name)) return named(std::string(model), from_hub(*alias, quant, judge));
+  if (is_repo_name(name) && !name.ends_with(".gguf")) {
+    return named(std::string(model), from_hub({name, {name}}, quant, judge));
+  }
   if (name.find('/') != std::string::npos || name.ends_with(".gguf"))
     return fail("there is no file or folder {}", name);
 
@@ -195,6 +187,21 @@ Result<ModelFiles> resolve(std::string_view model) {
   }
   return fail("unknown model '{}': give a path, owner/repo[:QUANT], or one of {} (`hearth models` lists more)", model,
               fmt::join(known, ", "));
+}
+
+Result<ModelFiles> resolve_default(const FitJudge& judge) {
+  for (size_t i = 0;; ++i) {
+    const Alias& model = *find_alias(kDefaultModels[i]);
+    auto files = try_sources(model, "", judge);
+    if (files) return named(model.name, std::move(*files));
+    if (i + 1 == kDefaultModels.size()) {
+      return fail("{}. No default model can be had, so name one; `hearth models` lists what is on disk",
+                  files.error().message);
+    }
+    log::warn("{}", files.error().message);
+    log::warn("no model was named and the default, {}, cannot be had, so {} takes its place", model.name,
+              kDefaultModels[i + 1]);
+  }
 }
 
 }  // namespace hearth::models

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "models/fit.h"
 
 namespace hearth::models {
 
@@ -17,6 +18,10 @@ struct ModelFiles {
 // Finds the model that a user named: a GGUF file, a folder, `owner/repo` on Hugging Face or an alias, the last three
 // with an optional `:QUANT`. It downloads and converts what is not on disk yet, which can take hours, and shows its
 // progress on standard error. With everything on disk it does not touch the network.
-Result<ModelFiles> resolve(std::string_view model);
+// Before a download, `judge` sees the sizes, and picks the quantisation where the name leaves it open.
+Result<ModelFiles> resolve(std::string_view model, const FitJudge& judge = {});
+
+// The first of kDefaultModels that is on disk or that the hub will give, with a warning for each that it refuses.
+Result<ModelFiles> resolve_default(const FitJudge& judge = {});
 
 }  // namespace hearth::models

@@ -10,6 +10,7 @@
 #include "base/hash.h"
 #include "models/gguf/architecture.h"
 #include "models/gguf/vocabulary.h"
+#include "models/import/tokenizer.h"
 
 namespace hearth::models {
 namespace {
@@ -34,6 +35,10 @@ constexpr std::array kShapes = {
     Shape{"tiny", GGML_TYPE_F32, tiny(false)},
     Shape{"tiny-mtp", GGML_TYPE_F32, tiny(true)},
     Shape{"tiny-mtp-echo", GGML_TYPE_F32, tiny(true), true},
+    // Narrow enough to be quick with a real vocabulary.
+    Shape{"tiny-narrow", GGML_TYPE_F32,
+          {.layers = 4, .width = 32, .ffn = 64, .heads = 2, .kv_heads = 1, .head_dim = 64,
+           .key_heads = 2, .value_heads = 4, .state_dim = 32}},
     Shape{"tiny-attention", GGML_TYPE_F32,
           {.family = Family::llama, .layers = 2, .width = 128, .ffn = 64, .heads = 2, .kv_heads = 1, .head_dim = 64}},
     Shape{"tiny-swa", GGML_TYPE_F32,
@@ -179,7 +184,15 @@ void add_random_tensor(GgufWriter& writer, const Shape& shape, const TensorShape
   writer.add_tensor(tensor.name(), type, tensor.dims, rows);
 }
 
+std::string name_of(const Shape& shape) {
+  return fmt::format("{} {}", shape.model.family == Family::qwen35 ? "Qwen3.5 synthetic" : "Synthetic", shape.name);
+}
+
 }  // namespace
+
+bool is_synthetic_name(std::string_view name) {
+  return std::ranges::any_of(kShapes, [&](const Shape& shape) { return name_of(shape) == name; });
+}
 
 std::vector<std::string> synthetic_shapes() {
   std::vector<std::string> names(kShapes.size());
@@ -193,7 +206,9 @@ Result<> write_synthetic(std::string_view shape, const std::filesystem::path& ou
     return fail("there is no synthetic shape '{}'; choose from {}", shape, fmt::join(synthetic_shapes(), ", "));
   }
   Architecture model = found->model;
-  Vocabulary vocabulary = byte_vocabulary();
+  auto read = options.tokenizer.empty() ? byte_vocabulary() : read_tokenizer(options.tokenizer, kQwenVocabulary);
+  HEARTH_TRY(read);
+  Vocabulary& vocabulary = *read;
   vocabulary.chat_template = options.chat_template;
   if (model.vocabulary > 0) vocabulary.tokens.resize(model.vocabulary);
   model.vocabulary = std::ssize(vocabulary.tokens);
@@ -201,8 +216,8 @@ Result<> write_synthetic(std::string_view shape, const std::filesystem::path& ou
 
   GgufWriter writer;
   add_architecture(writer, model);
-  writer.set_string("general.name",
-                    fmt::format("{} {}", model.family == Family::qwen35 ? "Qwen3.5 synthetic" : "Synthetic", shape));
+  writer.set_string("general.name", name_of(*found));
+  if (options.temperature) writer.set_f32("general.sampling.temp", *options.temperature);
   add_vocabulary(writer, vocabulary);
   for (const TensorShape& tensor : tensor_shapes(model)) {
     add_random_tensor(writer, *found, tensor, vocabulary, options.seed);

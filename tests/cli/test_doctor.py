@@ -8,23 +8,27 @@ import pytest
 from hearth_server import BUILD, hearth, prose, wait_for
 
 CHECKS = ["model", "memory", "device", "disk", "restore", "follow-up", "restart", "growth"]
+NEED_REAL_WEIGHTS = ["answer", "tools", "note"]
 SMALL = ["--gpu-layers", "0", "--ctx-size", "4096", "--cache-min-free", "0"]
 # AddressSanitizer holds on to freed memory, which would look like a leak.
 ENVIRONMENT = os.environ | {"ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":quarantine_size_mb=0"}
 
 
+def findings(done):
+    """Each check's verdict, and its lines."""
+    rows = re.findall(r"^(ok|warning|FAILED|skipped) +(the rest|\S+) +(.*)(\n +.*)?", done.stdout, re.MULTILINE)
+    failed = [check for verdict, check, *_ in rows if verdict == "FAILED"]
+    assert done.returncode == (1 if failed else 0) and all(check in done.stderr for check in failed), done
+    assert all(advice for verdict, _, _, advice in rows if verdict in ("FAILED", "warning")), done.stdout
+    return {row[1]: row[0] for row in rows}, {row[1]: row[2] + row[3] for row in rows}
+
+
 @pytest.fixture
 def doctor(tiny, tmp_path):
-    """Returns each check's verdict, and its lines."""
-
     def examine(*flags, model=tiny, **options):
         done = hearth("doctor", model, *SMALL, "--cache-dir", tmp_path / "cache", *flags, env=ENVIRONMENT, **options)
-        rows = re.findall(r"^(ok|warning|FAILED|skipped) +(the rest|\S+) +(.*)(\n +.*)?", done.stdout, re.MULTILINE)
-        failed = [check for verdict, check, *_ in rows if verdict == "FAILED"]
-        assert done.returncode == (1 if failed else 0) and all(check in done.stderr for check in failed), done
-        assert all(advice for verdict, _, _, advice in rows if verdict in ("FAILED", "warning")), done.stdout
         assert not list(tmp_path.rglob("hearth-doctor*"))
-        return {row[1]: row[0] for row in rows}, {row[1]: row[2] + row[3] for row in rows}
+        return findings(done)
 
     return examine
 
@@ -35,7 +39,8 @@ def failures(verdicts):
 
 def test_a_sound_stack_passes_with_serves_flags_and_leaves_nothing(doctor, tmp_path):
     verdicts, said = doctor("--port", "8095", "--text-only", "--kv-cache-dtype", "int8")
-    assert list(verdicts) == CHECKS and not failures(verdicts) and "skipped" not in verdicts.values(), said
+    assert list(verdicts) == CHECKS + NEED_REAL_WEIGHTS and not failures(verdicts), said
+    assert [check for check, verdict in verdicts.items() if verdict == "skipped"] == NEED_REAL_WEIGHTS
     assert "Hearth's" in said["device"] and "through the disk" in said["restore"] and "(disk)" in said["restart"]
     assert float(said["restore"].split()[-1]) > 0.1
     assert not list(tmp_path.iterdir())

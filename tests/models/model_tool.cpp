@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "base/tokens.h"
+#include "engine/model.h"
 #include "models/io/file.h"
 #include "models/resolve.h"
 #include "models/synthetic.h"
@@ -21,10 +22,11 @@ namespace hearth::models {
 namespace {
 
 constexpr std::string_view kUsage = R"(usage:
-  model_tool synth SHAPE OUT [--seed N] [--template FILE]
+  model_tool synth SHAPE OUT [--seed N] [--template FILE] [--tokenizer FOLDER] [--temperature X]
   model_tool resolve MODEL              prints the name, then the files
   model_tool logits GGUF OUT TOKEN...   writes the logits of every position, as float32
   model_tool tokenize GGUF TEXT_FILE    prints the tokens
+  model_tool encode GGUF TEXT_FILE...   prints a line of tokens for each, as the server encodes a client's text
   model_tool weights GGUF OUT           writes every tensor as float32, and prints its name, type and size
   model_tool describe GGUF              prints KEY=VALUE entries, each ended by a NUL)";
 
@@ -55,6 +57,10 @@ Result<> synth(const std::string& shape, const std::string& out, Arguments flags
       const auto text = read_text(flags[1]);
       HEARTH_TRY(text);
       options.chat_template = *text;
+    } else if (flags.size() >= 2 && flags[0] == "--tokenizer") {
+      options.tokenizer = flags[1];
+    } else if (flags.size() >= 2 && flags[0] == "--temperature") {
+      options.temperature = std::stof(flags[1]);
     } else {
       return fail("{}", kUsage);
     }
@@ -105,6 +111,19 @@ Result<> print_tokens(const std::string& path, const std::string& text_file) {
   return {};
 }
 
+Result<> print_encoded(const std::filesystem::path& path, Arguments text_files) {
+  const auto model = engine::Model::load({&path, 1}, {.gpu_layers = 0});
+  HEARTH_TRY(model);
+  for (const std::string& file : text_files) {
+    const auto text = read_text(file);
+    HEARTH_TRY(text);
+    Tokens tokens;
+    (*model)->vocabulary().encode(*text, tokens);
+    fmt::println("{}", fmt::join(tokens, " "));
+  }
+  return {};
+}
+
 Result<> write_weights(const std::string& path, const std::string& out) {
   ggml_context* loaded = nullptr;
   const std::unique_ptr<gguf_context, void (*)(gguf_context*)> header(
@@ -147,6 +166,7 @@ Result<> run(Arguments args) {
   if (args.size() == 2 && args[0] == "resolve") return print_resolved(args[1]);
   if (args.size() >= 4 && args[0] == "logits") return write_logits(args[1], args[2], args.subspan(3));
   if (args.size() == 3 && args[0] == "tokenize") return print_tokens(args[1], args[2]);
+  if (args.size() >= 3 && args[0] == "encode") return print_encoded(args[1], args.subspan(2));
   if (args.size() == 3 && args[0] == "weights") return write_weights(args[1], args[2]);
   if (args.size() == 2 && args[0] == "describe") return describe(args[1]);
   return fail("{}", kUsage);

@@ -87,6 +87,18 @@ TEST(GgufNames, CompanionFilesAreNeverChosen) {
   EXPECT_THAT(choose_gguf(files, "").value(), ElementsAre("m-IQ3_S-imatrix.gguf"));
 }
 
+TEST(GgufNames, DraftHeadsAreNotModels) {
+  for (const char* head : {"mtp-m-Q8_0.gguf", "dflash-m-Q8_0.gguf", "sub/eagle3-m-Q8_0.gguf", "DSpark-m-Q8_0.gguf"}) {
+    EXPECT_FALSE(is_model_gguf(head)) << head;
+  }
+  EXPECT_TRUE(is_model_gguf("Qwen3.5-9B-MTP-Q8_0.gguf"));
+}
+
+TEST(GgufNames, APlainQuantisationOutranksItsUdForm) {
+  const std::vector<std::string> files = {"m-Q6_K.gguf", "m-UD-Q6_K.gguf"};
+  EXPECT_THAT(choose_gguf(files, "Q6_K").value(), ElementsAre("m-Q6_K.gguf"));
+}
+
 TEST(GgufNames, WithoutAUsualQuantisationTheUserChooses) {
   const std::vector<std::string> files = {"m-IQ1_S.gguf", "m-BF16.gguf"};
   EXPECT_THAT(choose_gguf(files, "").error().message, testing::EndsWith("BF16, IQ1_S"));

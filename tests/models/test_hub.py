@@ -50,6 +50,7 @@ def official_download(tool, name: str) -> str:
         (f"{REPO}:q8_0", ["M-Q8_0.gguf"]),
         (f"{REPO}:Q6_K", ["M #1-Q6_K.gguf"]),
         (f"{REPO}:UD-Q4_K_XL", SPLIT),
+        (f"{REPO}:q4_k_xl", SPLIT),
         ("qwen3.5-0.8b", [DEFAULT]),
         ("Qwen3.5-0.8B:IQ4_XS", ["M-IQ4_XS.gguf"]),
     ],
@@ -65,16 +66,20 @@ def test_only_the_named_model_is_fetched_and_only_once(tool, hub, model, names):
     assert hub.requests == []
 
 
-@pytest.mark.parametrize("quant", ["Q4_K_XL", "Q4_K", "F16"])
+@pytest.mark.parametrize("quant", ["Q5_K_XL", "Q4_K", "F16"])
 def test_a_wrong_quantisation_lists_those_on_offer(tool, quant):
     message = tool.error("resolve", f"{REPO}:{quant}")
     assert message.endswith(f"has no {quant}; it offers IQ4_XS, Q4_K_M, Q6_K, Q8_0, UD-Q4_K_XL")
 
 
-def test_another_quantisation_on_disk_does_not_become_the_default(tool):
-    tool.resolve(f"{REPO}:Q8_0")
+def test_the_first_quantisation_on_disk_serves_only_a_name_that_states_none(tool, hub):
+    first = tool.resolve(f"{REPO}:Q8_0")
     tool.env["HF_HUB_OFFLINE"] = "1"
-    assert "HF_HUB_OFFLINE is set (M-Q8_0.gguf is on disk)" in tool.error("resolve", REPO)
+    assert "HF_HUB_OFFLINE is set (M-Q8_0.gguf is on disk)" in tool.error("resolve", f"{REPO}:Q4_K_M")
+    tool.env["HF_HUB_OFFLINE"] = "0"
+    tool.resolve(f"{REPO}:IQ4_XS")
+    hub.requests.clear()
+    assert tool.resolve(REPO) == first and "Q8_0, which is on disk" in tool.log and hub.requests == []
 
 
 def test_a_model_stays_usable_after_a_later_commit_is_fetched(tool, hub):
@@ -91,7 +96,7 @@ def test_the_cache_is_shared_with_the_official_client(tool, hub):
     hub.requests.clear()
     assert str(tool.resolve(f"{REPO}:Q8_0")[0]) == theirs
     assert hub.requests == []
-    [ours] = tool.resolve(REPO)
+    [ours] = tool.resolve(f"{REPO}:Q4_K_M")
     assert ours.name == DEFAULT
     tool.env["HF_HUB_OFFLINE"] = "1"
     assert official_download(tool, DEFAULT) == str(ours)

@@ -23,7 +23,8 @@ Result<std::unique_ptr<Format>> choose_format(const engine::Model& model) {
   if (has("reasoning_effort")) log::warn("the model's chat template is newer than Qwen3.6's; using the Qwen3.6 format");
   const bool thinks = source.empty() ? model.parameters() >= kSmallestThinker
                                      : !has("enable_thinking is defined and enable_thinking is true");
-  return make_qwen_format(has("preserve_thinking") ? QwenVersion::v3_6 : QwenVersion::v3_5, thinks);
+  return make_qwen_format(has("preserve_thinking") ? QwenVersion::v3_6 : QwenVersion::v3_5, thinks,
+                          has("merged_system"));
 }
 
 engine::Sampling default_sampling(const engine::Model& model, const Format& format, bool thinking) {
@@ -33,7 +34,10 @@ engine::Sampling default_sampling(const engine::Model& model, const Format& form
   const auto read = [&]<class T>(const char* key, T& value) {
     if (const auto text = model.metadata(key)) value = static_cast<T>(std::strtod(text->c_str(), nullptr));
   };
+  const float recommended = sampling.temperature;
   read("general.sampling.temp", sampling.temperature);
+  // Qwen's files name the publisher's temperature for general reasoning. Its lower one for coding suits agents.
+  if (thinking && format.structured() && sampling.temperature == 1) sampling.temperature = recommended;
   read("general.sampling.top_p", sampling.top_p);
   read("general.sampling.top_k", sampling.top_k);
   read("general.sampling.min_p", sampling.min_p);

@@ -66,7 +66,8 @@ std::pair<std::string_view, std::string_view> split_reply(const Message& message
 
 class QwenFormat final : public Format {
  public:
-  QwenFormat(QwenVersion version, bool thinks) : version_(version), thinks_(thinks) {}
+  QwenFormat(QwenVersion version, bool thinks, bool merges_system)
+      : version_(version), thinks_(thinks), merges_system_(merges_system) {}
 
   std::string_view name() const override { return version_ == QwenVersion::v3_5 ? "qwen3.5" : "qwen3.6"; }
   bool structured() const override { return true; }
@@ -99,10 +100,17 @@ class QwenFormat final : public Format {
   Rendering write_turns(const Conversation& conversation, ReasoningHistory history, bool replayable_too) const {
     const std::vector<Message>& messages = conversation.messages;
     Rendering rendering{.thinking = conversation.thinking.value_or(thinks_)};
+    // The first turn holds the first `i` messages.
     size_t i = 0;
+    std::string system;
+    for (; i < std::min<size_t>(messages.size(), merges_system_ ? 2 : 1) && messages[i].role == Role::system; ++i) {
+      system.append(i > 0 ? "\n" : "").append(strip_unicode(messages[i].content));
+    }
     if (!conversation.tools.empty()) {
-      const bool has_system = !messages.empty() && messages[0].role == Role::system;
-      rendering.turns.push_back(tools_turn(conversation.tools, has_system ? messages[i++].content : ""));
+      rendering.turns.push_back(tools_turn(conversation.tools, system));
+    } else if (i > 0) {
+      Turn& turn = rendering.turns.emplace_back(Turn{Role::system});
+      turn.markup.trusted("<|im_start|>system\n").untrusted(system).trusted(kEndOfTurn);
     }
     const size_t query = last_query(messages);
     // The last reply is the one that the journal may not have, so even an outline holds it.
@@ -140,7 +148,7 @@ class QwenFormat final : public Format {
     }
     turn.markup.trusted(kAfterTools);
     turn.tools_end = turn.markup.text().size();
-    if (system = strip_unicode(system); !system.empty()) turn.markup.untrusted("\n\n").untrusted(system);
+    if (!system.empty()) turn.markup.untrusted("\n\n").untrusted(system);
     turn.markup.trusted(kEndOfTurn);
     return turn;
   }
@@ -183,12 +191,13 @@ class QwenFormat final : public Format {
 
   QwenVersion version_;
   bool thinks_;
+  bool merges_system_;
 };
 
 }  // namespace
 
-std::unique_ptr<Format> make_qwen_format(QwenVersion version, bool thinks_by_default) {
-  return std::make_unique<QwenFormat>(version, thinks_by_default);
+std::unique_ptr<Format> make_qwen_format(QwenVersion version, bool thinks_by_default, bool merges_system) {
+  return std::make_unique<QwenFormat>(version, thinks_by_default, merges_system);
 }
 
 }  // namespace hearth::chat

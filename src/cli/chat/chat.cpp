@@ -5,9 +5,9 @@
 #include "api/server.h"
 #include "base/text.h"
 #include "cli/chat/session.h"
+#include "cli/fit.h"
 #include "cli/terminal/inert_text.h"
 #include "cli/terminal/signals.h"
-#include "models/resolve.h"
 
 namespace hearth::cli {
 namespace {
@@ -47,7 +47,7 @@ Result<> chat_with(const Remote& remote, Question settings, SavedChat& saved) {
 
 // On a free loopback port, under a key that only this process knows.
 Result<> serve_and_chat(ChatOptions& options, SavedChat& saved) {
-  const auto model = models::resolve(options.model);
+  const auto model = get_model(options.model, options.service);
   HEARTH_TRY(model);
   options.service.model_files = model->files;
   const auto service = scheduler::Service::open(options.service);

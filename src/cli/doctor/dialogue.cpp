@@ -1,6 +1,7 @@
 #include "cli/doctor/dialogue.h"
 
 #include "cli/doctor/machine.h"
+#include "cli/doctor/turns.h"
 
 namespace hearth::cli {
 namespace {
@@ -39,24 +40,13 @@ Result<Finding> Dialogue::watch_memory(scheduler::Service& service, uint64_t sna
 
 Result<scheduler::Turn> Dialogue::say(scheduler::Service& service, std::string text) {
   messages_.push_back({chat::Role::user, std::move(text)});
-  const auto stream = service.submit({.conversation = {.messages = messages_, .thinking = false},
-                                      .sampling = {.temperature = 0},
-                                      .max_tokens = kReplyTokens});
-  if (!stream && stream.error().kind == scheduler::Refusal::Kind::too_long) {
-    return fail("a short conversation does not fit in a context of {} tokens", service.context_tokens());
-  }
-  if (!stream) return fail("{}", stream.error().message);
-  chat::Message& reply = messages_.emplace_back(chat::Message{chat::Role::assistant});
-  while (true) {
-    for (const scheduler::Event& event : (*stream)->take(std::chrono::seconds(1))) {
-      if (const auto* delta = std::get_if<chat::Delta>(&event)) chat::apply(*delta, reply);
-      const auto* finished = std::get_if<scheduler::Finished>(&event);
-      if (finished == nullptr) continue;
-      if (finished->broken()) return fail("{}", finished->detail);
-      last_ = finished->usage;
-      return finished->turn;
-    }
-  }
+  const auto answer = run_turn(service, {.conversation = {.messages = messages_, .thinking = false},
+                                         .sampling = {.temperature = 0},
+                                         .max_tokens = kReplyTokens});
+  HEARTH_TRY(answer);
+  messages_.push_back(answer->reply);
+  last_ = answer->finished.usage;
+  return answer->finished.turn;
 }
 
 }  // namespace hearth::cli

@@ -4,13 +4,16 @@
 
 #include "base/platform.h"
 #include "cache/cache.h"
+#include "chat/format/format.h"
+#include "cli/doctor/abilities.h"
 #include "cli/doctor/dialogue.h"
 #include "cli/doctor/machine.h"
 #include "cli/doctor/restore_trial.h"
+#include "cli/fit.h"
 #include "cli/terminal/inert_text.h"
 #include "cli/terminal/signals.h"
 #include "engine/probe.h"
-#include "models/resolve.h"
+#include "models/synthetic.h"
 #include "scheduler/memory_plan.h"
 
 namespace hearth::cli {
@@ -25,12 +28,20 @@ constexpr size_t kAgentContext = 32768;
 constexpr const char* kTryElsewhere =
     "See whether it passes with --gpu-layers 0 or --kernels ggml; --log-level debug shows libllama's own account.";
 
+ModelTraits traits_of(const engine::Model& model) {
+  const auto format = chat::choose_format(model);
+  return {.has_tools = format && (*format)->structured(),
+          .thinks = format && (*format)->thinks_by_default(),
+          .on_gpu = model.gpu_share() > 0,
+          .is_synthetic = models::is_synthetic_name(model.metadata("general.name").value_or(""))};
+}
+
 // Runs the checks in order. One that another's failure makes impossible is skipped.
 class Doctor {
  public:
   Doctor(scheduler::Options options, fs::path scratch) : options_(std::move(options)), scratch_(std::move(scratch)) {}
 
-  Result<> examine(const std::string& name) {
+  Result<> examine(const std::optional<std::string>& name) {
     if (check_engine(name)) {
       check_service();
     } else {
@@ -63,8 +74,8 @@ class Doctor {
   }
 
   // The model is let go at the end, since the service loads its own.
-  bool check_engine(const std::string& name) {
-    const auto files = models::resolve(name);
+  bool check_engine(const std::optional<std::string>& name) {
+    const auto files = get_model(name, options_);
     if (!files) return tell_failure("model", files.error(), "`hearth models` lists what is on disk, and the aliases.");
     options_.model_files = files->files;
     options_.model.mtp = options_.draft == scheduler::Draft::mtp;
@@ -76,6 +87,7 @@ class Doctor {
                           "Fetch the file again, or choose another; --log-level debug shows libllama's own account.");
     }
     workload_.layout = state->layout;
+    traits_ = traits_of(**model);
     tell("model",
          {Verdict::ok, fmt::format("{}: {} of {} weights; a token's state is {}, and a snapshot {}", files->name,
                                    format_size((*model)->weight_bytes()), (*model)->architecture(),
@@ -190,18 +202,33 @@ class Doctor {
       tell("restart", {Verdict::skipped, "it needs the disk, and a follow-up that hits"});
     }
     tell_outcome("growth", dialogue.watch_memory(**service, workload_.layout.snapshot_bytes), kAdvice);
+    check_abilities(**service);
+  }
+
+  void check_abilities(scheduler::Service& service) {
+    constexpr const char* kAdvice = "Try it with a larger --ctx-size, or without one.";
+    Abilities abilities(service, options_, traits_);
+    const auto answer = abilities.answer();
+    tell_outcome("answer", answer, kAdvice);
+    if (!answer || answer->verdict != Verdict::ok) {
+      for (const char* check : {"tools", "note"}) tell(check, {Verdict::skipped, "it needs a model that answers"});
+      return;
+    }
+    tell_outcome("tools", abilities.tools(), kAdvice);
+    tell_outcome("note", abilities.note(), kAdvice);
   }
 
   scheduler::Options options_;
   const fs::path scratch_;
   Workload workload_;
+  ModelTraits traits_;
   bool has_disk_ = false;
   std::vector<const char*> failures_;
 };
 
 }  // namespace
 
-Result<> doctor(const std::string& model, scheduler::Options options) {
+Result<> doctor(const std::optional<std::string>& model, scheduler::Options options) {
   const fs::path scratch = scratch_folder_for(options.store.cache_dir);
   const auto clean_up = [scratch] {
     // After a signal, a store may still be adding files.

@@ -4,8 +4,8 @@
 
 namespace hearth::cli {
 
-// Proves on this machine that `model` can be served with these options, and prints a line for each check. Fails if
-// any of them does. It works in a folder of its own, which it removes, so the cache stays as it was.
-Result<> doctor(const std::string& model, scheduler::Options options);
+// Proves on this machine that `model`, or the default one, can be served with these options, and prints a line for each
+// check. Fails if any of them does. It works in a folder of its own, which it removes, so the cache stays as it was.
+Result<> doctor(const std::optional<std::string>& model, scheduler::Options options);
 
 }  // namespace hearth::cli

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <filesystem>
+#include <map>
 #include <regex>
 #include <set>
 
@@ -15,6 +16,8 @@ namespace {
 
 constexpr std::array<std::string_view, 6> kDefaultQuants = {kDefaultQuant, "UD-Q4_K_M", "UD-Q4_K_XL",
                                                             "Q5_K_M",      "Q6_K",      "Q8_0"};
+
+constexpr std::array<std::string_view, 4> kDraftPrefixes = {"MTP-", "DFLASH-", "EAGLE3-", "DSPARK-"};
 
 struct Split {
   std::string prefix;
@@ -56,6 +59,14 @@ std::set<std::string> matching(const std::set<std::string>& models, std::string_
   return found;
 }
 
+// What all quantisations of one model have in common.
+std::string name_without_quant(std::string_view file) {
+  std::string name = upper_case(gguf_stem(file));
+  const std::string quant = quant_of(file);
+  if (const size_t at = name.rfind(quant); at != std::string::npos) name.erase(at, quant.size());
+  return name;
+}
+
 }  // namespace
 
 std::vector<std::string> shard_names(std::string_view file) {
@@ -94,6 +105,7 @@ Result<std::vector<std::string>> choose_gguf(std::span<const std::string> files,
   std::set<std::string> found;
   if (!quant.empty()) {
     found = matching(models, quant);
+    if (found.empty()) found = matching(models, fmt::format("UD-{}", quant));
     if (found.empty()) return fail("has no {}; it offers {}", quant, choices(models));
   } else {
     for (const std::string_view preferred : kDefaultQuants) {
@@ -105,12 +117,43 @@ Result<std::vector<std::string>> choose_gguf(std::span<const std::string> files,
   return shard_names(*found.begin());
 }
 
+bool is_float_quant(std::string_view quant) { return quant.starts_with('F') || quant == "BF16"; }
+
+bool may_hold_small_iq(std::string_view quant) {
+  return quant.starts_with("UD-") || (quant.starts_with("IQ") && !quant.starts_with("IQ4"));
+}
+
+std::vector<std::string> interchangeable_quants(std::span<const std::string> files) {
+  std::multimap<std::string, std::string> by_quant;
+  std::set<std::string> names;
+  for (const std::string& file : std::set(files.begin(), files.end())) {
+    if (!is_model_gguf(file) || file != first_shard(file)) continue;
+    by_quant.emplace(quant_of(file), file);
+    names.insert(name_without_quant(file));
+  }
+  if (const auto usual = choose_gguf(files, "")) names = {name_without_quant(usual->front())};
+  if (names.size() != 1) return {};
+
+  const auto has = [&](const std::string& shard) { return std::ranges::find(files, shard) != files.end(); };
+  std::vector<std::string> quants;
+  for (const auto& [quant, file] : by_quant) {
+    const bool is_named_by_quant = !quant.empty() && by_quant.count(quant) == 1;
+    if (is_named_by_quant && names.contains(name_without_quant(file)) && std::ranges::all_of(shard_names(file), has)) {
+      quants.push_back(quant);
+    }
+  }
+  return quants;
+}
+
 bool is_model_gguf(std::string_view file) {
   const std::string name = upper_case(std::filesystem::path(file).filename().string());
   // Some publishers put "imatrix" in the names of models that were made with one. Those also name a quantisation.
   const bool is_matrix =
       name.find("IMATRIX") != std::string::npos && (name.starts_with("IMATRIX") || quant_of(name).empty());
-  return name.ends_with(".GGUF") && !name.starts_with(".") && name.find("MMPROJ") == std::string::npos && !is_matrix;
+  const bool is_draft =
+      std::ranges::any_of(kDraftPrefixes, [&](std::string_view prefix) { return name.starts_with(prefix); });
+  return name.ends_with(".GGUF") && !is_draft && !name.starts_with(".") && name.find("MMPROJ") == std::string::npos &&
+         !is_matrix;
 }
 
 }  // namespace hearth::models

@@ -22,11 +22,21 @@ std::string gguf_stem(std::string_view file);
 // Such as "Q4_K_M", "UD-Q4_K_XL" or "BF16", in upper case. Empty if the name does not say.
 std::string quant_of(std::string_view file);
 
-// The shards of the one model among `files` that `quant` names, or of the default one if it is empty. They need not
-// all be among `files`. An error reads well after the name of the place that holds the files.
+// Of a name that `quant_of` gave: whether the weights are not quantised at all.
+bool is_float_quant(std::string_view quant);
+// Likewise, whether some tensors may be of the types IQ1 to IQ3. unsloth's "UD-" files mix those in.
+bool may_hold_small_iq(std::string_view quant);
+
+// The quantisations in which `files` hold one and the same model, with all shards. Where they hold several models,
+// those of the default one, or none if there is no default.
+std::vector<std::string> interchangeable_quants(std::span<const std::string> files);
+
+// The shards of the one model among `files` that `quant` names, or its "UD-" form if only that is there, or of the
+// default one if it is empty. They need not all be among `files`. An error reads well after the name of the place that
+// holds the files.
 Result<std::vector<std::string>> choose_gguf(std::span<const std::string> files, std::string_view quant);
 
-// False also for the GGUF files that come with a model: vision projectors and importance matrices.
+// False also for the GGUF files that come with a model: vision projectors, importance matrices and draft heads.
 bool is_model_gguf(std::string_view file);
 
 }  // namespace hearth::models

@@ -13,6 +13,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kRepoPrefix = "models--";
+constexpr std::string_view kChoiceFile = "hearth-choice";
 
 fs::path repo_folder(std::string repo) {
   repo.replace(repo.find('/'), 1, "--");
@@ -90,6 +91,18 @@ std::vector<Snapshot> cached_snapshots(const std::string& repo) {
   std::ranges::transform(commits, snapshots.begin(),
                          [&](const std::string& commit) { return read_snapshot(root, commit); });
   return snapshots;
+}
+
+std::string remembered_choice(const std::string& repo) {
+  return read_text(repo_folder(repo) / kChoiceFile).value_or("");
+}
+
+Result<> remember_choice(const std::string& repo, std::string_view quant) {
+  return write_text(repo_folder(repo) / kChoiceFile, quant);
+}
+
+fs::path scratch_path(const std::string& repo) {
+  return hub_cache_dir() / ".locks" / repo_folder(repo).filename() / "hearth-scratch";
 }
 
 uint64_t bytes_to_fetch(const Revision& revision, std::span<const HubFile> files) {

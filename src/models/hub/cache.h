@@ -14,6 +14,7 @@
 //                      /snapshots/COMMIT/PATH   a link to its blob
 //                      /refs/main               a commit
 //                      /hearth/COMMIT           our addition: the size and path of every file of the commit
+//                      /hearth-choice           another: the quantisation that was chosen for this machine
 namespace hearth::models {
 
 // What is on disk of one commit.
@@ -31,6 +32,13 @@ std::vector<std::string> cached_repos();
 
 // Snapshots of the main branch, the latest first.
 std::vector<Snapshot> cached_snapshots(const std::string& repo);
+
+// The quantisation that was downloaded for a name without one. Empty if none was.
+std::string remembered_choice(const std::string& repo);
+Result<> remember_choice(const std::string& repo, std::string_view quant);
+
+// Where to put a file of the repository that is needed only for a moment. Lock it.
+std::filesystem::path scratch_path(const std::string& repo);
 
 uint64_t bytes_to_fetch(const Revision& revision, std::span<const HubFile> files);
 

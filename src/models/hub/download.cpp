@@ -89,4 +89,24 @@ Result<> download(const Revision& revision, const HubFile& file, const std::file
   return fail("{} does not match its checksum, and was discarded", file.path);
 }
 
+Result<> download_start(const Revision& revision, const HubFile& file, uint64_t bytes, const File& to) {
+  for (int failures = 1;; ++failures) {
+    HEARTH_TRY(to.resize(0));
+    uint64_t received = 0;
+    Result<> written;
+    const auto response =
+        http_fetch(file_request(revision, file), [&](uint64_t offset, std::span<const std::byte> part) {
+          written = to.write(offset, part);
+          received = offset + part.size();
+          return written && received < bytes;
+        });
+    HEARTH_TRY(written);
+    if (received >= bytes || (response && response->status == 200)) return {};
+    if (failures == kMaxAttempts || (response && !response->is_transient())) {
+      return fail("{} {}", file.path, response ? explain_status(response->status) : response.error().message);
+    }
+    back_off(failures, response ? response->retry_after : std::chrono::seconds());
+  }
+}
+
 }  // namespace hearth::models

@@ -3,7 +3,8 @@ find_package(prometheus-cpp REQUIRED)
 
 hearth_module(api
   SOURCES
-    access.cpp exchange.cpp metrics.cpp open_requests.cpp prompt_routes.cpp rate_limit.cpp routes.cpp server.cpp
+    access.cpp caller.cpp exchange.cpp metrics.cpp open_requests.cpp prompt_routes.cpp rate_limit.cpp routes.cpp
+    server.cpp
     dialects/anthropic_reply.cpp dialects/anthropic_request.cpp dialects/common_fields.cpp dialects/detect.cpp
     dialects/dialect.cpp dialects/openai_chat.cpp dialects/openai_common.cpp dialects/openai_completions.cpp
     dialects/responses_reply.cpp dialects/responses_request.cpp

@@ -13,22 +13,23 @@ tl::unexpected<HttpError> refuse(int status, std::string message) {
   return tl::unexpected(HttpError{status, std::move(message)});
 }
 
-std::array<unsigned char, SHA256_DIGEST_LENGTH> digest_of(std::string_view text) {
-  std::array<unsigned char, SHA256_DIGEST_LENGTH> digest{};
+}  // namespace
+
+Digest sha256(std::string_view text) {
+  Digest digest{};
   SHA256(reinterpret_cast<const unsigned char*>(text.data()), text.size(), digest.data());
   return digest;
 }
 
-std::string_view bearer_token(std::string_view authorization) {
+std::string_view bearer_token(const HttpRequest& request) {
+  const std::string_view authorization = request.header("authorization");
   constexpr std::string_view kScheme = "bearer ";
   const bool bearer = lower_case(authorization.substr(0, kScheme.size())) == kScheme;
   return bearer ? trim(authorization.substr(kScheme.size())) : "";
 }
 
-}  // namespace
-
 Access::Access(const ServerOptions& options, bool loopback) : loopback_(loopback) {
-  if (!options.api_key.empty()) key_ = {digest_of(options.api_key), digest_of(as_received(options.api_key))};
+  if (!options.api_key.empty()) key_ = {sha256(options.api_key), sha256(as_received(options.api_key))};
   if (loopback) hosts_.insert(host_name(options.host));
   for (const std::string& host : options.allowed_hosts) hosts_.insert(host_name(host));
   for (std::string_view origin : options.cors_origins) {
@@ -59,7 +60,7 @@ bool Access::is_own_page(const HttpRequest& request) const {
 
 // Digests are compared, so that the time taken tells neither the key's length nor how much of it matched.
 bool Access::is_key(std::string_view given) const {
-  const Digest digest = digest_of(given);
+  const Digest digest = sha256(given);
   bool same = false;
   for (const Digest& key : key_) same |= CRYPTO_memcmp(key.data(), digest.data(), digest.size()) == 0;
   return same;
@@ -84,7 +85,7 @@ Result<void, HttpError> Access::check(const HttpRequest& request, Audience audie
     if (local || audience == Audience::clients) return {};
     return refuse(403, "without --api-key this answers only on loopback, and under a name such as localhost");
   }
-  const std::string_view token = bearer_token(request.header("authorization"));
+  const std::string_view token = bearer_token(request);
   const std::string_view key = request.header("x-api-key");
   if (audience == Audience::page || is_key(token) || is_key(key)) return {};
   return refuse(401, token.empty() && key.empty()

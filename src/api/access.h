@@ -8,6 +8,12 @@
 
 namespace hearth::api {
 
+using Digest = std::array<unsigned char, 32>;
+Digest sha256(std::string_view text);
+
+// Empty when the request has none.
+std::string_view bearer_token(const HttpRequest& request);
+
 // Whom a route is for. An owner has the key or, where there is none, is on this machine.
 enum class Audience {
   anyone,   // health checks
@@ -29,8 +35,6 @@ class Access {
   HttpHeaders cors_headers(const HttpRequest& request) const;
 
  private:
-  using Digest = std::array<unsigned char, 32>;
-
   bool names_this_machine(const HttpRequest& request) const;
   bool is_shared_with(std::string_view origin) const;
   bool is_own_page(const HttpRequest& request) const;

@@ -2,7 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "api/caller.h"
 #include "api/json/status.h"
+#include "chat/tool_results.h"
 
 namespace hearth::api {
 namespace {
@@ -95,6 +97,11 @@ Result<Call, Refusal> PromptRoutes::read_call(const HttpRequest& request, std::s
   Document document(std::move(*json));
   Call call = dialect_of(*api).read(Field(document), settings_);
   if (document.fault) return tl::unexpected(*document.fault);
+  chat::Conversation& conversation = call.request.conversation;
+  chat::pair_results(conversation.messages);
+  conversation.caller = read_caller(request, Field(document));
+  // The server's own key is everyone's, and changing it makes nobody a stranger.
+  if (!options_.api_key.empty()) conversation.caller.api_key = {};
   return call;
 }
 

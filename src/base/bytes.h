@@ -55,6 +55,7 @@ class ByteWriter {
   }
 
   const Bytes& bytes() const { return bytes_; }
+  std::string_view text() const { return {reinterpret_cast<const char*>(bytes_.data()), bytes_.size()}; }
 
  private:
   Bytes bytes_;

@@ -4,6 +4,7 @@
 #include <xxhash.h>
 
 #include <charconv>
+#include <random>
 
 #include "base/check.h"
 
@@ -25,6 +26,14 @@ Hash hash_bytes(std::span<const std::byte> bytes) {
   const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
   return {hash.high64, hash.low64};
 }
+
+Hash random_hash() {
+  std::random_device device;
+  std::uniform_int_distribution<uint64_t> any;
+  return {any(device), any(device)};
+}
+
+std::string random_id(std::string_view prefix) { return fmt::format("{}{:.24}", prefix, random_hash().hex()); }
 
 Hasher::Hasher() : state_(XXH3_createState(), [](XXH3_state_t* state) { XXH3_freeState(state); }) {
   HEARTH_CHECK(state_ != nullptr);

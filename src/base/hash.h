@@ -24,6 +24,10 @@ struct Hash {
 };
 
 Hash hash_bytes(std::span<const std::byte> bytes);
+// For an id that nothing else has, and that nobody can guess.
+Hash random_hash();
+// The same as 24 hex digits, after a prefix such as "msg_".
+std::string random_id(std::string_view prefix = {});
 
 class Hasher {
  public:

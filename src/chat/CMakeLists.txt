@@ -1,8 +1,9 @@
 hearth_module(chat
   SOURCES
-    conversation.cpp json_text.cpp
+    conversation.cpp json_text.cpp tool_results.cpp
     format/builtin.cpp format/format.cpp format/markup.cpp format/qwen.cpp
-    prompt/journal.cpp prompt/lineage.cpp prompt/prompter.cpp prompt/replay.cpp prompt/stabilizer.cpp
+    prompt/ancestry.cpp prompt/assembler.cpp prompt/history.cpp prompt/journal.cpp prompt/lineage.cpp
+    prompt/past_request.cpp prompt/preamble.cpp prompt/prompter.cpp prompt/replay.cpp prompt/stabilizer.cpp
     prompt/text_change.cpp prompt/transcripts.cpp
     reply/call_parser.cpp reply/parser.cpp reply/reply.cpp reply/steering.cpp
     schema/ambiguity.cpp schema/grammar.cpp schema/types.cpp

@@ -22,7 +22,7 @@ void apply(const Delta& delta, Message& message) {
       message.content += delta.text;
       break;
     case Delta::Kind::call:
-      message.calls.push_back({delta.text, ""});
+      message.calls.push_back({delta.text, "", delta.call_id});
       break;
     case Delta::Kind::arguments:
       message.calls.back().arguments += delta.text;

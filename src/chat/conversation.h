@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "base/hash.h"
+
 // What every API dialect is turned into. All text is valid UTF-8.
 namespace hearth::chat {
 
@@ -13,6 +15,7 @@ enum class Role { system, user, assistant, tool };
 struct ToolCall {
   std::string name;
   std::string arguments;  // JSON text, or whatever a client made of it
+  std::string id;         // as the client returned it, if it did
 };
 
 struct Message {
@@ -23,6 +26,7 @@ struct Message {
   // Where the request had it, such as "messages[3]", "system" or "input[2]". Only explanations use it, and name the
   // index when it is empty.
   std::string place;
+  std::string call_id;  // of the call that a tool's message answers, if the client says
 };
 
 struct Tool {
@@ -37,12 +41,22 @@ enum class ReasoningHistory {
   as_template,  // it goes at each new user message
 };
 
+// Hashes of what a request says about its sender. A field is zero where the request is silent.
+struct Caller {
+  Hash user;
+  Hash api_key;
+  Hash conversation;  // a resumed conversation may get a new one
+
+  bool operator==(const Caller&) const = default;
+};
+
 struct Conversation {
   std::vector<Message> messages;
   std::vector<Tool> tools;
   std::optional<bool> thinking;  // nothing: the model's default
   std::optional<ReasoningHistory> reasoning_history;
   std::string reply_start;  // words that the reply goes on from; only without thinking
+  Caller caller;
 };
 
 // Of all that the model could be shown.
@@ -70,6 +84,7 @@ struct Delta {
 
   Kind kind;
   std::string text;
+  std::string call_id;  // when a call begins: random hex digits, which each API puts after its own prefix
 
   bool operator==(const Delta&) const = default;
 };

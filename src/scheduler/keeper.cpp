@@ -71,6 +71,11 @@ void Keeper::checkpoint(Job& job) {
   if (matchable && has_moved_on(job)) save(job, cache::Role::rolling);
 }
 
+void Keeper::record_progress(Job& job) {
+  if (job.slot != nullptr) checkpoint(job);
+  if (job.request.streamed) prompter_.record(job.prompt, job.reply, true);
+}
+
 void Keeper::suspended(Job& job) {
   if (has_moved_on(job)) save(job, cache::Role::rolling);
 }
@@ -114,10 +119,7 @@ void Keeper::save(Job& job, cache::Role role) {
 void Keeper::computed(double seconds, std::span<Job* const> seated) {
   unsaved_seconds_ += seconds;
   if (unsaved_seconds_ < policy_.flush_after) return;
-  for (Job* job : seated) {
-    checkpoint(*job);
-    if (job->request.streamed) prompter_.record(job->prompt, job->reply, true);
-  }
+  for (Job* job : seated) record_progress(*job);
   flush(cache::Flush::tips);
 }
 

@@ -20,6 +20,8 @@ class Keeper {
   size_t tokens_until_due(const Job& job) const;
   // Takes a snapshot where the job stands, if another request could use it.
   void checkpoint(Job& job);
+  // Keeps the state and the reply of a running job, as they stand.
+  void record_progress(Job& job);
   // The job is about to lose its slot before it is done.
   void suspended(Job& job);
   // Its reply has been closed.

@@ -1,6 +1,7 @@
 #include "scheduler/scheduler.h"
 
 #include "base/log.h"
+#include "chat/prompt/history.h"
 #include "scheduler/guard.h"
 
 namespace hearth::scheduler {
@@ -38,6 +39,7 @@ Scheduler::Scheduler(engine::Context& context, cache::Cache& cache, Keeper& keep
 bool Scheduler::submit(std::unique_ptr<Job> job) {
   const std::lock_guard lock(mutex_);
   if (stopping_) return false;
+  open_.insert(job->prompt.request.history);
   inbox_.push_back(std::move(job));
   submitted_.notify_one();
   return true;
@@ -58,6 +60,26 @@ auto Scheduler::between_steps(Errand errand) -> std::optional<decltype(errand())
   submitted_.notify_one();
   done.get();
   return result;
+}
+
+void Scheduler::journal_replies_before(const std::vector<chat::Message>& messages) {
+  std::unique_lock lock(mutex_);
+  if (open_.empty()) return;
+  lock.unlock();
+  const chat::History history = chat::History::of(messages);
+  const auto earlier = std::span(history.keys).first(messages.size()).subspan(history.first);
+  lock.lock();
+  if (std::ranges::none_of(earlier, [&](const Hash& key) { return open_.contains(key); })) return;
+  lock.unlock();
+  between_steps([&] {
+    finish_cancelled();
+    for (const auto& job : jobs_) {
+      if (job->request.streamed && std::ranges::count(earlier, job->prompt.request.history) > 0) {
+        attempt("keep a reply", [&] { keeper_.record_progress(*job); });
+      }
+    }
+    return true;
+  });
 }
 
 std::optional<Forecast> Scheduler::forecast(const Request& request, const chat::Prompt& prompt) {
@@ -96,10 +118,9 @@ void Scheduler::stop() {
 
 void Scheduler::run() {
   while (wait_for_work()) {
-    for (auto next = jobs_.begin(); next != jobs_.end();) {
-      Job& job = **next++;
-      if (job.stream->cancelled()) finish(job, Ending::cancelled);
-    }
+    finish_cancelled();
+    // Reports that are polled would otherwise keep an idle server from ever reaching its idle tick.
+    if (jobs_.empty()) tend();
     switch_background();
     if (const auto opened = context_.open(); !opened) {
       while (!jobs_.empty()) finish(*jobs_.front(), Ending::failed, opened.error().message);
@@ -132,6 +153,13 @@ bool Scheduler::wait_for_work() {
   lock.unlock();
   for (auto& errand : errands) errand();
   return goes_on;
+}
+
+void Scheduler::finish_cancelled() {
+  for (auto next = jobs_.begin(); next != jobs_.end();) {
+    Job& job = **next++;
+    if (job.stream->cancelled()) finish(job, Ending::cancelled);
+  }
 }
 
 void Scheduler::tend() {
@@ -213,7 +241,9 @@ bool Scheduler::has_room_for(const Job& job, size_t to_compute) const {
 bool Scheduler::waits_for_twin(const Job& job, size_t cached) {
   const size_t last_mark = job.prompt.marks.empty() ? 0 : job.prompt.marks.back().position;
   for (Job* twin : seated()) {
-    const size_t common = common_prefix(twin->prompt.tokens, TokenSpan(job.tokens).first(last_mark));
+    // A twin's last token is computed for its reply, which one that only prefills must never begin.
+    const TokenSpan prefilled = TokenSpan(twin->prompt.tokens).first(twin->prompt.tokens.size() - 1);
+    const size_t common = common_prefix(prefilled, TokenSpan(job.tokens).first(last_mark));
     if (common <= cached + cache::kSlack || common <= twin->position()) continue;
     const cache::Mark fork{common, common == last_mark ? cache::Role::tip : cache::Role::shared};
     const auto after = std::ranges::upper_bound(twin->plan, common, {}, &cache::Mark::position);
@@ -231,6 +261,10 @@ void Scheduler::finish(Job& job, Ending ending, std::string detail) {
     detail = closed.error().message;
   }
   attempt("keep a reply", [&] { keeper_.finished(job, ending); });
+  if (!job.background) {
+    const std::lock_guard lock(mutex_);
+    open_.erase(open_.find(job.prompt.request.history));
+  }
   if (job.slot != nullptr) seating_.release(job);
   const Turn turn = job.turn(ending);
   const Usage& usage = turn.usage;

@@ -3,6 +3,7 @@
 #include <future>
 #include <list>
 #include <thread>
+#include <unordered_set>
 
 #include "scheduler/board.h"
 #include "scheduler/inspector.h"
@@ -21,6 +22,9 @@ class Scheduler {
   // These are safe from any thread. After stop(), submit() returns false.
   bool submit(std::unique_ptr<Job> job);
   size_t unseen() const;  // jobs that were submitted during this step
+  // A client that interrupts a reply sends its next request at once, before the job has seen the interrupt. If these
+  // messages go on from a job that is still here, this returns once that job's reply so far is in the journal.
+  void journal_replies_before(const std::vector<chat::Message>& messages);
   // These three wait for the step that is running, and give nothing after stop(). A forecast lacks its prompt's text.
   std::optional<Forecast> forecast(const Request& request, const chat::Prompt& prompt);
   std::optional<std::vector<SnapshotNode>> snapshots();
@@ -33,6 +37,7 @@ class Scheduler {
   auto between_steps(Errand errand) -> std::optional<decltype(errand())>;
   void run();
   bool wait_for_work();
+  void finish_cancelled();
   void tend();
   void switch_background();
   void seat_waiting();
@@ -63,6 +68,7 @@ class Scheduler {
   std::condition_variable submitted_;
   std::list<std::unique_ptr<Job>> inbox_;
   std::vector<std::packaged_task<void()>> errands_;
+  std::unordered_multiset<Hash> open_;  // the history keys of the requests that have yet to be journalled whole
   bool stopping_ = false;
   std::thread thread_;
 };

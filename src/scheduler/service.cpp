@@ -100,7 +100,7 @@ Result<chat::Prompt, Refusal> Service::prompt_of(const Request& request) const {
       return invalid("tools", "tools cannot be used, since this model's chat format has no tool calls");
     }
     HEARTH_TRY(check_text(chat::text_bytes(request.conversation)));
-    return parts_->prompter->build(request.conversation, context_tokens() - 1);
+    return render(request.conversation, request.max_tokens);
   }
   Tokens tokens;
   if (const auto* text = std::get_if<std::string>(&*request.raw_prompt)) {
@@ -142,8 +142,8 @@ Result<std::unique_ptr<Job>, Refusal> Service::make_job(uint64_t uid, Request re
 
 std::unique_ptr<Job> Service::prepare_next_turn(const Job& done) const {
   if (done.prompt.opening == chat::Opening::raw || done.request.prefill_only) return nullptr;
-  auto prompt =
-      parts_->prompter->rewritten_after(done.request.conversation, done.reply.message(), context_tokens() - 1);
+  auto prompt = parts_->prompter->rewritten_after(done.request.conversation, done.reply.message(),
+                                                  {context_tokens() - 1, done.request.max_tokens});
   if (!prompt) return nullptr;
   auto job = make_job(done.stream->uid(), {.prefill_only = true}, std::move(*prompt)).value_or(nullptr);
   if (job) job->background = true;
@@ -158,8 +158,13 @@ std::optional<std::vector<std::string>> Service::find_transcript(std::string_vie
   return chat::find_transcript(*parts_->journal, id);
 }
 
-Tokens Service::prompt_for(const chat::Conversation& conversation) const {
-  return parts_->prompter->build(conversation, context_tokens() - 1).tokens;
+chat::Prompt Service::render(const chat::Conversation& conversation, std::optional<size_t> max_tokens) const {
+  parts_->scheduler->journal_replies_before(conversation.messages);
+  return parts_->prompter->build(conversation, {context_tokens() - 1, max_tokens});
+}
+
+Tokens Service::prompt_for(const chat::Conversation& conversation, std::optional<size_t> max_tokens) const {
+  return render(conversation, max_tokens).tokens;
 }
 
 Result<size_t, Refusal> Service::count(const chat::Conversation& conversation) const {

@@ -43,7 +43,7 @@ class Service {
   Result<std::shared_ptr<Stream>, Refusal> submit(Request request);
 
   // The tokens that the model would see. Runs nothing.
-  Tokens prompt_for(const chat::Conversation& conversation) const;
+  Tokens prompt_for(const chat::Conversation& conversation, std::optional<size_t> max_tokens = {}) const;
   // Their number, even where it is beyond the context.
   Result<size_t, Refusal> count(const chat::Conversation& conversation) const;
 
@@ -70,6 +70,7 @@ class Service {
  private:
   struct Parts;
   explicit Service(std::unique_ptr<Parts> parts);
+  chat::Prompt render(const chat::Conversation& conversation, std::optional<size_t> max_tokens) const;
   Result<chat::Prompt, Refusal> prompt_of(const Request& request) const;
   Result<void, Refusal> check_length(const chat::Prompt& prompt) const;
   Result<std::unique_ptr<Job>, Refusal> make_job(uint64_t uid, Request request, chat::Prompt prompt) const;

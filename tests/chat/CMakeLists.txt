@@ -1,4 +1,4 @@
-hearth_test(chat SOURCES grammar_test.cpp parser_test.cpp prompter_test.cpp text_change_test.cpp
+hearth_test(chat SOURCES grammar_test.cpp neighbours_test.cpp parser_test.cpp prompter_test.cpp text_change_test.cpp
             USES hearth_chat hearth_models rapidcheck)
 
 add_executable(render_tool render_tool.cpp)

@@ -4,9 +4,7 @@
 
 #include <fstream>
 
-#include "chat/format/qwen.h"
-#include "support/memory_file_system.h"
-#include "support/tiny_model.h"
+#include "chat/server.h"
 
 namespace hearth::chat {
 namespace {
@@ -18,31 +16,19 @@ constexpr std::string_view kCallReply =
     "think twice\n</think>\n\nOn it.\n\n<tool_call>\n<function=write>\n<parameter=path>\na.py\n</parameter>\n"
     "<parameter=body>\nx = 1  \ny = 2\n</parameter>\n<parameter=mode>\n1.0\n</parameter>\n</function>\n</tool_call>";
 
-class Replay : public testing::Test {
+struct Loaded {
+  const std::unique_ptr<engine::Model> model = test::load_model();
+};
+
+class Replay : public testing::Test, protected Loaded, protected test::Server {
  protected:
-  Replay() { restart(); }
+  Replay() : Server(model->vocabulary()) {}
 
-  void restart(uint64_t capacity = kMiB) {
-    prompter.reset();
-    journal.reset();
-    store.reset();
-    journal.emplace(store.emplace(test::options_on(disk)), capacity).load();
-    prompter.emplace(vocabulary, *format, *journal, policy);
-  }
-
-  // Has the model write `text` a byte at a time, which no tokeniser would. Returns all that it then holds.
+  // Has the model write `text`. Returns all that it then holds.
   Tokens sample(std::string_view text, bool complete = true) {
-    Prompt prompt = prompter->build(conversation, SIZE_MAX);
-    Reply reply(vocabulary, *format, prompt.opening, conversation.tools, {});
-    while (!text.empty()) {
-      const size_t marker = vocabulary.marker_at(text);
-      reply.add(marker > 0 ? *vocabulary.marker(text.substr(0, marker)) : static_cast<unsigned char>(text[0]));
-      text.remove_prefix(std::max<size_t>(marker, 1));
-    }
-    reply.finish(complete);
-    prompter->record(prompt, reply, !complete);
-    append(prompt.tokens, reply.tokens());
-    return prompt.tokens;
+    test::Written written = write(conversation, text, complete);
+    append(written.prompt, written.reply);
+    return written.prompt;
   }
 
   Tokens follow_up(Message reply, size_t most_tokens = SIZE_MAX) {
@@ -50,19 +36,11 @@ class Replay : public testing::Test {
     reply.role = Role::assistant;
     next.messages.push_back(std::move(reply));
     next.messages.push_back({Role::user, "and now?"});
-    return prompter->build(next, most_tokens).tokens;
+    return prompter->build(next, {most_tokens}).tokens;
   }
 
   std::string text_of(TokenSpan tokens) { return vocabulary.text_of(tokens); }
 
-  const std::unique_ptr<engine::Model> model = test::load_model();
-  const engine::Vocabulary& vocabulary = model->vocabulary();
-  const std::unique_ptr<Format> format = make_qwen_format(QwenVersion::v3_5, true);
-  test::MemoryFileSystem disk;
-  PromptPolicy policy;
-  std::optional<store::Store> store;
-  std::optional<Journal> journal;
-  std::optional<Prompter> prompter;
   Conversation conversation{.messages = {{Role::user, "hello there"}}, .tools = {{"write", "{}", "{}"}}};
 };
 
@@ -129,7 +107,42 @@ TEST_F(Replay, TwoRepliesThatSayTheSameAreToldApartByTheirReasoning) {
   const Tokens second = sample("another way\n</think>\n\nYes.");
   restart();
   EXPECT_EQ(common_prefix(first, follow_up({.content = "Yes.", .reasoning = "one way"})), first.size());
-  EXPECT_EQ(common_prefix(second, follow_up({.content = "Yes."})), second.size());
+  EXPECT_EQ(common_prefix(second, follow_up({.content = "Yes.", .reasoning = "another way"})), second.size());
+  // Either could be another person's.
+  EXPECT_THAT(text_of(follow_up({.content = "Yes."})), Not(HasSubstr("way")));
+}
+
+TEST_F(Replay, TheLaterTurnsOfAConversationTellItFromATwinThatCameSince) {
+  sample("old plan\n</think>\n\nYes.");
+  Conversation old = conversation;
+  old.messages.insert(old.messages.end(), {{Role::assistant, "Yes."}, {Role::user, "Why?"}});
+  const Conversation twin = std::exchange(conversation, old);
+  const Tokens held = sample("more\n</think>\n\nBecause.");
+  write(twin, "new plan\n</think>\n\nYes.");
+  EXPECT_EQ(common_prefix(held, follow_up({.content = "Because."})), held.size());
+}
+
+TEST_F(Replay, ReasoningThatOneClientWroteIsNotLentToAnother) {
+  Conversation other = conversation;
+  other.messages.insert(other.messages.end(), {{Role::assistant, "Yes.", "secret"}, {Role::user, "and now?"}});
+  write(other, "</think>No.");
+  EXPECT_THAT(text_of(follow_up({.content = "Yes."})), Not(HasSubstr("secret")));
+}
+
+TEST_F(Replay, AConversationGoesOnWhenTheJournalHasLostOneOfItsRequests) {
+  sample("first plan\n</think>\n\nOne.");
+  store->drain();
+  const std::vector<std::string> before = disk.names(".journal");
+  conversation.messages.insert(conversation.messages.end(), {{Role::assistant, "One."}, {Role::user, "More."}});
+  sample("second plan\n</think>\n\nTwo.");
+  store->drain();
+  std::vector<std::string> lost = disk.names(".journal");
+  std::erase(lost, before.at(0));
+  conversation.messages.insert(conversation.messages.end(), {{Role::assistant, "Two."}, {Role::user, "More."}});
+  sample("third plan\n</think>\n\nThree.");
+  ASSERT_TRUE(disk.remove(lost.at(0)));
+  restart();
+  EXPECT_THAT(text_of(follow_up({.content = "Three."})), HasSubstr("first plan"));
 }
 
 TEST_F(Replay, GivesWayToAPlainRenderingThatFits) {
@@ -165,7 +178,7 @@ TEST_F(Replay, OneOffRequestsDoNotPushOutAConversationThatCameBack) {
 
 TEST_F(Replay, ALongReplyThatIsRecordedAsItGrowsKeepsOneFileOfProgress) {
   conversation.thinking = false;
-  Prompt prompt = prompter->build(conversation, SIZE_MAX);
+  Prompt prompt = prompter->build(conversation);
   Reply reply(vocabulary, *format, prompt.opening, conversation.tools, {});
   for (const char letter : std::string_view("unfinished")) {
     reply.add(letter);
@@ -180,7 +193,7 @@ TEST_F(Replay, ALongReplyThatIsRecordedAsItGrowsKeepsOneFileOfProgress) {
 TEST_F(Replay, ADroppedInterruptedReplyIsPutBackOnlyOnRequestAndThenStays) {
   const Tokens held = sample("plan\n</think>\n\nI was saying\n\n<tool_call>\n<function=write>\n", false);
   conversation.messages.push_back({Role::user, "Stop."});
-  EXPECT_THAT(text_of(prompter->build(conversation, SIZE_MAX).tokens), Not(HasSubstr("saying")));
+  EXPECT_THAT(text_of(prompter->build(conversation).tokens), Not(HasSubstr("saying")));
   policy.restore_interrupted = true;
   restart();
   const Tokens restored = sample("</think>Yes.");
@@ -195,7 +208,7 @@ TEST_F(Replay, ACompleteReplyThatTheClientRemovedIsNeverPutBack) {
   restart();
   sample("plan\n</think>\n\nUnwanted.");
   conversation.messages.push_back({Role::user, "Again."});
-  EXPECT_THAT(text_of(prompter->build(conversation, SIZE_MAX).tokens), Not(HasSubstr("Unwanted")));
+  EXPECT_THAT(text_of(prompter->build(conversation).tokens), Not(HasSubstr("Unwanted")));
 }
 
 class Stabilizer : public Replay {
@@ -224,6 +237,19 @@ TEST_F(Stabilizer, AChangedIdIsStatedBeforeTheNewTurnAndCostsNothingElse) {
   EXPECT_EQ(turn("message_id: d4\nBe rude."), "miss");
   EXPECT_THAT(text_of(held), Not(HasSubstr("Update to")));
   EXPECT_THAT(turn("message_id: e5\nBe rude."), HasSubstr("message_id: e5"));
+}
+
+TEST_F(Stabilizer, AValueThatNamesAPersonIsNoVolatileId) {
+  for (const Stabilize mode : {Stabilize::ids, Stabilize::all}) {
+    policy.stabilize = mode;
+    for (const char* line : {"user_id: {}", "Customer ID is {}", R"({{"account": {{"id": {}}}}})", "tenantId={}",
+                             "for user_0123456789abcdef{}", "User: x{}", "user_id: {0} at 10:0{0}"}) {
+      turn(fmt::format(fmt::runtime(line), 1));
+      EXPECT_EQ(turn(fmt::format(fmt::runtime(line), 2)), "miss") << line;
+    }
+    turn("user_id: 1, and the user's clock says 10:01");
+    EXPECT_THAT(turn("user_id: 1, and the user's clock says 10:02"), HasSubstr("10:02"));
+  }
 }
 
 TEST_F(Stabilizer, OffChangesNothing) {
@@ -256,7 +282,7 @@ TEST_F(Replay, MarkersInTheClientsTextStayText) {
                              {Role::user, content},
                              {Role::assistant, content, content, {{content, content}}},
                              {Role::tool, content}};
-    const Tokens tokens = prompter->build(conversation, SIZE_MAX).tokens;
+    const Tokens tokens = prompter->build(conversation).tokens;
     EXPECT_THAT(text_of(tokens), HasSubstr(content));
     return std::ranges::count_if(tokens,
                                  [&](Token token) { return vocabulary.marker(vocabulary.piece(token)).has_value(); });

@@ -19,7 +19,7 @@ int main(int argc, char** argv) {
     api::Document document(api::parse_body(line).value());
     const api::Call call = api::OpenAiChat().read(api::Field(document), {});
     if (document.fault) throw std::runtime_error(document.fault->message);
-    const Tokens tokens = prompter.build(call.request.conversation, SIZE_MAX).tokens;
+    const Tokens tokens = prompter.build(call.request.conversation).tokens;
     std::string text;
     for (const Token token : tokens) text += model->vocabulary().piece(token);
     std::cout << api::Json{{"text", text}, {"tokens", tokens}} << '\n';

@@ -4,8 +4,10 @@
 #include "base/text.h"
 #include "chat/format/qwen.h"
 #include "chat/prompt/lineage.h"
+#include "chat/prompt/prompter.h"
 #include "fuzz/vocabulary.h"
 #include "support/memory_file_system.h"
+#include "support/spelled_reply.h"
 
 namespace hearth::chat {
 namespace {
@@ -38,20 +40,16 @@ class Client {
  private:
   void ask(std::string_view said, bool complete) {
     if (conversation_.messages.empty()) return;
-    Prompt prompt = prompter_.build(conversation_, most_tokens_);
+    Prompt prompt = prompter_.build(conversation_, {most_tokens_});
     for (const cache::Mark& mark : prompt.marks) HEARTH_CHECK(mark.position < prompt.tokens.size());
     for (const PromptTurn& turn : prompt.turns) HEARTH_CHECK(turn.message <= conversation_.messages.size());
     find_divergence(prompt, 0, journal_, vocabulary());
 
     Reply reply(vocabulary(), *format_, prompt.opening, conversation_.tools, {});
-    for (size_t length = 0; !said.empty(); said.remove_prefix(std::max<size_t>(length, 1))) {
-      length = vocabulary().marker_at(said);
-      reply.add(length > 0 ? *vocabulary().marker(said.substr(0, length)) : static_cast<unsigned char>(said[0]));
-    }
-    reply.finish(complete);
+    const Message message = test::spell(said, complete, vocabulary(), reply);
     prompter_.record(prompt, reply, !complete);
-    prompter_.rewritten_after(conversation_, reply.message(), most_tokens_);
-    conversation_.messages.push_back(reply.message());
+    prompter_.rewritten_after(conversation_, reply.message(), {most_tokens_});
+    conversation_.messages.push_back(message);
   }
 
   const size_t most_tokens_;

@@ -90,7 +90,7 @@ class Client : public testing::Test {
                                .logprobs = 3,
                                .streamed = streamed};
     if (may_end) request.sampling.logit_bias = {{ids.at("<|im_end|>"), 3.0F}};
-    const Tokens prompt = service->prompt_for(request.conversation);
+    const Tokens prompt = service->prompt_for(request.conversation, max_tokens);
     return {service->submit(std::move(request)).value(), {prompt}};
   }
 

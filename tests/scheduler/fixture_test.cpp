@@ -1,11 +1,12 @@
-// tests/fixtures/store-v1 holds a store in format 1, which every later release must open whole. Never rewrite it.
-// Its state is a pattern and not a model's, so that it does not depend on libllama.
+// tests/fixtures/store-v1* hold stores in format 1, which every later release must open whole. Never rewrite them.
+// Their state is a pattern and not a model's, so that it does not depend on libllama.
 #include <gmock/gmock.h>
 
 #include "cache/rig.h"
 #include "chat/format/qwen.h"
 #include "chat/prompt/prompter.h"
 #include "chat/prompt/transcripts.h"
+#include "support/spelled_reply.h"
 #include "support/tiny_model.h"
 
 namespace hearth::test {
@@ -13,13 +14,19 @@ namespace {
 
 using chat::Role;
 
-class StoreFixture : public testing::Test {
+class StoreFixture : public testing::TestWithParam<const char*> {
  protected:
   void open(const std::filesystem::path& folder) {
     store.emplace(store::Options{.cache_dir = folder, .min_free = 0, .expiry = 0});
     journal.emplace(*store, kMiB).load();
     cache.emplace(*store, cache::Config{{1, 1}, kLayout, kGiB}).load();
     prompter.emplace(model->vocabulary(), *format, *journal);
+  }
+
+  void open_copy(const char* name) {
+    std::filesystem::copy(std::filesystem::path(HEARTH_FIXTURES) / name, dir.path(),
+                          std::filesystem::copy_options::recursive);
+    open(dir.path());
   }
 
   const TempDir dir;
@@ -37,9 +44,8 @@ class StoreFixture : public testing::Test {
   const Tokens sampled = {'h', 'e', 'y', ' ', 'y', 'o', 'u'};
 };
 
-TEST_F(StoreFixture, Version1OpensWhole) {
-  std::filesystem::copy(HEARTH_FIXTURES "/store-v1", dir.path(), std::filesystem::copy_options::recursive);
-  open(dir.path());
+TEST_P(StoreFixture, OpensWhole) {
+  open_copy(GetParam());
   EXPECT_EQ(cache->verify(), 0U);
   EXPECT_THAT(cache->stats().rejects, testing::Each(0U));
   for (const Tokens& tokens : {trunk, branch}) {
@@ -48,23 +54,47 @@ TEST_F(StoreFixture, Version1OpensWhole) {
     EXPECT_TRUE(cache->restore(tokens, 0, sequence));
   }
 
-  // Whole, and cut short.
-  for (const size_t kept : {7, 3}) {
+  // Whole, and cut short. Where records have owners, three bytes are too few to show whose reply it is.
+  for (const size_t kept : {7, GetParam() == std::string_view("store-v1") ? 3 : 7}) {
     conversation.messages.resize(2);
-    Tokens expected = prompter->build(conversation, SIZE_MAX).tokens;
+    Tokens expected = prompter->build(conversation).tokens;
     append(expected, TokenSpan(sampled).first(kept));
     conversation.messages.push_back({Role::assistant, std::string("hey you").substr(0, kept)});
-    const chat::Prompt prompt = prompter->build(conversation, SIZE_MAX);
+    const chat::Prompt prompt = prompter->build(conversation);
     EXPECT_EQ(common_prefix(prompt.tokens, expected), expected.size());
     EXPECT_EQ(std::ranges::count(prompt.unrecorded, chat::Record::Kind::turn, &chat::Record::kind), kept == 7 ? 0 : 1);
   }
   conversation.messages[0].content = "Be brief. Date: 2026-01-02";
-  EXPECT_EQ(prompter->build(conversation, SIZE_MAX).stabilized_lines, 1U);
+  EXPECT_EQ(prompter->build(conversation).stabilized_lines, 1U);
   EXPECT_EQ(chat::find_transcript(*journal, "resp_1"), items);
 }
 
+TEST_P(StoreFixture, ItsConversationGoesOnAndIsLentToNoOther) {
+  open_copy(GetParam());
+  Tokens held = prompter->build(conversation).tokens;
+  append(held, sampled);
+  conversation.messages.push_back({Role::assistant, "hey you"});
+  for (const char* day : {"02", "03", "04"}) {
+    conversation.messages[0].content = fmt::format("Be brief. Date: 2026-01-{}", day);
+    conversation.messages.push_back({Role::user, "More"});
+    chat::Prompt prompt = prompter->build(conversation);
+    EXPECT_EQ(common_prefix(held, prompt.tokens), held.size()) << day;
+    chat::Reply reply(model->vocabulary(), *format, chat::Opening::content, {}, {});
+    conversation.messages.push_back(spell("so be it", true, model->vocabulary(), reply));
+    prompter->record(prompt, reply);
+    append(held = prompt.tokens, reply.tokens());
+  }
+  conversation.messages.resize(3);
+  conversation.messages[2].content = "Welcome to the shop.";
+  EXPECT_EQ(prompter->build(conversation).stabilized_lines, 0U);
+}
+
+INSTANTIATE_TEST_SUITE_P(Version1, StoreFixture, testing::Values("store-v1", "store-v1-owners"));
+
+class NewFixture : public StoreFixture {};
+
 // Writes the fixture for a new format version: HEARTH_NEW_FIXTURE=DIR scheduler_test --gtest_also_run_disabled_tests
-TEST_F(StoreFixture, DISABLED_Write) {
+TEST_F(NewFixture, DISABLED_Write) {
   open(env("HEARTH_NEW_FIXTURE").value());
   for (const Tokens& tokens : {trunk, branch}) {
     FakeSequence sequence(tokens);
@@ -72,7 +102,7 @@ TEST_F(StoreFixture, DISABLED_Write) {
     cache->save(tokens, cache::Role::turn, sequence, lease);
   }
   cache->flush(cache::Flush::all);
-  chat::Prompt prompt = prompter->build(conversation, SIZE_MAX);
+  chat::Prompt prompt = prompter->build(conversation);
   chat::Reply reply(model->vocabulary(), *format, chat::Opening::content, {}, {});
   for (const Token token : sampled) reply.add(token);
   reply.finish(true);

@@ -57,8 +57,9 @@ class AnthropicResponder final : public Responder {
   std::string on(const Delta& delta) {
     std::string out;
     if (delta.kind == Delta::Kind::call) {
-      out = start(Delta::Kind::arguments,
-                  {{"type", "tool_use"}, {"id", random_id("toolu_")}, {"name", delta.text}, {"input", Json::object()}});
+      out = start(
+          Delta::Kind::arguments,
+          {{"type", "tool_use"}, {"id", "toolu_" + delta.call_id}, {"name", delta.text}, {"input", Json::object()}});
       has_calls_ = true;
       return out;
     }

@@ -57,6 +57,7 @@ class Reader {
       if (block.is_object() && block["type"].text() == "tool_result") {
         const bool failed = block["is_error"].boolean().value_or(false);
         add(Role::tool, (failed ? "Error: " : "") + joined(block["content"]), place);
+        conversation_.messages.back().call_id = json_text(block["tool_use_id"]);
       } else {
         add_paragraph(text ? *text : text.emplace(), text_of(block));
       }
@@ -76,7 +77,8 @@ class Reader {
       if (type == "thinking") {
         *reply.reasoning += block["thinking"].text();
       } else if (type == "tool_use") {
-        reply.calls.push_back({std::string(block["name"].required().text()), json_text(block["input"])});
+        reply.calls.push_back(
+            {std::string(block["name"].required().text()), json_text(block["input"]), json_text(block["id"])});
       } else if (type != "redacted_thinking") {
         reply.content += text_of(block);
       }

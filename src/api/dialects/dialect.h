@@ -58,7 +58,5 @@ HttpResponse error_response(const Dialect& dialect, const Refusal& refusal);
 // Never throws: bytes that are not UTF-8 become U+FFFD.
 std::string dump(const Json& json);
 std::string sse(const Json& data, std::string_view event = {});
-// Such as "call_" and 24 random hexadecimal digits.
-std::string random_id(std::string_view prefix);
 
 }  // namespace hearth::api

@@ -16,12 +16,14 @@ chat::Message read_message(const Field& field, size_t index) {
   chat::Message message{.role = read_role(field.required()["role"]),
                         .content = read_content(field["content"]),
                         .place = place_of("messages", index)};
+  if (message.role == chat::Role::tool) message.call_id = json_text(field["tool_call_id"]);
   if (message.role != chat::Role::assistant) return message;
 
   message.reasoning = field.either("reasoning_content", "reasoning").string();
   for (const Field& call : field["tool_calls"].items()) {
     const Field function = call["function"].required();
-    message.calls.push_back({std::string(function["name"].required().text()), json_text(function["arguments"])});
+    message.calls.push_back(
+        {std::string(function["name"].required().text()), json_text(function["arguments"]), json_text(call["id"])});
   }
   return message;
 }
@@ -76,8 +78,7 @@ class ChatResponder final : public Responder {
     if (delta.kind == Delta::Kind::content) return chunk({{"content", delta.text}});
     Json call = {{"index", message_.calls.size() - 1}};
     if (delta.kind == Delta::Kind::call) {
-      call_ids_.push_back(random_id("call_"));
-      call.update(call_json(call_ids_.size() - 1));
+      call.update(call_json(message_.calls.size() - 1));
     } else {
       call["function"] = {{"arguments", delta.text}};
     }
@@ -123,7 +124,7 @@ class ChatResponder final : public Responder {
 
   Json call_json(size_t index) const {
     const chat::ToolCall& call = message_.calls[index];
-    return {{"id", call_ids_[index]},
+    return {{"id", "call_" + call.id},
             {"type", "function"},
             {"function", {{"name", call.name}, {"arguments", call.arguments}}}};
   }
@@ -139,7 +140,6 @@ class ChatResponder final : public Responder {
   const bool with_logprobs_;
   const bool usage_chunk_;
   chat::Message message_;
-  std::vector<std::string> call_ids_;
   Json logprobs_ = Json::array();
   size_t logprobs_sent_ = 0;
   scheduler::Finished finished_;

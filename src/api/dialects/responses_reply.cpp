@@ -54,7 +54,7 @@ class ResponsesResponder final : public Responder {
   enum class Item { none, reasoning, message, function, custom };
 
   void on(const Delta& delta) {
-    if (delta.kind == Delta::Kind::call) return start_call(delta.text);
+    if (delta.kind == Delta::Kind::call) return start_call(delta.text, delta.call_id);
     if (delta.kind == Delta::Kind::reasoning && open_ != Item::reasoning) {
       start(Item::reasoning, "rs_", {{"type", "reasoning"}, {"summary", Json::array()}, {"content", Json::array()}});
     } else if (delta.kind == Delta::Kind::content && open_ != Item::message) {
@@ -67,11 +67,11 @@ class ResponsesResponder final : public Responder {
     if (open_ == Item::function) emit("function_call_arguments.delta", {{"delta", delta.text}});
   }
 
-  void start_call(const std::string& name) {
+  void start_call(const std::string& name, const std::string& id) {
     const auto known = tools_.find(name);
     const ResponsesTool tool = known == tools_.end() ? ResponsesTool{"", name} : known->second;
     Json item = {{"type", tool.custom ? "custom_tool_call" : "function_call"},
-                 {"call_id", random_id("call_")},
+                 {"call_id", "call_" + id},
                  {"name", tool.name},
                  {tool.custom ? "input" : "arguments", ""}};
     if (!tool.name_space.empty()) item["namespace"] = tool.name_space;

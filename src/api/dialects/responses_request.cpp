@@ -61,9 +61,11 @@ class Reader {
       std::string arguments =
           type == "function_call" ? json_text(item["arguments"]) : Json{{"input", item["input"].text()}}.dump();
       open_reply(conversation_, place)
-          .calls.push_back({flat_name(item["namespace"].text(), item["name"].required().text()), std::move(arguments)});
+          .calls.push_back({flat_name(item["namespace"].text(), item["name"].required().text()), std::move(arguments),
+                            json_text(item["call_id"])});
     } else if (type == "function_call_output" || type == "custom_tool_call_output") {
       add(Role::tool, joined(item["output"]), place);
+      conversation_.messages.back().call_id = json_text(item["call_id"]);
     } else if (type == "item_reference") {
       item.reject("must be the item itself, since Hearth finds only whole responses by id");
     } else {

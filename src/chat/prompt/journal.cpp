@@ -34,6 +34,12 @@ void encode(const Record& record, ByteWriter& out) {
   out.put_list(fields.put(static_cast<uint8_t>(origin.role)).bytes());
 }
 
+// `owner` is that of the record before it in the file.
+void encode_owned(const Record& record, Hash& owner, ByteWriter& out) {
+  if (std::exchange(owner, record.owner) != record.owner) encode({Record::Kind::owner, owner}, out);
+  encode(record, out);
+}
+
 Record decode(ByteReader& in) {
   Record record{in.get<Record::Kind>(), in.get<Hash>(), in.get<Hash>()};
   const auto flags = in.get<uint8_t>();
@@ -50,6 +56,31 @@ Record decode(ByteReader& in) {
   record.origin = {fields.get<Hash>(), fields.get<Hash>(), fields.get<uint32_t>(), fields.get<uint32_t>(),
                    static_cast<Role>(fields.get<uint8_t>())};
   return record;
+}
+
+std::vector<Record> decode_all(ByteReader& in) {
+  std::vector<Record> records;
+  for (Hash owner; !in.at_end();) {
+    Record record = decode(in);
+    if (record.kind == Record::Kind::owner) {
+      owner = record.key;
+    } else {
+      records.emplace_back(std::move(record)).owner = owner;
+    }
+  }
+  return records;
+}
+
+bool is_unowned_reply(const Record& record) { return record.kind == Record::Kind::sampled && record.owner == Hash(); }
+
+using Numbered = std::vector<std::pair<uint64_t, std::shared_ptr<const Record>>>;
+
+Records newest_first(Numbered found) {
+  std::ranges::sort(found, std::greater());
+  Records records;
+  records.reserve(found.size());
+  for (auto& [sequence, record] : found) records.push_back(std::move(record));
+  return records;
 }
 
 uint64_t cost_of(size_t label_bytes, size_t records) {
@@ -86,8 +117,7 @@ void Journal::load() {
                .used = file.used,
                .marked = file.used,
                .saved = true};
-    std::vector<Record> records;
-    while (!in.at_end()) records.push_back(decode(in));
+    std::vector<Record> records = decode_all(in);
     if (!in.ok() || store_.expired(file.used + kExpiryGrace) ||
         insert(std::move(made), std::move(records), file.label.size()) == nullptr) {
       store_.remove(file.name);
@@ -97,13 +127,13 @@ void Journal::load() {
   make_room();
 }
 
-Records Journal::find(Record::Kind kind, const Hash& key) {
+Records Journal::find(Record::Kind kind, const Hash& key, const std::function<bool(const Record&)>& wanted) {
   const UnixTime now = store_.now();
   const std::lock_guard lock(mutex_);
-  std::vector<std::pair<uint64_t, std::shared_ptr<const Record>>> found;
+  Numbered found;
   for (auto [at, end] = by_key_.equal_range(key); at != end; ++at) {
     const auto [batch, index] = at->second;
-    if (batch->records[index]->kind != kind) continue;
+    if (batch->records[index]->kind != kind || (wanted && !wanted(*batch->records[index]))) continue;
     found.emplace_back(batch->sequence, batch->records[index]);
     batches_.splice(batches_.end(), batches_, batch);
     batch->used = now;
@@ -111,21 +141,27 @@ Records Journal::find(Record::Kind kind, const Hash& key) {
     batch->marked = now;
     store_.mark_used(batch->name, now);
   }
-  std::ranges::sort(found, std::greater());
-  Records records;
-  records.reserve(found.size());
-  for (auto& [sequence, record] : found) records.push_back(std::move(record));
-  return records;
+  return newest_first(std::move(found));
+}
+
+Records Journal::peek_all(Record::Kind kind, const Hash& key) const {
+  const std::lock_guard lock(mutex_);
+  Numbered found;
+  for (auto [at, end] = by_key_.equal_range(key); at != end; ++at) {
+    const auto [batch, index] = at->second;
+    if (batch->records[index]->kind == kind) found.emplace_back(batch->sequence, batch->records[index]);
+  }
+  return newest_first(std::move(found));
 }
 
 std::shared_ptr<const Record> Journal::peek(Record::Kind kind, const Hash& key) const {
+  const Records records = peek_all(kind, key);
+  return records.empty() ? nullptr : records[0];
+}
+
+bool Journal::has_unowned_replies() const {
   const std::lock_guard lock(mutex_);
-  std::pair<uint64_t, std::shared_ptr<const Record>> newest;
-  for (auto [at, end] = by_key_.equal_range(key); at != end; ++at) {
-    const auto [batch, index] = at->second;
-    if (batch->records[index]->kind == kind) newest = std::max(newest, {batch->sequence, batch->records[index]});
-  }
-  return newest.second;
+  return unowned_replies_ > 0;
 }
 
 Records Journal::related(const Hash& hash, size_t most) const {
@@ -142,7 +178,7 @@ Hash Journal::add(std::vector<Record> records, const Hash& continues, const Hash
   if (records.empty()) return {};
   ByteWriter content;
   content.put(continues);
-  for (const Record& record : records) encode(record, content);
+  for (Hash owner; const Record& record : records) encode_owned(record, owner, content);
   const store::Name name{store::Kind::journal, hash_bytes(content.bytes())};
   const UnixTime now = store_.now();
   const std::lock_guard lock(mutex_);
@@ -183,6 +219,7 @@ Journal::Batch* Journal::insert(Batch made, std::vector<Record> records, size_t 
     const size_t index = batch->records.size();
     const auto& kept = batch->records.emplace_back(std::make_shared<const Record>(std::move(record)));
     by_key_.emplace(kept->key, std::pair(batch, index));
+    unowned_replies_ += is_unowned_reply(*kept) ? 1 : 0;
     if (!has_origin(*kept)) continue;
     by_origin_[{kept->origin.parent, batch->sequence, index}] = kept;
     by_origin_[{kept->origin.identity, batch->sequence, index}] = kept;
@@ -197,13 +234,14 @@ void Journal::write(Batch& batch) {
   if (!store_.writable()) return;
   ByteWriter label;
   label.put(batch.sequence).put(batch.continues);
-  for (const auto& record : batch.records) encode(*record, label);
+  for (Hash owner; const auto& record : batch.records) encode_owned(*record, owner, label);
   batch.write = store_.write(batch.name, label.bytes());
 }
 
 void Journal::erase(Batches::iterator batch) {
   for (size_t index = 0; index < batch->records.size(); ++index) {
     const auto& record = batch->records[index];
+    unowned_replies_ -= is_unowned_reply(*record) ? 1 : 0;
     by_origin_.erase({record->origin.parent, batch->sequence, index});
     by_origin_.erase({record->origin.identity, batch->sequence, index});
     for (auto [at, end] = by_key_.equal_range(record->key); at != end;) {

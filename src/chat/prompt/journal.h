@@ -26,10 +26,12 @@ struct Record {
   enum class Kind : uint8_t {
     turn,      // the tokens of a whole turn, under a hash chained over the meaning of the conversation so far
     sampled,   // a reply's tokens alone, to match one that comes back cut or changed
-    preamble,  // these two are the stabiliser's
-    note,
-    item,  // and these two hold transcripts
+    preamble,  // the system texts and tools that the model saw
+    note,      // the stabiliser's note, from a release that wrote no `request` records
+    item,      // these two hold transcripts
     transcript,
+    request,  // a PastRequest
+    owner,    // only in files, where it gives the owner of the records after it
   };
 
   Kind kind = Kind::turn;
@@ -41,6 +43,7 @@ struct Record {
   Tokens tokens;
   std::string text;
   Origin origin;  // of a turn, or of a sampled reply that has no turn; stored in place of the text
+  Hash owner;     // the request or reply that it came from, if only its own conversation may use it
 };
 
 using Records = std::vector<std::shared_ptr<const Record>>;
@@ -58,10 +61,14 @@ class Journal {
 
   // Adds what the store has, and removes what has expired.
   void load();
-  // Newest first. Counts as a use.
-  Records find(Record::Kind kind, const Hash& key);
-  // The newest that find() would give, or null. This and the next do not count as a use.
+  // Newest first. Counts as a use of those that it returns. `wanted` must not call the journal.
+  Records find(Record::Kind kind, const Hash& key, const std::function<bool(const Record&)>& wanted = {});
+  // Newest first. This and the next three do not count as a use.
+  Records peek_all(Record::Kind kind, const Hash& key) const;
+  // The newest, or null.
   std::shared_ptr<const Record> peek(Record::Kind kind, const Hash& key) const;
+  // Whether it holds a sampled reply from a release that gave records no owner.
+  bool has_unowned_replies() const;
   // The newest `most` records whose origin has this parent or this identity.
   Records related(const Hash& hash, size_t most) const;
   // The records of one request, which become one file. `continues` is the key of the prompt before the last reply
@@ -106,6 +113,7 @@ class Journal {
   uint64_t bytes_ = 0;
   uint64_t live_bytes_ = 0;
   uint64_t sequence_ = 0;
+  size_t unowned_replies_ = 0;
 };
 
 }  // namespace hearth::chat

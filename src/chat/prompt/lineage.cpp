@@ -1,6 +1,7 @@
 #include "chat/prompt/lineage.h"
 
 #include "base/text.h"
+#include "chat/prompt/stabilizer.h"
 #include "chat/prompt/text_change.h"
 
 // The earlier version is found from one of its turns: one that follows the same history as the first turn that is

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "chat/prompt/prompter.h"
+#include "chat/prompt/prompt.h"
 
 // What a prompt has in common with the conversations that the model has seen. Changes nothing in the journal.
 namespace hearth::chat {

@@ -34,15 +34,6 @@ void add_value(const Json& value, Hasher& hasher) {
   }
 }
 
-Hash meaning_of(const ToolCall& call) {
-  Hasher hasher;
-  hasher.add(call.name);
-  const Json arguments = parse_json(trim(call.arguments).empty() ? "{}" : call.arguments);
-  if (arguments.is_discarded()) return hasher.add(call.arguments).digest();
-  add_value(arguments, hasher);
-  return hasher.digest();
-}
-
 std::string_view reasoning_text(const Message& message) {
   return message.reasoning ? std::string_view(*message.reasoning) : std::string_view();
 }
@@ -77,6 +68,15 @@ class Comparison {
 };
 
 }  // namespace
+
+Hash meaning_of(const ToolCall& call) {
+  Hasher hasher;
+  hasher.add(call.name);
+  const Json arguments = parse_json(trim(call.arguments).empty() ? "{}" : call.arguments);
+  if (arguments.is_discarded()) return hasher.add(call.arguments).digest();
+  add_value(arguments, hasher);
+  return hasher.digest();
+}
 
 Hash meaning_of(const Message& reply) {
   Hasher hasher;

@@ -7,6 +7,7 @@ namespace hearth::chat {
 
 // Equal for two replies whose content and calls differ only in key order, JSON spacing or trailing white space.
 Hash meaning_of(const Message& reply);
+Hash meaning_of(const ToolCall& call);
 
 // Zero for a reply without reasoning.
 Hash reasoning_of(const Message& reply);

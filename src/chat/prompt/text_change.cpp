@@ -19,6 +19,9 @@ using Views = std::vector<std::string_view>;
 constexpr size_t kLongestId = 128;
 // How far a day or a year may stand from the name of its month, in words and the gaps between them.
 constexpr size_t kDateReach = 4;
+// How far a value may stand behind the label that makes it a person's, counted the same way.
+constexpr size_t kLabelReach = 6;
+constexpr std::string_view kPersonLabels[] = {"user", "account", "customer", "tenant"};
 // The bytes that are quoted on each side of a change in a long line.
 constexpr size_t kContext = 80;
 // The bytes of an excerpt before and after its place.
@@ -51,6 +54,17 @@ bool matches(std::string_view word, const std::regex& pattern) {
   return word.size() <= kLongestId && std::regex_match(word.begin(), word.end(), pattern);
 }
 
+// Whether a word names a user, an account, a customer or a tenant, or follows such a label, as in "user_id: 7",
+// "Customer ID is 7", "user_7f3a…" and {"account": {"id": 7}}.
+bool names_person(const Views& parts, size_t index) {
+  for (const std::string_view part : std::span(parts).first(index + 1).last(std::min(index, kLabelReach) + 1)) {
+    const std::string word = lower_case(part.substr(0, kLongestId));
+    const auto within = [&](std::string_view label) { return word.find(label) != std::string::npos; };
+    if (std::ranges::any_of(kPersonLabels, within)) return true;
+  }
+  return false;
+}
+
 bool is_id(const Views& parts, size_t index) {
   constexpr auto kAnyCase = std::regex::icase;
   static const std::regex hex(R"((\w+[_-])?([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}))", kAnyCase);
@@ -71,12 +85,13 @@ bool is_id(const Views& parts, size_t index) {
   const auto near = [&](const std::regex& pattern) {
     return std::ranges::any_of(around, [&](std::string_view other) { return matches(other, pattern); });
   };
-  if (matches(word, hex) || matches(word, time) || matches(word, date)) return true;
+  if (matches(word, hex)) return !names_person(parts, index);
+  if (matches(word, time) || matches(word, date)) return true;
   if (matches(word, day_or_year) && near(month)) return true;
   if (matches(word, month)) return near(day_or_year);
   if (matches(word, weekday)) return near(month) || near(date);
   if (matches(word, half_day)) return near(time);
-  return index >= 2 && matches(parts[index - 2], label) && matches(word, value);
+  return index >= 2 && matches(parts[index - 2], label) && matches(word, value) && !names_person(parts, index);
 }
 
 Views split_lines(std::string_view text) {
@@ -153,6 +168,23 @@ void compare(std::string_view before, std::string_view after, TextChange& change
     next = old + 1;
   }
   change.removed.insert(change.removed.end(), next, gone.end());
+}
+
+bool names_another_person(const TextChange& change) {
+  std::unordered_set<std::string_view> words_now;
+  for (const std::string& line : change.added) {
+    for (const std::string_view word : split_words(line)) words_now.insert(word);
+  }
+  for (const std::string& line : change.removed) {
+    const Views parts = split_words(line);
+    for (size_t i = 1; i < parts.size(); ++i) {
+      // Prose about "the user" names nobody. A value has a digit in it, or follows a colon or an equals sign.
+      const bool is_value = parts[i].find_first_of("0123456789") != std::string_view::npos ||
+                            parts[i - 1].find_first_of(":=") != std::string_view::npos;
+      if (is_value && !words_now.contains(parts[i]) && names_person(parts, i) && !is_id(parts, i)) return true;
+    }
+  }
+  return false;
 }
 
 Difference first_difference(std::string_view before, std::string_view after) {

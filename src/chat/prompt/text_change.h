@@ -9,7 +9,8 @@
 // How one version of a text differs from another.
 namespace hearth::chat {
 
-// Whether two lines differ only in UUIDs, long hex strings, labelled ids, dates or times.
+// Whether two lines differ only in UUIDs, long hex strings, labelled ids, dates or times. An id that is labelled
+// as a person's is none of those.
 bool differ_only_in_ids(std::string_view before, std::string_view after);
 
 struct TextChange {
@@ -23,6 +24,9 @@ struct TextChange {
 
 // Adds to `change`.
 void compare(std::string_view before, std::string_view after, TextChange& change);
+
+// Whether the change takes away a value that is labelled as a user, an account, a customer or a tenant.
+bool names_another_person(const TextChange& change);
 
 struct Difference {
   size_t before = 0;  // byte offsets in the two texts

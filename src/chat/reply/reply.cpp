@@ -23,12 +23,19 @@ std::vector<Delta> Reply::add(Token token) {
   auto deltas = parser_.feed(vocabulary_.piece(token), marker == markers_.end() ? Marker::none : marker->second);
   tokens_.push_back(token);
   trail_.push_back(parser_.progress());
-  return deltas;
+  return with_call_ids(std::move(deltas));
 }
 
 std::vector<Delta> Reply::finish(bool complete) {
   complete_ = complete;
-  return parser_.finish(complete);
+  return with_call_ids(parser_.finish(complete));
+}
+
+std::vector<Delta> Reply::with_call_ids(std::vector<Delta> deltas) {
+  for (Delta& delta : deltas) {
+    if (delta.kind == Delta::Kind::call) delta.call_id = call_ids_.emplace_back(random_id());
+  }
+  return deltas;
 }
 
 }  // namespace hearth::chat

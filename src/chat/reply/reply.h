@@ -19,15 +19,20 @@ class Reply {
   const Message& message() const { return parser_.message(); }
   // The parser's progress after each number of tokens, from none.
   const std::vector<std::optional<ReplyParser::Progress>>& trail() const { return trail_; }
+  // One for each call, as its delta gave it.
+  const std::vector<std::string>& call_ids() const { return call_ids_; }
   // Whether the model ended it.
   bool complete() const { return complete_; }
 
  private:
+  std::vector<Delta> with_call_ids(std::vector<Delta> deltas);
+
   const engine::Vocabulary& vocabulary_;
   std::vector<std::pair<Token, Marker>> markers_;
   ReplyParser parser_;
   Tokens tokens_;
   std::vector<std::optional<ReplyParser::Progress>> trail_;
+  std::vector<std::string> call_ids_;
   bool complete_ = false;
 };
 

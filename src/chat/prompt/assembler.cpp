@@ -1,0 +1,252 @@
+#include "chat/prompt/assembler.h"
+
+#include <utility>
+
+#include "chat/prompt/replay.h"
+
+namespace hearth::chat {
+namespace {
+
+// A client may go back to any of the last few replies that it had regenerated.
+constexpr size_t kRepliesTried = 8;
+// A client that cuts a reply may cut a token, and no token is longer.
+constexpr size_t kLongestToken = 24;
+constexpr std::string_view kEndOfReasoning = "</think>";
+// The tokens that open a reply and an empty block of reasoning, in a vocabulary that spells them out.
+constexpr size_t kEmptyReasoningTokens = 16;
+
+// How many of the tokens lie within the first `bytes` of their text.
+size_t tokens_within(TokenSpan tokens, size_t bytes, const engine::Vocabulary& vocabulary) {
+  size_t count = 0;
+  for (size_t seen = 0; count < tokens.size(); ++count) {
+    seen += vocabulary.piece(tokens[count]).size();
+    if (seen > bytes) break;
+  }
+  return count;
+}
+
+void mark_known(const Record& record, PromptTurn& turn) {
+  turn.known = true;
+  turn.unanswered = record.unanswered;
+  turn.origin.identity = record.origin.identity;
+}
+
+// Gives the prompt's last turn its tokens.
+void add_recorded(const Record& record, Prompt& prompt) {
+  mark_known(record, prompt.turns.back());
+  append(prompt.tokens, record.tokens);
+}
+
+// Records without an owner may be from several conversations, and so count only if they have the same reasoning.
+bool in_doubt(const Records& turns) {
+  return !turns.empty() && turns[0]->owner == Hash() &&
+         std::ranges::any_of(turns, [&](const auto& other) { return other->link != turns[0]->link; });
+}
+
+}  // namespace
+
+Hash extend_key(const Hash& key, const Hash& meaning) { return Hasher().add(key).add(meaning).digest(); }
+
+Hash identity_of(const engine::Vocabulary& vocabulary, const Hash& meaning) {
+  return extend_key(vocabulary.fingerprint(), meaning);
+}
+
+Prompt Assembler::replay(Stabilized stable, const Ancestry& ancestry, ReasoningHistory reasoning) const {
+  return assemble(std::move(stable), ancestry, reasoning, true);
+}
+
+Prompt Assembler::plain(Stabilized stable, const Ancestry& ancestry) const {
+  return assemble(std::move(stable), ancestry, ReasoningHistory::as_template, false);
+}
+
+Prompt Assembler::assemble(Stabilized stable, const Ancestry& ancestry, ReasoningHistory reasoning, bool replay) const {
+  const Conversation& shown = stable.conversation ? *stable.conversation : conversation_;
+  Rendering rendering = replay ? format_.outline(shown, reasoning) : format_.render(shown, reasoning);
+  std::optional<Rendering> in_full;  // needed only for a reply that the model did not write
+  Prompt prompt{.opening = rendering.thinking ? Opening::reasoning : Opening::content,
+                .stabilized_lines = stable.lines,
+                .request = {.id = random_hash(),
+                            .history = history_.keys.back(),
+                            .reasoning = history_.reasoning.back(),
+                            .caller = conversation_.caller,
+                            .parent = ancestry.parent,
+                            .has_parents_reply = ancestry.has_parents_reply,
+                            .as_sent = ancestry.as_sent && !stable.conversation,
+                            .uses_unowned = ancestry.uses_unowned,
+                            .preamble = stable.preamble,
+                            .note = std::move(stable.note)}};
+  if (stable.record) prompt.unrecorded.push_back(std::move(*stable.record));
+  // A rendering without replay has keys of its own, since a turn's record may hold a restored reply.
+  prompt.key = Hasher().add(vocabulary_.fingerprint()).add(replay ? format_.name() : "").digest();
+  if (const auto opener = vocabulary_.opener()) prompt.tokens.push_back(*opener);
+
+  bool in_preamble = true;
+  Role previous = Role::system;
+  size_t turn_start = 0;  // a late system message belongs to the user message after it
+  prompt.turns.reserve(rendering.turns.size());
+  for (const Turn& turn : rendering.turns) {
+    if (prompt.tokens.size() > engine::kMostTokens) break;
+    const auto depth = static_cast<uint32_t>(prompt.turns.size());
+    const size_t start = prompt.tokens.size();
+    if (in_preamble || previous != Role::system) turn_start = start;
+    const size_t notes_before = std::ranges::lower_bound(stable.notes, turn.message) - stable.notes.begin();
+    const bool is_reply = turn.role == Role::assistant;
+    PromptTurn& added = prompt.turns.emplace_back(
+        PromptTurn{.message = turn.message - notes_before,
+                   .origin = {prompt.key, {}, depth, static_cast<uint32_t>(turn.tools_end), turn.role},
+                   .stripped = is_reply && !turn.replayable});
+    if (replay && is_reply && turn.replayable) {
+      const auto markup = [&]() -> const Markup& {
+        if (!turn.markup.text().empty()) return turn.markup;
+        if (!in_full) in_full = format_.render(shown, reasoning);
+        return in_full->turns[depth].markup;
+      };
+      add_reply(markup, ancestry, prompt);
+    } else {
+      add_text(turn, replay && restore_ && !is_reply && previous != Role::assistant, ancestry, prompt);
+    }
+    added.key = prompt.key;
+    added.tokens = {start, prompt.tokens.size()};
+    prompt.lent += lent_reasoning(prompt);
+    in_preamble = in_preamble && turn.role == Role::system;
+    if (turn.tools_end > 0) {
+      const TokenSpan tokens = TokenSpan(prompt.tokens).subspan(start);
+      prompt.marks.push_back({start + tokens_within(tokens, turn.tools_end, vocabulary_), cache::Role::shared});
+    }
+    if (in_preamble) prompt.marks.push_back({prompt.tokens.size(), cache::Role::shared});
+    if (turn.role == Role::user) prompt.marks.push_back({turn_start, cache::Role::turn});
+    previous = turn.role;
+  }
+  prompt.history = prompt.tokens.size();
+  append(prompt.tokens, rendering.generation_prompt.untrusted(shown.reply_start).encode(vocabulary_));
+  if (!shown.reply_start.empty()) prompt.opening = Opening::raw;
+  // A repeat must still compute one token, for its logits.
+  if (!prompt.tokens.empty()) {
+    const size_t last = prompt.tokens.size() - 1;
+    prompt.marks.push_back({shown.reply_start.empty() ? std::min(prompt.history, last) : last, cache::Role::tip});
+  }
+  return prompt;
+}
+
+// This and the next add the tokens of the prompt's last turn, and move its key past the turn.
+void Assembler::add_reply(const std::function<const Markup&()>& markup, const Ancestry& ancestry,
+                          Prompt& prompt) const {
+  PromptTurn& turn = prompt.turns.back();
+  const Hash meaning = history_.replies[turn.message].meaning;
+  const Hash reasoning = history_.replies[turn.message].reasoning;
+  prompt.continues = std::exchange(prompt.key, extend_key(prompt.key, meaning));
+  const Records turns = journal_.find(Record::Kind::turn, prompt.key, [&](const Record& record) {
+    return ancestry.owns(record) && (reasoning == Hash() || reasoning == record.link);
+  });
+  if (in_doubt(turns)) return add_new(markup().encode(vocabulary_), reasoning, meaning, true, prompt);
+  if (!turns.empty()) {
+    if (turns[0]->owner == Hash() && !sampled_after(prompt.continues, ancestry).empty()) {
+      prompt.unowned_reach = turn.message + 1;
+    }
+    return add_recorded(*turns[0], prompt);
+  }
+
+  const Record* best = nullptr;
+  Agreement longest;
+  const Records replies = sampled_after(prompt.continues, ancestry);
+  for (const auto& record : std::span(replies).first(std::min(replies.size(), kRepliesTried))) {
+    Agreement agreed = agreement(reread(*record), conversation_.messages[turn.message]);
+    if (agreed.tokens <= longest.tokens) continue;
+    longest = std::move(agreed);
+    best = record.get();
+  }
+  if (best == nullptr) return add_new(markup().encode(vocabulary_), reasoning, meaning, true, prompt);
+
+  Tokens tokens = splice(*best, longest.tokens, longest.rest, longest.stage);
+  Tokens whole = splice(*best, best->tokens.size(), {}, Stage::content);
+  turn.as_sampled = common_prefix(tokens, whole);
+  const Message& rest = longest.rest;
+  const bool is_start = rest.calls.empty() && rest.content.size() + rest.reasoning.value_or("").size() <= kLongestToken;
+  if (longest.tokens < best->tokens.size()) {
+    turn.cut = is_start;
+    turn.sampled = std::make_shared<const Record>(Record{.tokens = std::move(whole), .origin = turn.origin});
+  }
+  if (best->owner == Hash() && rest.calls.empty() && rest.content.empty()) prompt.unowned_reach = turn.message + 1;
+  add_new(std::move(tokens), reasoning, meaning, true, prompt);
+}
+
+void Assembler::add_text(const Turn& turn, bool may_restore, const Ancestry& ancestry, Prompt& prompt) const {
+  const Hash meaning = turn.markup.hash();
+  const Hash before = std::exchange(prompt.key, extend_key(prompt.key, meaning));
+  // A text has the same tokens in every conversation, and so no owner, unless a reply was put back before it.
+  const Records turns = journal_.find(Record::Kind::turn, prompt.key, [&](const Record& record) {
+    return record.owner == Hash() || ancestry.owns(record);
+  });
+  if (const auto own = std::ranges::find_if(turns, [](const auto& record) { return record->owner != Hash(); });
+      own != turns.end()) {
+    return add_recorded(**own, prompt);
+  }
+
+  Tokens tokens;
+  const Records replies = may_restore ? sampled_after(before, ancestry) : Records();
+  if (!replies.empty() && replies[0]->interrupted && (turns.empty() || replies[0]->owner != Hash())) {
+    // A call that the client dropped was never run, so the reply is put back only as far as its first.
+    const Reply dropped = reread(*replies[0]);
+    const Message& said = dropped.message();
+    const Agreement agreed = agreement(dropped, {Role::assistant, said.content, said.reasoning});
+    if (agreed.tokens > 0) tokens = splice(*replies[0], agreed.tokens, agreed.rest, agreed.stage);
+    prompt.continues = before;
+  }
+  const bool restored = !tokens.empty();
+  if (!restored && !turns.empty()) return add_recorded(*turns[0], prompt);
+  append(tokens, turn.markup.encode(vocabulary_));
+  const bool is_reply = turn.role == Role::assistant;
+  add_new(std::move(tokens), {}, is_reply ? history_.replies[prompt.turns.back().message].meaning : meaning, restored,
+          prompt);
+}
+
+// Gives the prompt's last turn tokens that its conversation has no record of.
+void Assembler::add_new(Tokens tokens, const Hash& link, const Hash& meaning, bool owned, Prompt& prompt) const {
+  PromptTurn& turn = prompt.turns.back();
+  // The model may have seen the same tokens in another conversation.
+  for (const auto& record : owned ? journal_.peek_all(Record::Kind::turn, prompt.key) : Records()) {
+    if (record->tokens == tokens && (!turn.known || turn.unanswered)) mark_known(*record, turn);
+  }
+  turn.origin.identity = identity_of(vocabulary_, meaning);
+  append(prompt.tokens, tokens);
+  prompt.unrecorded.push_back({.key = prompt.key,
+                               .link = link,
+                               .tokens = std::move(tokens),
+                               .origin = turn.origin,
+                               .owner = owned ? prompt.request.id : Hash()});
+}
+
+Records Assembler::sampled_after(const Hash& key, const Ancestry& ancestry) const {
+  return journal_.find(Record::Kind::sampled, key, [&](const Record& record) { return ancestry.owns(record); });
+}
+
+Reply Assembler::reread(const Record& sampled) const {
+  Reply reply(vocabulary_, format_, sampled.thinking ? Opening::reasoning : Opening::content, conversation_.tools, {});
+  for (const Token token : sampled.tokens) reply.add(token);
+  reply.finish(false);
+  return reply;
+}
+
+// A whole turn: the first `kept` tokens of a reply as they were sampled, and then the rest as text.
+Tokens Assembler::splice(const Record& sampled, size_t kept, const Message& rest, Stage stage) const {
+  const Conversation sample{.messages = {{Role::user}}, .thinking = sampled.thinking};
+  Tokens tokens = format_.render(sample, ReasoningHistory::keep).generation_prompt.encode(vocabulary_);
+  append(tokens, TokenSpan(sampled.tokens).first(kept));
+  append(tokens, format_.finish_reply(rest, stage).encode(vocabulary_));
+  return tokens;
+}
+
+// The tokens of reasoning in the prompt's last turn, if the client did not send them.
+size_t Assembler::lent_reasoning(const Prompt& prompt) const {
+  const PromptTurn& turn = prompt.turns.back();
+  const auto end_marker = vocabulary_.marker(kEndOfReasoning);
+  if (turn.origin.role == Role::assistant) {
+    const bool in_content = conversation_.messages[turn.message].content.find(kEndOfReasoning) != std::string::npos;
+    if (in_content || history_.replies[turn.message].reasoning != Hash()) return 0;
+  }
+  const TokenSpan tokens = TokenSpan(prompt.tokens).subspan(turn.tokens.begin);
+  const size_t length = end_marker ? std::ranges::find(tokens, *end_marker) - tokens.begin() : 0;
+  return length > kEmptyReasoningTokens && length < tokens.size() ? length : 0;
+}
+
+}  // namespace hearth::chat

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "cache/placement.h"
+#include "chat/prompt/past_request.h"
+#include "chat/prompt/preamble.h"
+#include "chat/reply/parser.h"
+
+// A conversation as tokens. Plain values.
+namespace hearth::chat {
+
+// One turn of a prompt, and what the journal knew of it.
+struct PromptTurn {
+  Range tokens;
+  size_t message = 0;  // the index of its first in the client's conversation
+  Hash key;
+  Origin origin;
+  bool known = false;       // its tokens are the journal's
+  bool unanswered = false;  // as in that record
+  bool stripped = false;    // a reply that is shown without its reasoning
+  // For a reply that was matched with a sampled one: how many of its tokens stand as they were sampled, the whole of
+  // that one as a turn if some do not, and whether this is just the start of it.
+  size_t as_sampled = 0;
+  std::shared_ptr<const Record> sampled;
+  bool cut = false;
+};
+
+struct Prompt {
+  Tokens tokens;
+  std::vector<cache::Mark> marks;  // where a later prompt is likely to part from this one
+  size_t history = 0;              // the tokens before the generation prompt
+  Opening opening = Opening::content;
+  size_t stabilized_lines = 0;
+  Hash key;                        // of the whole history
+  Hash continues;                  // the key before its last reply
+  PastRequest request;             // what the journal is to keep of it, but for the reply
+  std::vector<Record> unrecorded;  // what the journal does not have yet
+  Hash progress;                   // the journal's id for a part of the reply, which the next record replaces
+  std::vector<PromptTurn> turns;   // none in a raw text
+  Stabilize stabilize = Stabilize::off;
+  bool overflowed = false;   // earlier reasoning was dropped to make it fit
+  size_t lent = 0;           // tokens of reasoning that the client did not send
+  size_t unowned_reach = 0;  // the messages up to the last reply that is known from a record without an owner
+};
+
+}  // namespace hearth::chat

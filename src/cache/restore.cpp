@@ -38,6 +38,12 @@ class Fetcher {
   std::future<Result<void, store::Fault>> read_;  // last, so that a read ends before its buffer goes
 };
 
+// The engine's library catches a failed allocation and only names it in its message. That is no fault of the file.
+std::optional<store::Fault> fault_behind(const Error& refusal) {
+  if (refusal.message.find(std::bad_alloc().what()) == std::string::npos) return std::nullopt;
+  return store::Fault::unreadable;
+}
+
 }  // namespace
 
 uint64_t restore_buffer_bytes(const StateLayout& layout) {
@@ -67,12 +73,14 @@ Result<Tier, FailedEntry> stream_into(Sequence& sequence, Snapshot& snapshot, si
     const auto bytes = window[i % kWindow].finish();
     if (!bytes) return failed(segment, bytes.error());
     const Range wanted{std::max(segment->begin, resident), end};
-    if (!sequence.load_segment({segment->begin, segment->end()}, wanted, *bytes)) return failed(segment, std::nullopt);
+    const Result<> loaded = sequence.load_segment({segment->begin, segment->end()}, wanted, *bytes);
+    if (!loaded) return failed(segment, fault_behind(loaded.error()));
   }
 
   const auto bytes = recurrent.finish();
   if (!bytes) return failed(&snapshot, bytes.error());
-  if (!sequence.load_snapshot(snapshot.position, *bytes)) return failed(&snapshot, std::nullopt);
+  const Result<> loaded = sequence.load_snapshot(snapshot.position, *bytes);
+  if (!loaded) return failed(&snapshot, fault_behind(loaded.error()));
   return tier;
 }
 

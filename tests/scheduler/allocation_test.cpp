@@ -1,36 +1,8 @@
-// A program of its own, since it replaces operator new, for libllama too.
 #include <gmock/gmock.h>
 
-#include <thread>
-
+#include "cache/rig.h"
 #include "scheduler/client.h"
-
-namespace {
-
-// State, tokens and text come in larger blocks. A machine that cannot give less than this ends the process.
-constexpr size_t kLarge = 8192;
-
-const std::thread::id kTestThread = std::this_thread::get_id();
-std::atomic<int64_t> until_failure = -1;  // large allocations on the service's threads
-std::atomic<bool> all_fail = false;
-
-void* allocate(size_t size, size_t alignment) {
-  if (size >= kLarge && std::this_thread::get_id() != kTestThread && (until_failure-- == 0 || all_fail)) {
-    throw std::bad_alloc();
-  }
-  void* memory = nullptr;
-  if (posix_memalign(&memory, alignment, size) != 0) throw std::bad_alloc();
-  return memory;
-}
-
-}  // namespace
-
-void* operator new(size_t size) { return allocate(size, alignof(std::max_align_t)); }
-void* operator new(size_t size, std::align_val_t alignment) { return allocate(size, static_cast<size_t>(alignment)); }
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t /*size*/) noexcept { std::free(memory); }
-void operator delete(void* memory, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
-void operator delete(void* memory, size_t /*size*/, std::align_val_t /*alignment*/) noexcept { std::free(memory); }
+#include "support/failing_new.h"
 
 namespace hearth::test {
 namespace {
@@ -70,6 +42,7 @@ TEST_F(Allocation, EachThatFailsInTurnCostsOneRequestAtMost) {
     }
     const Answer next = ask(question(10 + nth), 3);
     ASSERT_LT(std::max(error_of(struck), error_of(next)), kTolerance);
+    EXPECT_EQ(service->stats().rejects.at("refused"), 0U) << "a sound file was set aside";
   }
   fmt::print("of {} failed allocations, {} failed their request\n", nth - 1, failed);
   EXPECT_GT(failed, 0U);
@@ -83,6 +56,30 @@ TEST_F(Allocation, WhileThereIsNoMemoryRequestsFailAndAfterwardsTheyAreWarm) {
   }
   all_fail = false;
   EXPECT_LE(cost_of(history), 32U);
+}
+
+// Small allocations fail here too, and with `and_after` so do those that the cache needs to clean up.
+TEST(AllocationInASave, EachThatFailsInTurnLeavesNoWrongState) {
+  const Tokens struck = text(1, 2500);
+  const Tokens branch = text(2, 2000, text(1, 1100));
+  for (const bool and_after : {false, true}) {
+    int64_t nth = 0;
+    for (bool reached = true; reached; ++nth) {
+      SCOPED_TRACE(nth);
+      Rig rig;
+      FakeSequence sequence(struck);
+      cache::Lease lease;
+      reached = with_failing_allocation(nth, and_after, [&] { rig.cache->save(struck, {}, sequence, lease); });
+      rig.run(branch);
+      rig.run(struck);
+      rig.flush();
+      rig.start();
+      ASSERT_EQ(rig.restore(struck), struck.size());
+      ASSERT_EQ(rig.restore(branch), branch.size());
+      ASSERT_FALSE(HasFailure());
+    }
+    EXPECT_GT(nth, 20);
+  }
 }
 
 }  // namespace

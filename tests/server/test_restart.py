@@ -162,6 +162,42 @@ def test_a_second_server_reads_the_folder_and_takes_it_over_later(start):
     assert second.usage.prompt_tokens - cached(ask(guest, follow_up(first))) <= WARM
 
 
+def test_a_busy_second_server_takes_over_at_sigterm_and_keeps_the_first_ones_files(start):
+    owner, guest = start(), start()
+    # Both cut the system text into segments, each in its own way.
+    other = [{"role": "system", "content": prose(1, 700) + " and so on"}, QUESTION]
+    theirs = ask(guest, other)
+    first = ask(owner, OPENING)
+    owner.stop()
+    files = set(owner.store.iterdir())
+    guest.restart()
+    assert files < set(owner.store.iterdir())
+    assert recomputed(first, ask(guest, follow_up(first))) <= WARM
+    assert theirs.usage.prompt_tokens - cached(ask(guest, other)) <= WARM
+
+
+@pytest.mark.parametrize("pattern", ["folder", "*", "*.segment", "*.journal", "lock"])
+def test_work_after_a_deletion_is_saved_with_a_warning(start, pattern):
+    server = start()
+    first = ask(server, OPENING)
+    server.restart()
+    # The slot now holds state of which the cache has only files.
+    second = ask(server, follow_up(first))
+    wait_for(lambda: server.stats()["disk"]["bytes_written"] and not list(server.store.glob("*.partial")))
+    if pattern == "folder":
+        shutil.rmtree(server.cache_dir)
+    for path in server.store.glob(pattern):
+        path.unlink()
+    history = [*follow_up(first), {"role": "assistant", "content": second.choices[0].message.content}, QUESTION]
+    third = ask(server, history)
+    assert server.log.count("warning") == 1 and "deleted" in server.log
+    assert "another Hearth process" in hearth("cache", "clear", "--cache-dir", server.cache_dir).stderr
+    server.restart()
+    assert len(list(server.store.glob("*.journal"))) >= 3
+    history += [{"role": "assistant", "content": third.choices[0].message.content}, QUESTION]
+    assert recomputed(third, ask(server, history)) <= WARM
+
+
 def test_the_folder_never_outgrows_its_size(start):
     server = start("--cache-size", "2M", "--cache-ram", "2M")
     first = ask(server, OPENING)

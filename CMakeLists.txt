@@ -2,6 +2,10 @@ cmake_minimum_required(VERSION 3.25)
 project(hearth VERSION 0.1.0 LANGUAGES C CXX)
 
 option(HEARTH_BUILD_TESTS "Build the tests and the cache benchmarks" ON)
+# Most of a file's compile time goes on the headers and templates that its neighbours use too. So a module's files are
+# compiled together, and their private names must differ. `make lint` checks that each file also compiles alone.
+option(CMAKE_UNITY_BUILD "Compile several files at once" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

@@ -77,7 +77,7 @@ test-neon: $(DEPS)/build/.ready $(DEPS)/arm/.ready
 	$(IN_BUILD_ENV) cmake --build $(BUILD)/neon -j $(JOBS)
 	qemu-aarch64 -cpu max,sve=off,sme=off -L $(DEPS)/arm $(BUILD)/neon/kernels_test --gtest_brief=1 $(ARGS)
 
-lint: $(BUILD)/build.ninja $(DEPS)/check/.ready
+lint: $(BUILD)-lint/build.ninja $(DEPS)/check/.ready
 	@$(IN_CHECK_ENV) clang-format --dry-run --Werror $(CXX_FILES)
 	$(IN_CHECK_ENV) ruff check
 	$(IN_CHECK_ENV) ruff format --check
@@ -86,7 +86,8 @@ lint: $(BUILD)/build.ninja $(DEPS)/check/.ready
 	$(IN_CHECK_ENV) tsc --project src/api/page
 	$(IN_CHECK_ENV) shellcheck $(SHELL_FILES)
 	$(IN_CHECK_ENV) actionlint .github/workflows/*.yml
-	$(IN_CHECK_ENV) scripts/tidy $(BUILD) $(DEPS)/build $(JOBS)
+	$(IN_BUILD_ENV) ninja -C $(BUILD)-lint build.ninja
+	$(IN_CHECK_ENV) scripts/tidy $(BUILD)-lint $(DEPS)/build $(JOBS)
 
 format: $(DEPS)/check/.ready
 	@$(IN_CHECK_ENV) clang-format -i $(CXX_FILES)
@@ -94,10 +95,15 @@ format: $(DEPS)/check/.ready
 	$(IN_CHECK_ENV) biome check --write --linter-enabled=false
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-address $(BUILD)-thread
+	rm -rf $(BUILD) $(BUILD)-lint $(BUILD)-address $(BUILD)-thread
 
 $(BUILD)/build.ninja: $(DEPS)/build/.ready
 	$(IN_BUILD_ENV) cmake -S . -B $(BUILD) -G Ninja $(CMAKE_ARGS)
+	touch $@
+
+# Never built. It gives clang-tidy a command for each file alone.
+$(BUILD)-lint/build.ninja: $(DEPS)/build/.ready
+	$(IN_BUILD_ENV) cmake -S . -B $(@D) -G Ninja $(CMAKE_ARGS) -DCMAKE_UNITY_BUILD=OFF
 	touch $@
 
 $(DEPS)/build/.ready: environment.yml

@@ -19,28 +19,6 @@ constexpr std::string_view kEndings[] = {"complete", "stop", "length", "cancelle
 constexpr std::string_view kSources[] = {"memory", "disk"};
 constexpr std::string_view kKinds[] = {"cold", "extend", "exact"};
 
-// A counter for each value of one label. All are there from the start, so that a rate sees the first event.
-class Labelled {
- public:
-  Labelled(prometheus::Family<Counter>& family, const char* label, std::span<const std::string_view> values)
-      : family_(family), label_(label) {
-    for (const std::string_view value : values) (*this)[value];
-  }
-
-  Counter& operator[](std::string_view value) { return family_.Add({{label_, std::string(value)}}); }
-
-  double sum() const {
-    double total = 0;
-    const std::vector<MetricFamily> collected = family_.Collect();
-    for (const auto& one : collected.front().metric) total += one.counter.value;
-    return total;
-  }
-
- private:
-  prometheus::Family<Counter>& family_;
-  const char* label_;
-};
-
 std::string prefixed(const char* name) { return std::string("hearth_") + name; }
 
 // What the scheduler counts by itself, and so is read when asked for.
@@ -78,6 +56,28 @@ std::vector<MetricFamily> families_of(const scheduler::Stats& stats) {
 }
 
 }  // namespace
+
+// A counter for each value of one label. All are there from the start, so that a rate sees the first event.
+class Labelled {
+ public:
+  Labelled(prometheus::Family<Counter>& family, const char* label, std::span<const std::string_view> values)
+      : family_(family), label_(label) {
+    for (const std::string_view value : values) (*this)[value];
+  }
+
+  Counter& operator[](std::string_view value) { return family_.Add({{label_, std::string(value)}}); }
+
+  double sum() const {
+    double total = 0;
+    const std::vector<MetricFamily> collected = family_.Collect();
+    for (const auto& one : collected.front().metric) total += one.counter.value;
+    return total;
+  }
+
+ private:
+  prometheus::Family<Counter>& family_;
+  const char* label_;
+};
 
 struct Metrics::Series {
   prometheus::Family<Counter>& family(const char* name, const char* help) {

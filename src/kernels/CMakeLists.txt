@@ -11,3 +11,5 @@ target_compile_definitions(hearth_kernels PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4|HWY_AVX3|HWY_AVX3_ZEN4|HWY_AVX3_SPR|HWY_AVX10_2|HWY_ALL_SVE|HWY_RVV)")
 # A token must round alike on the one-token and the batched path, so only explicit MulAdds may fuse.
 target_compile_options(hearth_kernels PRIVATE -ffp-contract=off)
+# Highway compiles a file again for each target, by having it include itself.
+set_target_properties(hearth_kernels PROPERTIES UNITY_BUILD OFF)

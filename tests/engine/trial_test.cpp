@@ -10,13 +10,13 @@ using test::must;
 using test::random_tokens;
 using test::run;
 
-struct Variant {
+struct DraftVariant {
   const char* name;
   const char* shape;
   ModelOptions model;
 };
 
-class Trial : public testing::TestWithParam<Variant> {
+class Trial : public testing::TestWithParam<DraftVariant> {
  protected:
   void SetUp() override {
     start_runtime(GetParam().model.own_kernels);
@@ -63,9 +63,11 @@ TEST_P(Trial, ThoseThatAreTakenBackLeaveNoTrace) {
 }
 
 INSTANTIATE_TEST_SUITE_P(On, Trial,
-                         testing::Values(Variant{"hybrid", "tiny", {0}}, Variant{"ggml_kernels", "tiny", {0, false}},
-                                         Variant{"attention_only", "tiny-attention", {0}},
-                                         Variant{"mtp", "tiny-mtp", {0, true, true}}, Variant{"gpu", "tiny", {}}),
+                         testing::Values(DraftVariant{"hybrid", "tiny", {0}},
+                                         DraftVariant{"ggml_kernels", "tiny", {0, false}},
+                                         DraftVariant{"attention_only", "tiny-attention", {0}},
+                                         DraftVariant{"mtp", "tiny-mtp", {0, true, true}},
+                                         DraftVariant{"gpu", "tiny", {}}),
                          [](const auto& info) { return info.param.name; });
 
 TEST(TrialLogits, AreThoseOfDecodingOneByOne) {

@@ -31,7 +31,7 @@ ggml_tensor* uneven_weights(Graph& g, ggml_type type, Graph::Shape shape) {
   return g.input(type, shape, values);
 }
 
-constexpr double kRoundingOnly = 2e-5;
+constexpr double kProductRounding = 2e-5;
 
 class MulMat : public testing::TestWithParam<ggml_type> {
  protected:
@@ -47,7 +47,7 @@ TEST_P(MulMat, MatchesGgml) {
           ggml_tensor* weights = uneven_weights(g, GetParam(), {depth(), rows});
           return ggml_mul_mat(g, weights, exact_input(g, {depth(), tokens}));
         },
-        kRoundingOnly);
+        kProductRounding);
   }
 }
 
@@ -69,7 +69,7 @@ TEST_P(MulMat, LargestCodesDoNotSaturate) {
           ggml_tensor* weights = g.input(GetParam(), {256, 4}, values);
           return ggml_mul_mat(g, weights, g.input(GGML_TYPE_F32, {256, 2}, Floats(512, 127)));
         },
-        kRoundingOnly);
+        kProductRounding);
   }
 }
 
@@ -102,7 +102,7 @@ TEST_P(MulMat, ExpertsMatchGgml) {
           return ggml_mul_mat_id(g, weights, exact_input(g, {256, inputs, tokens}),
                                  ggml_view_2d(g, ids, kSlots, tokens, ids->nb[1], 0));
         },
-        kRoundingOnly);
+        kProductRounding);
   }
 }
 
@@ -120,7 +120,7 @@ TEST(MulMatLayout, FloatRowsOfAnyLength) {
           ggml_tensor* weights = g.random(GGML_TYPE_F16, {depth, 21});
           return ggml_mul_mat(g, weights, exact_input(g, {depth, 3}));
         },
-        kRoundingOnly);
+        kProductRounding);
   }
 }
 
@@ -131,7 +131,7 @@ TEST(MulMatLayout, MoreColumnsThanOneGroup) {
           ggml_tensor* weights = g.random(type, {64, 40});
           return ggml_mul_mat(g, weights, exact_input(g, {64, 529}));
         },
-        kRoundingOnly);
+        kProductRounding);
   }
 }
 
@@ -142,7 +142,7 @@ TEST(MulMatLayout, BroadcastsPermutedOperands) {
           ggml_tensor* weights = ggml_permute(g, g.random(type, {64, 2, 45, 1}), 0, 2, 1, 3);
           return ggml_mul_mat(g, weights, ggml_permute(g, exact_input(g, {64, 6, 5, 2}), 0, 2, 1, 3));
         },
-        kRoundingOnly);
+        kProductRounding);
   }
 }
 

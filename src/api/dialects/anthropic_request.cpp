@@ -16,9 +16,9 @@ constexpr std::string_view kBillingHeader = "x-anthropic-billing-header:";
 // A short reference stands for a tool's whole definition. No context holds this much of them.
 constexpr size_t kMostReferredBytes = 16 * kMiB;
 
-class Reader {
+class MessagesReader {
  public:
-  explicit Reader(chat::Conversation& conversation) : conversation_(conversation) {}
+  explicit MessagesReader(chat::Conversation& conversation) : conversation_(conversation) {}
 
   // A deferred tool is shown where it is referred to, so that loading one leaves the start of the prompt alone.
   void read_tools(const Field& tools) {
@@ -133,7 +133,7 @@ void read_tool_choice(const Field& choice, chat::ReplyRules& rules) {
 Call Anthropic::read(const Field& body, const Settings& settings) {
   scheduler::Request request;
   chat::Conversation& conversation = request.conversation;
-  Reader reader(conversation);
+  MessagesReader reader(conversation);
   reader.read_tools(body["tools"]);
   reader.read_system(body["system"], "system");
   const std::vector<Field> messages = body["messages"].required().items();

@@ -10,7 +10,7 @@ namespace {
 using chat::Delta;
 using scheduler::Ending;
 
-Json usage_json(const scheduler::Usage& usage) {
+Json responses_usage(const scheduler::Usage& usage) {
   return {{"input_tokens", usage.prompt_tokens},
           {"input_tokens_details", {{"cached_tokens", usage.cached_tokens}}},
           {"output_tokens", usage.completion_tokens},
@@ -123,7 +123,7 @@ class ResponsesResponder final : public Responder {
     // A client would run a call that was reported as done, so one that broke off is not.
     if (!finished.broken()) stop(status);
     response_["status"] = status;
-    response_["usage"] = usage_json(finished.usage);
+    response_["usage"] = responses_usage(finished.usage);
     if (finished.ending == Ending::length) response_["incomplete_details"] = {{"reason", "max_output_tokens"}};
     if (finished.broken()) response_["error"] = {{"code", "server_error"}, {"message", finished.detail}};
     failure_ = openai_failure(finished);

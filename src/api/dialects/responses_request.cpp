@@ -19,9 +19,9 @@ std::string joined(const Field& content) {
   return text;
 }
 
-class Reader {
+class ResponsesReader {
  public:
-  explicit Reader(chat::Conversation& conversation) : conversation_(conversation) {}
+  explicit ResponsesReader(chat::Conversation& conversation) : conversation_(conversation) {}
 
   void read_tools(const Field& list, const std::string& list_place, const std::string& name_space = {},
                   std::string_view about = {}) {
@@ -129,7 +129,7 @@ Json without_attachments(Json item) {
 
 Call Responses::read(const Field& body, const Settings& settings) {
   scheduler::Request request;
-  Reader reader(request.conversation);
+  ResponsesReader reader(request.conversation);
   reader.read_tools(body["tools"], "tools");
   if (const auto instructions = body["instructions"].string()) {
     request.conversation.messages.push_back(

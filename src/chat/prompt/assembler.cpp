@@ -11,7 +11,7 @@ namespace {
 constexpr size_t kRepliesTried = 8;
 // A client that cuts a reply may cut a token, and no token is longer.
 constexpr size_t kLongestToken = 24;
-constexpr std::string_view kEndOfReasoning = "</think>";
+constexpr std::string_view kEndThink = "</think>";
 // The tokens that open a reply and an empty block of reasoning, in a vocabulary that spells them out.
 constexpr size_t kEmptyReasoningTokens = 16;
 
@@ -239,9 +239,9 @@ Tokens Assembler::splice(const Record& sampled, size_t kept, const Message& rest
 // The tokens of reasoning in the prompt's last turn, if the client did not send them.
 size_t Assembler::lent_reasoning(const Prompt& prompt) const {
   const PromptTurn& turn = prompt.turns.back();
-  const auto end_marker = vocabulary_.marker(kEndOfReasoning);
+  const auto end_marker = vocabulary_.marker(kEndThink);
   if (turn.origin.role == Role::assistant) {
-    const bool in_content = conversation_.messages[turn.message].content.find(kEndOfReasoning) != std::string::npos;
+    const bool in_content = conversation_.messages[turn.message].content.find(kEndThink) != std::string::npos;
     if (in_content || history_.replies[turn.message].reasoning != Hash()) return 0;
   }
   const TokenSpan tokens = TokenSpan(prompt.tokens).subspan(turn.tokens.begin);

@@ -39,9 +39,9 @@ std::string_view reasoning_text(const Message& message) {
 }
 
 // One text of a reply, as it was sampled and as it came back.
-class Comparison {
+class ReturnedText {
  public:
-  Comparison(std::string_view sampled, std::string_view sent)
+  ReturnedText(std::string_view sampled, std::string_view sent)
       : indent_(sampled.size() - trim_left(sampled).size()), sampled_(trim(sampled)), sent_(trim(sent)) {
     common_ = std::ranges::mismatch(sampled_, sent_).in1 - sampled_.begin();
   }
@@ -95,8 +95,8 @@ Hash reasoning_of(const Message& reply) {
 
 Agreement agreement(const Reply& sampled, const Message& sent) {
   const Message& own = sampled.message();
-  const Comparison reasoning(reasoning_text(own), reasoning_text(sent));
-  const Comparison content(own.content, sent.content);
+  const ReturnedText reasoning(reasoning_text(own), reasoning_text(sent));
+  const ReturnedText content(own.content, sent.content);
   size_t same_calls = 0;
   while (same_calls < std::min(own.calls.size(), sent.calls.size()) &&
          meaning_of(own.calls[same_calls]) == meaning_of(sent.calls[same_calls])) {

@@ -32,9 +32,9 @@ size_t most_keys_at_once(const Container& container) {
 }
 
 // Visits every set of readings that a value, or a value within it, can have.
-class Search {
+class AmbiguitySearch {
  public:
-  Search(size_t most, size_t most_steps) : most_(most), most_steps_(most_steps) {}
+  AmbiguitySearch(size_t most, size_t most_steps) : most_(most), most_steps_(most_steps) {}
 
   size_t steps() const { return steps_; }
 
@@ -142,7 +142,7 @@ class Search {
 }  // namespace
 
 bool is_too_ambiguous(const Outline& schema, size_t most, size_t& steps_left) {
-  Search search(most, steps_left);
+  AmbiguitySearch search(most, steps_left);
   const bool found = search.finds_too_many(schema);
   steps_left -= std::min(steps_left, search.steps());
   return found;

@@ -87,19 +87,19 @@ class Runner {
   Buffer snapshot_;
 };
 
-struct Row {
+struct EngineRow {
   const char* work;
   size_t tokens;
   size_t depth;
   double seconds = 0;
 };
 
-Result<std::vector<Row>> measure(Runner& runner, const BenchOptions& options) {
+Result<std::vector<EngineRow>> measure(Runner& runner, const BenchOptions& options) {
   const size_t batch = options.context.batch_tokens;
   // Brings the weights into memory.
   HEARTH_TRY(runner.run(options.prefill == 0 ? 1 : std::min(options.prefill, batch), batch));
   HEARTH_TRY(runner.rewind());
-  std::vector<Row> rows;
+  std::vector<EngineRow> rows;
   if (options.depth > 0) {
     const auto seconds = runner.run(options.depth, batch);
     HEARTH_TRY(seconds);

@@ -11,7 +11,7 @@
 namespace hearth::cli {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using Settings = nlohmann::ordered_json;
 namespace fs = std::filesystem;
 
 // Clients insist on a key, and the one that the user has for their maker's service should not be sent here.
@@ -34,8 +34,9 @@ std::string add_file(LaunchPlan& plan, std::string_view name, std::string text) 
 }
 
 // For a layer of configuration that has room for one document, and may hold the user's already.
-Result<std::string> merge_over(const std::string& theirs, const std::string& source, const Json& ours) {
-  Json merged = theirs.empty() ? Json::object() : Json::parse(theirs, nullptr, false, /*ignore_comments=*/true);
+Result<std::string> merge_over(const std::string& theirs, const std::string& source, const Settings& ours) {
+  Settings merged =
+      theirs.empty() ? Settings::object() : Settings::parse(theirs, nullptr, false, /*ignore_comments=*/true);
   if (!merged.is_object()) return fail("{} is not a JSON object, so Hearth cannot add its settings to it", source);
   merged.merge_patch(ours);
   return merged.dump();
@@ -57,18 +58,18 @@ Result<LaunchPlan> plan_claude(const Endpoint& endpoint) {
   }
   // The `env` of a settings file beats the environment, and --settings beats the file.
   LaunchPlan plan{.environment = variables};
-  const std::string settings = Json{{"env", variables}}.dump();
+  const std::string settings = Settings{{"env", variables}}.dump();
   plan.arguments = {"--settings", endpoint.api_key.empty() ? settings : add_file(plan, "settings.json", settings)};
   return plan;
 }
 
 Result<LaunchPlan> plan_codex(const Endpoint& endpoint) {
-  Json settings = {{"model_provider", "hearth"},
-                   {"model_providers.hearth.name", "Hearth"},
-                   {"model_providers.hearth.base_url", endpoint.url + "/v1"},
-                   {"model_providers.hearth.wire_api", "responses"},
-                   {"model", endpoint.model},
-                   {"model_context_window", endpoint.context_tokens}};
+  Settings settings = {{"model_provider", "hearth"},
+                       {"model_providers.hearth.name", "Hearth"},
+                       {"model_providers.hearth.base_url", endpoint.url + "/v1"},
+                       {"model_providers.hearth.wire_api", "responses"},
+                       {"model", endpoint.model},
+                       {"model_context_window", endpoint.context_tokens}};
   LaunchPlan plan;
   if (!endpoint.api_key.empty()) {
     settings["model_providers.hearth.env_key"] = "HEARTH_API_KEY";
@@ -82,13 +83,13 @@ Result<LaunchPlan> plan_codex(const Endpoint& endpoint) {
 }
 
 Result<LaunchPlan> plan_opencode(const Endpoint& endpoint) {
-  const Json model = {{"name", endpoint.model},
-                      {"reasoning", true},
-                      {"limit", {{"context", endpoint.context_tokens}, {"output", reply_tokens(endpoint)}}}};
-  const Json provider = {{"name", "Hearth"},
-                         {"npm", "@ai-sdk/openai-compatible"},
-                         {"options", {{"baseURL", endpoint.url + "/v1"}, {"apiKey", key_of(endpoint)}}},
-                         {"models", {{endpoint.model, model}}}};
+  const Settings model = {{"name", endpoint.model},
+                          {"reasoning", true},
+                          {"limit", {{"context", endpoint.context_tokens}, {"output", reply_tokens(endpoint)}}}};
+  const Settings provider = {{"name", "Hearth"},
+                             {"npm", "@ai-sdk/openai-compatible"},
+                             {"options", {{"baseURL", endpoint.url + "/v1"}, {"apiKey", key_of(endpoint)}}},
+                             {"models", {{endpoint.model, model}}}};
   const std::string name = "hearth/" + endpoint.model;
   constexpr const char* kVariable = "OPENCODE_CONFIG_CONTENT";
   const auto config = merge_over(env(kVariable).value_or(""), kVariable,
@@ -98,19 +99,19 @@ Result<LaunchPlan> plan_opencode(const Endpoint& endpoint) {
 }
 
 Result<LaunchPlan> plan_pi(const Endpoint& endpoint) {
-  const Json model = {{"id", endpoint.model},
-                      {"name", endpoint.model},
-                      {"reasoning", true},
-                      {"input", Json::array({"text"})},
-                      {"cost", {{"input", 0}, {"output", 0}, {"cacheRead", 0}, {"cacheWrite", 0}}},
-                      {"contextWindow", endpoint.context_tokens},
-                      {"maxTokens", reply_tokens(endpoint)},
-                      {"thinkingLevelMap", {{"off", "none"}}}};
-  const Json provider = {{"name", "Hearth"},
-                         {"baseUrl", endpoint.url + "/v1"},
-                         {"apiKey", key_of(endpoint)},
-                         {"api", "openai-completions"},
-                         {"models", Json::array({model})}};
+  const Settings model = {{"id", endpoint.model},
+                          {"name", endpoint.model},
+                          {"reasoning", true},
+                          {"input", Settings::array({"text"})},
+                          {"cost", {{"input", 0}, {"output", 0}, {"cacheRead", 0}, {"cacheWrite", 0}}},
+                          {"contextWindow", endpoint.context_tokens},
+                          {"maxTokens", reply_tokens(endpoint)},
+                          {"thinkingLevelMap", {{"off", "none"}}}};
+  const Settings provider = {{"name", "Hearth"},
+                             {"baseUrl", endpoint.url + "/v1"},
+                             {"apiKey", key_of(endpoint)},
+                             {"api", "openai-completions"},
+                             {"models", Settings::array({model})}};
   LaunchPlan plan;
   const std::string extension = add_file(
       plan, "hearth.js", fmt::format("export default (pi) => pi.registerProvider('hearth', {});\n", provider.dump()));

@@ -1,7 +1,7 @@
 foreach(name cache_bench follow_up_bench restore_bench)
   add_executable(${name} ${name}.cpp)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  target_link_libraries(${name} PRIVATE hearth_models hearth_scheduler)
+  target_link_libraries(${name} PRIVATE hearth_models hearth_service)
 endforeach()
 target_sources(restore_bench PRIVATE idle_kernels.cpp)
 target_sources(follow_up_bench PRIVATE idle_kernels.cpp)

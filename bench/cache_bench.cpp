@@ -6,7 +6,7 @@
 #include "cache/cache.h"
 #include "engine/probe.h"
 #include "models/resolve.h"
-#include "scheduler/service.h"
+#include "service/service.h"
 #include "support.h"
 
 namespace {
@@ -35,7 +35,7 @@ void start(const fs::path& folder) {
       Tokens tokens(75 * kSegmentTokens, conversation);
       cache::Lease lease;
       for (size_t end = 3; end <= 75; end += 3) {
-        cache.save(TokenSpan(tokens).first(end * kSegmentTokens), cache::Role::turn, blank, lease);
+        cache.save(TokenSpan(tokens).first(end * kSegmentTokens), Retention::turn, blank, lease);
       }
     }
     cache.flush(cache::Flush::all);
@@ -74,7 +74,7 @@ void decode(const fs::path& folder, const std::string& name) {
     const engine::Append step{&slot, {&token, 1}};
     must(context->decode({&step, 1}));
     const Stopwatch saving;
-    cache.save(slot.tokens(), token < 6 ? cache::Role::rolling : cache::Role::tip, slot, lease);
+    cache.save(slot.tokens(), token < 6 ? Retention::rolling : Retention::tip, slot, lease);
     if (token == 0) fmt::print("a snapshot into new memory takes {:.0f} ms\n", 1000 * saving.seconds());
   }
 
@@ -88,10 +88,10 @@ void decode(const fs::path& folder, const std::string& name) {
     const Stopwatch stepping;
     must(context->decode({&step, 1}));
     decoding += stepping.seconds();
-    const bool flushes = decoding - flushed_at >= scheduler::Options().flush_after;
+    const bool flushes = decoding - flushed_at >= service::Options().flush_after;
     if (count % cache::kReplyInterval != 0 && !flushes) continue;
     const Stopwatch saving;
-    cache.save(slot.tokens(), cache::Role::rolling, slot, lease);
+    cache.save(slot.tokens(), Retention::rolling, slot, lease);
     capturing += saving.seconds();
     if (!flushes) continue;
     const std::clock_t before = std::clock();

@@ -13,7 +13,7 @@
 #include "base/log.h"
 #include "idle_kernels.h"
 #include "models/synthetic.h"
-#include "scheduler/service.h"
+#include "service/service.h"
 #include "support.h"
 
 namespace {
@@ -73,7 +73,7 @@ class Agent {
 
 struct Served {
   double seconds = 0;  // until the first decode
-  scheduler::Usage usage;
+  explain::Usage usage;
 };
 
 scheduler::Request read(std::string body) {
@@ -83,7 +83,7 @@ scheduler::Request read(std::string body) {
   return std::move(call.request);
 }
 
-Served serve(scheduler::Service& service, std::string body) {
+Served serve(service::Service& service, std::string body) {
   first_decode = Time();
   const Time start = std::chrono::steady_clock::now();
   const auto stream = service.submit(read(std::move(body))).value();
@@ -101,11 +101,11 @@ struct Server {
   Server(const fs::path& model, const fs::path& folder, int others) {
     fs::remove_all(folder);
     skip_arithmetic = false;
-    service = must(scheduler::Service::open({.model_files = {model},
-                                             .model = {.gpu_layers = 0},
-                                             .context = kDepth + 20'000,
-                                             .store = {.cache_dir = folder, .min_free = 0},
-                                             .cache_ram = 2 * kGiB}));
+    service = must(service::Service::open({.model_files = {model},
+                                           .model = {.gpu_layers = 0},
+                                           .context = kDepth + 20'000,
+                                           .store = {.cache_dir = folder, .min_free = 0},
+                                           .cache_ram = 2 * kGiB}));
     skip_arithmetic = true;
     for (int i = 1; i <= others; ++i) serve(*service, Agent(i, 0).body());
     while (service->prompt_for(read(agent.body()).conversation).size() < kDepth) {
@@ -128,7 +128,7 @@ struct Server {
     tokens = served.usage.prompt_tokens;
   }
 
-  std::unique_ptr<scheduler::Service> service;
+  std::unique_ptr<service::Service> service;
   Agent agent{0, 20};
   std::vector<double> parses;
   std::vector<double> times;

@@ -51,7 +51,7 @@ void restore(const fs::path& folder) {
   {
     fill(*context, slot, tokens);
     cache::Lease lease;
-    cache->save(tokens, cache::Role::tip, slot, lease);
+    cache->save(tokens, Retention::tip, slot, lease);
     cache->flush(cache::Flush::all);
     cache->settle();
     cache.emplace(store, config).load();

@@ -26,3 +26,13 @@ def test_a_module_includes_only_what_it_says_that_it_uses():
         module = folder.parts[0]
         named = set(re.findall(r"hearth_(\w+)", (SOURCE / module / "CMakeLists.txt").read_text()))
         assert {other.parts[0] for other in included} - {module} <= named, folder
+
+
+def test_the_modules_know_nothing_of_what_is_not_their_job():
+    included = folders_included()
+    for module, foreign in {"chat": {"cache"}, "explain": {"scheduler"}, "scheduler": {"service", "io"}}.items():
+        used = {other.parts[0] for folder in included if folder.parts[0] == module for other in included[folder]}
+        assert used and not used & foreign, module
+    assert not re.search(
+        r'#include "(?!scheduler/(job_state|schedule)\.h)', (SOURCE / "scheduler/schedule.h").read_text()
+    )

@@ -10,7 +10,7 @@ hearth_module(api
     dialects/responses_reply.cpp dialects/responses_request.cpp
     http/addresses.cpp http/connections.cpp http/listener.cpp
     json/body.cpp json/field.cpp json/status.cpp
-  USES hearth_base hearth_chat hearth_scheduler httplib::httplib nlohmann_json::nlohmann_json OpenSSL::Crypto
+  USES hearth_base hearth_chat hearth_explain hearth_io hearth_scheduler hearth_service httplib::httplib nlohmann_json::nlohmann_json OpenSSL::Crypto
        prometheus-cpp::core)
 
 include(page.cmake)

@@ -1,3 +1,4 @@
+// Who may ask for what: keys, hosts and origins. Safe from any thread.
 #pragma once
 
 #include <array>
@@ -22,7 +23,6 @@ enum class Audience {
   owner,    // what shows or changes the conversations of others
 };
 
-// Who may ask for what. Safe from any thread.
 class Access {
  public:
   // `loopback` is whether the listener can be reached from this machine alone.

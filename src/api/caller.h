@@ -1,3 +1,4 @@
+// Whom a request is from. Safe from any thread.
 #pragma once
 
 #include "api/http/listener.h"

@@ -1,3 +1,5 @@
+// Carries one request's events to its client. When it goes, for whatever reason, the work stops. For the request's
+// thread.
 #pragma once
 
 #include "api/dialects/dialect.h"
@@ -8,7 +10,6 @@
 
 namespace hearth::api {
 
-// Carries one request's events to its client. When it goes, for whatever reason, the work stops.
 class Exchange {
  public:
   struct Terms {

@@ -22,7 +22,7 @@ constexpr std::string_view kKinds[] = {"cold", "extend", "exact"};
 std::string prefixed(const char* name) { return std::string("hearth_") + name; }
 
 // What the scheduler counts by itself, and so is read when asked for.
-std::vector<MetricFamily> families_of(const scheduler::Stats& stats) {
+std::vector<MetricFamily> families_of(const explain::Stats& stats) {
   std::vector<MetricFamily> families;
   const auto add = [&](MetricType type, const char* name, const char* help, uint64_t value) {
     prometheus::ClientMetric metric;
@@ -100,10 +100,9 @@ struct Metrics::Series {
   Counter& completion = counter("completion_tokens_total", "Tokens of replies.");
   Counter& drafted = counter("draft_tokens_total", "Tokens that were drafted.");
   Counter& accepted = counter("draft_tokens_accepted_total", "Drafted tokens that the model took.");
-  Labelled misses{family("cache_misses_total", "Requests that computed tokens again."), "cause",
-                  scheduler::kCauseNames};
+  Labelled misses{family("cache_misses_total", "Requests that computed tokens again."), "cause", explain::kCauseNames};
   Labelled miss_tokens{family("cache_miss_tokens_total", "Tokens that were computed again."), "cause",
-                       scheduler::kCauseNames};
+                       explain::kCauseNames};
   Histogram& first_token = histogram("ttft_seconds", "From a request's arrival to its first token.",
                                      {0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800});
   Histogram& prefill_rate =
@@ -118,34 +117,34 @@ Metrics::Metrics() : series_(std::make_unique<Series>()) {}
 
 Metrics::~Metrics() = default;
 
-void Metrics::record(const scheduler::Turn& turn) {
+void Metrics::record(const explain::RequestReport& report) {
   Series& series = *series_;
-  const scheduler::Usage& usage = turn.usage;
-  series.requests[turn.phase].Increment();
+  const explain::Usage& usage = report.usage;
+  series.requests[report.phase].Increment();
   // It ended while it waited.
-  if (turn.prefilled == 0 && usage.cached_tokens == 0) return;
+  if (report.prefilled == 0 && usage.cached_tokens == 0) return;
 
-  const bool from_disk = turn.tier == "disk";
+  const bool from_disk = report.tier == "disk";
   series.offered.Increment(usage.prompt_tokens);
-  series.computed.Increment(turn.prefilled);
+  series.computed.Increment(report.prefilled);
   series.reused[from_disk ? "disk" : "memory"].Increment(usage.cached_tokens);
   if (from_disk) series.loads.Increment();
   // The last token is always computed, for its logits.
   const bool exact = usage.cached_tokens + 1 >= usage.prompt_tokens;
   series.kinds[usage.cached_tokens == 0 ? "cold" : exact ? "exact" : "extend"].Increment();
   series.completion.Increment(usage.completion_tokens);
-  series.drafted.Increment(turn.drafted);
-  series.accepted.Increment(turn.accepted);
-  if (turn.miss) {
-    series.misses[turn.miss->cause_name()].Increment();
-    series.miss_tokens[turn.miss->cause_name()].Increment(turn.miss->tokens);
+  series.drafted.Increment(report.drafted);
+  series.accepted.Increment(report.accepted);
+  if (report.miss) {
+    series.misses[report.miss->cause_name()].Increment();
+    series.miss_tokens[report.miss->cause_name()].Increment(report.miss->tokens);
   }
-  if (turn.first_token_seconds > 0) series.first_token.Observe(turn.first_token_seconds);
-  if (turn.prefill_rate() > 0) series.prefill_rate.Observe(turn.prefill_rate());
-  if (turn.decode_rate() > 0) series.decode_rate.Observe(turn.decode_rate());
+  if (report.first_token_seconds > 0) series.first_token.Observe(report.first_token_seconds);
+  if (report.prefill_rate() > 0) series.prefill_rate.Observe(report.prefill_rate());
+  if (report.decode_rate() > 0) series.decode_rate.Observe(report.decode_rate());
 }
 
-std::string Metrics::text(const scheduler::Stats& stats) const {
+std::string Metrics::text(const explain::Stats& stats) const {
   const prometheus::TextSerializer serializer;
   return serializer.Serialize(series_->registry.Collect()) + serializer.Serialize(families_of(stats));
 }

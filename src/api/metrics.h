@@ -1,3 +1,4 @@
+// Adds up the requests that have ended, for Prometheus. Safe from any thread.
 #pragma once
 
 #include <memory>
@@ -7,15 +8,14 @@
 
 namespace hearth::api {
 
-// Adds up the requests that have ended, for Prometheus. Safe from any thread.
 class Metrics {
  public:
   Metrics();
   ~Metrics();
 
-  void record(const scheduler::Turn& turn);
+  void record(const explain::RequestReport& report);
   // In Prometheus's text format, together with the scheduler's own counts.
-  std::string text(const scheduler::Stats& stats) const;
+  std::string text(const explain::Stats& stats) const;
   Totals totals() const;
 
  private:

@@ -1,3 +1,4 @@
+// The requests that wait for the model or run on it: a limit on their number, and their names. Safe from any thread.
 #pragma once
 
 #include <atomic>
@@ -8,7 +9,6 @@
 
 namespace hearth::api {
 
-// The requests that wait for the model or run on it: a limit on their number, and their names. Safe from any thread.
 class OpenRequests {
  public:
   // A request is open for as long as this lasts. It must not outlive the OpenRequests.

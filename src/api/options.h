@@ -1,3 +1,4 @@
+// The settings of the HTTP server. Plain values, for any thread.
 #pragma once
 
 #include <string>

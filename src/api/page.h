@@ -1,3 +1,4 @@
+// The files of the web page, which are built into the program. Safe from any thread.
 #pragma once
 
 #include <optional>

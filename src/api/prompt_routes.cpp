@@ -24,7 +24,7 @@ class WarmResponder final : public Responder {
 
   Json whole() override {
     if (finished_.broken()) return dialect_.error(500, {.message = finished_.detail});
-    return {{"hearth", turn_json(finished_.turn)}};
+    return {{"hearth", report_json(finished_.report)}};
   }
 
  private:
@@ -35,7 +35,7 @@ class WarmResponder final : public Responder {
 
 }  // namespace
 
-PromptRoutes::PromptRoutes(const ServerOptions& options, scheduler::Service& service, const std::string& model)
+PromptRoutes::PromptRoutes(const ServerOptions& options, service::Service& service, const std::string& model)
     : options_(options),
       service_(service),
       settings_{model, options.defaults},

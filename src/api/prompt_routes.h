@@ -1,3 +1,4 @@
+// The routes whose body is a prompt. Safe from any thread.
 #pragma once
 
 #include "api/dialects/anthropic.h"
@@ -9,16 +10,15 @@
 #include "api/open_requests.h"
 #include "api/options.h"
 #include "api/rate_limit.h"
-#include "scheduler/service.h"
+#include "service/service.h"
 
 namespace hearth::api {
 
-// The routes whose body is a prompt. Safe from any thread.
 class PromptRoutes {
  public:
   enum class Action { generate, count, explain, warm };
 
-  PromptRoutes(const ServerOptions& options, scheduler::Service& service, const std::string& model);
+  PromptRoutes(const ServerOptions& options, service::Service& service, const std::string& model);
 
   // Without an API, the request's query or its body tells which. Only an owner is shown a miss's excerpts.
   HttpResponse answer(const HttpRequest& request, Action action, std::optional<Api> api, bool owner);
@@ -35,7 +35,7 @@ class PromptRoutes {
   HttpResponse run(const Dialect& dialect, Call call, const Exchange::Terms& terms);
 
   const ServerOptions options_;
-  scheduler::Service& service_;
+  service::Service& service_;
   const Settings settings_;
   const Stopwatch age_;
   RateLimit rate_;

@@ -1,3 +1,4 @@
+// Lets each client make so many requests in any one minute. Safe from any thread.
 #pragma once
 
 #include <deque>
@@ -7,7 +8,6 @@
 
 namespace hearth::api {
 
-// Lets each client make so many requests in any one minute. Safe from any thread.
 class RateLimit {
  public:
   // Zero: no limit.

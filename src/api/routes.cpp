@@ -38,14 +38,14 @@ Routes::Routes(const ServerOptions& options, bool loopback) : options_(options),
 }
 
 Routes::~Routes() {
-  if (ready_) service_->observe([](const scheduler::Turn& /*turn*/) {});
+  if (ready_) service_->observe([](const explain::RequestReport& /*turn*/) {});
 }
 
-void Routes::serve(scheduler::Service& service, std::string model) {
+void Routes::serve(service::Service& service, std::string model) {
   service_ = &service;
   model_ = std::move(model);
   prompts_.emplace(options_, service, model_);
-  service.observe([this](const scheduler::Turn& turn) { metrics_.record(turn); });
+  service.observe([this](const explain::RequestReport& turn) { metrics_.record(turn); });
   ready_ = true;
 }
 

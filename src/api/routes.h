@@ -1,3 +1,4 @@
+// Every route, and whom it is for. Safe from any thread.
 #pragma once
 
 #include "api/access.h"
@@ -6,14 +7,13 @@
 
 namespace hearth::api {
 
-// Every route, and whom it is for. Safe from any thread.
 class Routes {
  public:
   Routes(const ServerOptions& options, bool loopback);
   ~Routes();
 
   // Once. Until then, what needs the model gets a 503.
-  void serve(scheduler::Service& service, std::string model);
+  void serve(service::Service& service, std::string model);
 
   HttpResponse answer(const HttpRequest& request);
   // In the dialect of the path.
@@ -43,7 +43,7 @@ class Routes {
   std::vector<Route> routes_;
   Metrics metrics_;
   // These three are set before ready_.
-  scheduler::Service* service_ = nullptr;
+  service::Service* service_ = nullptr;
   std::string model_;
   std::optional<PromptRoutes> prompts_;
   std::atomic<bool> ready_ = false;

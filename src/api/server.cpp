@@ -44,7 +44,7 @@ Server::Server(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 
 Server::~Server() = default;
 
-void Server::serve(scheduler::Service& service, std::string model_name) {
+void Server::serve(service::Service& service, std::string model_name) {
   const std::string& served = parts_->options.served_model_name;
   parts_->routes->serve(service, served.empty() ? std::move(model_name) : std::string(served));
 }

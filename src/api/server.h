@@ -1,14 +1,15 @@
+// The HTTP server, on threads of its own. It listens from the start, and answers 503 until it is given a service. For
+// the main thread.
 #pragma once
 
 #include <memory>
 #include <string>
 
 #include "api/options.h"
-#include "scheduler/service.h"
+#include "service/service.h"
 
 namespace hearth::api {
 
-// The HTTP server, on threads of its own. It listens from the start, and answers 503 until it is given a service.
 class Server {
  public:
   static Result<std::unique_ptr<Server>> listen(const ServerOptions& options);
@@ -16,7 +17,7 @@ class Server {
   ~Server();
 
   // The service must outlive the server.
-  void serve(scheduler::Service& service, std::string model_name);
+  void serve(service::Service& service, std::string model_name);
   std::string url() const;
 
  private:

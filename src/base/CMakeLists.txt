@@ -3,5 +3,5 @@ find_package(spdlog REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
 
 hearth_module(base
-  SOURCES bytes.cpp hash.cpp json_shape.cpp log.cpp platform.cpp text.cpp units.cpp
+  SOURCES bytes.cpp hash.cpp log.cpp platform.cpp text.cpp units.cpp
   USES fmt::fmt spdlog::spdlog tl::expected PkgConfig::xxhash Threads::Threads)

@@ -1,3 +1,4 @@
+// Buffers, and numbers to and from bytes. Each object is for one thread at a time.
 #pragma once
 
 #include <bit>

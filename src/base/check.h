@@ -1,3 +1,4 @@
+// The assertion for broken invariants. Safe from any thread.
 #pragma once
 
 #include <cstdio>

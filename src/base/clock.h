@@ -1,3 +1,4 @@
+// The time of day, and a stopwatch. Safe from any thread.
 #pragma once
 
 #include <chrono>

@@ -1,3 +1,4 @@
+// Hashes and random ids. A Hasher is for one thread, and the functions are safe from any.
 #pragma once
 
 #include <compare>

@@ -1,3 +1,4 @@
+// Lines on standard error, from any thread.
 #pragma once
 
 #include <fmt/format.h>
@@ -5,7 +6,6 @@
 #include <string_view>
 #include <utility>
 
-// Lines on standard error, from any thread.
 namespace hearth::log {
 
 enum class Level { debug, info, warning, error };

@@ -1,7 +1,6 @@
 #include "base/platform.h"
 
 #include <pwd.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #ifdef __APPLE__
@@ -37,12 +36,6 @@ std::filesystem::path user_cache_dir() {
 #else
   return home_dir() / ".cache/hearth";
 #endif
-}
-
-bool still_named(int descriptor, const std::filesystem::path& path) {
-  struct stat held{};
-  struct stat named{};
-  return fstat(descriptor, &held) == 0 && stat(path.c_str(), &named) == 0 && held.st_ino == named.st_ino;
 }
 
 std::filesystem::path nearest_existing(const std::filesystem::path& path) {

@@ -1,3 +1,4 @@
+// What Hearth asks of the operating system and the environment. Safe from any thread.
 #pragma once
 
 #include <cstdint>
@@ -14,9 +15,6 @@ std::filesystem::path home_dir();
 
 // Hearth's folder among the user's caches: ~/Library/Caches/hearth, or $XDG_CACHE_HOME/hearth.
 std::filesystem::path user_cache_dir();
-
-// Whether `path` is still the file that was opened. A lock on one that has been removed keeps nobody out.
-bool still_named(int descriptor, const std::filesystem::path& path);
 
 // The path itself, made absolute, or the nearest folder above it that exists.
 std::filesystem::path nearest_existing(const std::filesystem::path& path);

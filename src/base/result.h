@@ -1,8 +1,10 @@
+// Expected failures as values. Plain values, for any thread.
 #pragma once
 
 #include <fmt/format.h>
 
 #include <string>
+#include <system_error>
 #include <tl/expected.hpp>
 #include <utility>
 
@@ -11,6 +13,7 @@ namespace hearth {
 // An expected failure. The message is one line that a user can act on.
 struct Error {
   std::string message;
+  std::error_code code;  // where a call to the system failed
 };
 
 template <class T = void, class E = Error>

@@ -1,3 +1,5 @@
+// What the engine, which has model state, and the cache, which keeps it, agree on. A Sequence is for the model's
+// thread.
 #pragma once
 
 #include <cstddef>
@@ -6,7 +8,6 @@
 #include "base/bytes.h"
 #include "base/result.h"
 
-// What the engine, which has model state, and the cache, which keeps it, agree on.
 namespace hearth {
 
 // The token positions [begin, end).

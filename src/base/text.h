@@ -1,3 +1,4 @@
+// Trimming, case and UTF-8. Safe from any thread.
 #pragma once
 
 #include <string>

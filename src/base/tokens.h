@@ -1,3 +1,4 @@
+// Token ids and runs of them. Plain values, for any thread.
 #pragma once
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Sizes in bytes, to and from text. Safe from any thread.
 #pragma once
 
 #include <cstdint>

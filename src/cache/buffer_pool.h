@@ -1,3 +1,5 @@
+// The RAM tier's memory. Touching new pages costs several times as much as the copy into them, so freed snapshot
+// buffers are kept for the next, within the budget. Safe from any thread.
 #pragma once
 
 #include <memory>
@@ -7,8 +9,6 @@
 
 namespace hearth::cache {
 
-// The RAM tier's memory. Touching new pages costs several times as much as the copy into them, so freed snapshot
-// buffers are kept for the next, within the budget. Safe from any thread.
 class BufferPool : public std::enable_shared_from_this<BufferPool> {
  public:
   explicit BufferPool(uint64_t budget) : budget_(budget) {}

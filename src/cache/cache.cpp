@@ -133,7 +133,7 @@ void Cache::promote(TokenSpan tokens, std::span<const Mark> marks) {
   for (const Mark& mark : marks) {
     Snapshot* serving = latest_at(path, mark.position);
     if (serving != nullptr && mark.position - serving->position <= kSlack) {
-      serving->role = std::max(serving->role, mark.role);
+      serving->retention = std::max(serving->retention, mark.retention);
     }
   }
 }
@@ -142,12 +142,12 @@ Lease Cache::begin(TokenSpan prompt, size_t start) {
   const Path path = tree_.walk(config_.identity, prompt);
   Snapshot* hit = latest_at(path, start);
   if (hit == nullptr) return {};
-  if (path.forks && ++hit->forks >= kForksToShare) hit->role = Role::shared;
+  if (path.forks && ++hit->forks >= kForksToShare) hit->retention = Retention::shared;
   ++hit->reuse;
   hit->demoted = false;
   hit->used = store_.now();
   if (hit->disk != Entry::Disk::absent) store_.mark_used(hit->name, hit->used);
-  return {hit->pin, hit->role == Role::shared ? 0 : hit->reuse};
+  return {hit->pin, hit->retention == Retention::shared ? 0 : hit->reuse};
 }
 
 size_t Cache::match_other_models(TokenSpan tokens) {
@@ -164,11 +164,11 @@ bool Cache::lost_to_other_model(TokenSpan prompt, size_t start) {
   return lost;
 }
 
-void Cache::save(TokenSpan tokens, Role role, Sequence& sequence, Lease& lease) {
+void Cache::save(TokenSpan tokens, Retention retention, Sequence& sequence, Lease& lease) {
   tiers_.collect();
   Snapshot& snapshot = insert_fillable(tokens);
   const Pin pin = snapshot.pin;
-  snapshot.role = std::max(snapshot.role, role);
+  snapshot.retention = std::max(snapshot.retention, retention);
   snapshot.reuse = std::max(snapshot.reuse, lease.reuse);
   snapshot.used = store_.now();
   snapshot.demoted = false;
@@ -236,7 +236,8 @@ bool Cache::fill(Snapshot& snapshot, Sequence& sequence) {
 void Cache::abandon(TokenSpan tokens, size_t last) {
   const Path path = tree_.walk(config_.identity, tokens);
   for (Snapshot* snapshot : path.snapshots) {
-    if (snapshot->position > last && snapshot->role == Role::rolling && !snapshot->pinned()) tiers_.drop(*snapshot);
+    if (snapshot->position > last && snapshot->retention == Retention::rolling && !snapshot->pinned())
+      tiers_.drop(*snapshot);
   }
 }
 

@@ -1,3 +1,4 @@
+// The cache's one entry point: look up, restore, save and flush model state. For the model's thread.
 #pragma once
 
 #include <array>
@@ -45,12 +46,20 @@ struct Lease {
   uint32_t reuse = 0;  // what its snapshots inherit
 };
 
+// How a request got the state that it starts from.
+struct Hit {
+  size_t cached = 0;  // tokens; zero for a cold start
+  Tier tier = Tier::resident;
+  std::optional<Reject> reject;  // of a longer prefix that should have served
+  double seconds = 0;
+};
+
 struct Miss {
   Reject reason;
   size_t good = 0;  // a snapshot at or before this position may still work
 };
 
-// Model state by token prefix, in RAM and on disk. For one thread. The store must outlive it.
+// Model state by token prefix, in RAM and on disk. The store must outlive it.
 class Cache {
  public:
   Cache(store::Store& store, const Config& config);
@@ -70,8 +79,8 @@ class Cache {
   // Loads the snapshot that match() found after `tokens` into a sequence that has the KV of the first `resident`.
   // On failure, what is broken leaves the cache and the sequence must be cleared.
   Result<Tier, Miss> restore(TokenSpan tokens, size_t resident, Sequence& sequence);
-  // Gives the snapshots along `tokens` the roles of the marks that they serve. Files are immutable, so the new roles
-  // are not stored: every request brings the marks of its whole history.
+  // Gives the snapshots along `tokens` the retentions of the marks that they serve. Files are immutable, so the new
+  // retentions are not stored: every request brings the marks of its whole history.
   void promote(TokenSpan tokens, std::span<const Mark> marks);
   // Records that a request for `prompt` starts from position `start`.
   Lease begin(TokenSpan prompt, size_t start);
@@ -80,7 +89,7 @@ class Cache {
 
   // Captures the state of a sequence that holds exactly `tokens`, unless there is no room for it.
   // Whatever throws, no entry is ever filled from a sequence that lacks some of its tokens.
-  void save(TokenSpan tokens, Role role, Sequence& sequence, Lease& lease);
+  void save(TokenSpan tokens, Retention retention, Sequence& sequence, Lease& lease);
   // Drops the rolling snapshots along `tokens` beyond position `last`, which no request can match.
   void abandon(TokenSpan tokens, size_t last);
   // Starts writing to disk, without waiting.

@@ -29,13 +29,14 @@ Entry* attach(Tree& tree, const Place& place) {
     if (!in.ok() || segment_name(place.above, place.position, tokens) != file.name) return nullptr;
     return tree.attach_segment(*above, place.position, tokens);
   }
-  const auto role = in.get<Role>();
+  const auto retention = in.get<Retention>();
   const auto reuse = in.get<uint32_t>();
   const auto used = in.get<UnixTime>();
-  if (!in.ok() || role > Role::shared || snapshot_name(place.above, place.position) != file.name) return nullptr;
+  if (!in.ok() || retention > Retention::shared || snapshot_name(place.above, place.position) != file.name)
+    return nullptr;
   Snapshot* snapshot = tree.attach_snapshot(*above, place.position);
   if (snapshot == nullptr) return nullptr;
-  snapshot->role = role;
+  snapshot->retention = retention;
   // The file's time starts as that in its label, and each hit moves it on.
   snapshot->reuse = reuse + (file.used > used ? 1 : 0);
   snapshot->used = file.used;
@@ -51,7 +52,7 @@ Bytes label_of(const Entry& entry) {
     out.put(segment.parent->name.id).put(uint64_t{segment.begin}).put_list(segment.tokens);
   } else {
     const auto& snapshot = static_cast<const Snapshot&>(entry);
-    out.put(snapshot.segment->name.id).put(uint64_t{snapshot.position}).put(snapshot.role).put(snapshot.reuse);
+    out.put(snapshot.segment->name.id).put(uint64_t{snapshot.position}).put(snapshot.retention).put(snapshot.reuse);
     out.put(snapshot.used);
   }
   return out.bytes();

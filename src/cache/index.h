@@ -1,9 +1,9 @@
+// Entries describe themselves in their files' labels, and the tree is rebuilt from those alone. For the model's thread.
 #pragma once
 
 #include "cache/tree.h"
 #include "store/store.h"
 
-// Entries describe themselves in their files' labels, and the tree is rebuilt from those alone.
 namespace hearth::cache {
 
 Bytes label_of(const Entry& entry);

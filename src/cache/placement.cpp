@@ -19,20 +19,20 @@ std::vector<Mark> plan(std::vector<Mark> marks, size_t start) {
     if (mark.position > (planned.empty() ? start : planned.back().position) + kSlack) {
       planned.push_back(mark);
     } else if (!planned.empty()) {
-      planned.back().role = std::max(planned.back().role, mark.role);
+      planned.back().retention = std::max(planned.back().retention, mark.retention);
     }
   }
   return planned;
 }
 
-std::vector<size_t> replaced(std::span<const Role> path) {
+std::vector<size_t> replaced(std::span<const Retention> path) {
   std::vector<size_t> indexes;
   size_t rolling = 0;
   size_t settled = 0;
   for (size_t i = path.size(); i-- > 0;) {
-    if (path[i] == Role::rolling) {
+    if (path[i] == Retention::rolling) {
       if (settled > 0 || ++rolling > kRollingKept) indexes.push_back(i);
-    } else if (++settled > kTipsKept && path[i] == Role::tip) {
+    } else if (++settled > kTipsKept && path[i] == Retention::tip) {
       indexes.push_back(i);
     }
   }

@@ -1,3 +1,4 @@
+// Streams saved state into a sequence. For the model's thread.
 #pragma once
 
 #include <optional>

@@ -71,10 +71,10 @@ bool Tiers::release_written() {
 
 void Tiers::retire_before(Snapshot& newest) {
   const std::vector<Snapshot*> path = Tree::path_to(newest).snapshots;
-  std::vector<Role> roles;
-  roles.reserve(path.size());
-  for (const Snapshot* snapshot : path) roles.push_back(snapshot->role);
-  for (const size_t index : replaced(roles)) {
+  std::vector<Retention> retentions;
+  retentions.reserve(path.size());
+  for (const Snapshot* snapshot : path) retentions.push_back(snapshot->retention);
+  for (const size_t index : replaced(retentions)) {
     Snapshot& old = *path[index];
     // A regenerated reply can retrace an older one, whose end does not replace its progress.
     if (old.pinned() || old.serial > newest.serial) continue;
@@ -88,7 +88,7 @@ void Tiers::flush(Flush scope) {
   std::vector<store::Name> unsaved;
   for (const Ranked& ranked : rank(tree_, store_.now())) {
     const Snapshot& snapshot = *ranked.snapshot;
-    const bool wanted = scope == Flush::all || ranked.leaf || snapshot.role >= Role::turn;
+    const bool wanted = scope == Flush::all || ranked.leaf || snapshot.retention >= Retention::turn;
     if (snapshot.disk == Disk::absent ? wanted : lacks_a_segment_file(snapshot)) unsaved.push_back(snapshot.name);
   }
   for (auto name = unsaved.rbegin(); name != unsaved.rend(); ++name) {

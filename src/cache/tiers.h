@@ -1,3 +1,4 @@
+// The RAM and disk tiers of the cache. For the model's thread.
 #pragma once
 
 #include <deque>

@@ -1,3 +1,4 @@
+// The prefix tree of segments and snapshots. For the model's thread.
 #pragma once
 
 #include <future>
@@ -38,7 +39,7 @@ struct Segment;
 struct Snapshot : Entry {
   Segment* segment = nullptr;
   size_t position = 0;
-  Role role = Role::rolling;
+  Retention retention = Retention::rolling;
   uint32_t reuse = 0;  // how often the conversation that ends here has come back
   uint32_t forks = 0;  // how many requests have branched off here
   UnixTime used = 0;

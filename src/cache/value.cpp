@@ -50,6 +50,16 @@ std::vector<Node> snapshot_forest(Tree& tree) {
   return nodes;
 }
 
+// What a snapshot is worth. The cache evicts the lowest value first.
+//
+//   density(n) = the KV bytes of n tokens / (those bytes + the snapshot's bytes)
+//   weight     = 1 if it was never reused, and else 16 * (1 + log2(reuses))
+//   freshness  = 1 / (1 + age / 10 minutes)
+//   gap        = the tokens since the snapshot before it
+//
+//   the end of a conversation:  density(the tokens since it branched off) * weight * freshness
+//   a shared prefix:            density(gap) * weight * freshness
+//   any other:                  density(gap) * gap / (gap + the tokens to the end) * sqrt(weight) * freshness
 double value_of(const Node& node, size_t previous, UnixTime now) {
   const Snapshot& snapshot = *node.ranked.snapshot;
   // The share of the bytes that is KV, and so stands for time saved, if the snapshot spares `tokens` tokens.
@@ -58,7 +68,7 @@ double value_of(const Node& node, size_t previous, UnixTime now) {
     return tokens * token_bytes / (tokens * token_bytes + snapshot.disk_bytes);
   };
 
-  const bool shared = snapshot.role == Role::shared;
+  const bool shared = snapshot.retention == Retention::shared;
   const double reuse = shared && node.children > 1 ? std::max(node.reuse, node.children - 1) : node.reuse;
   const double weight = reuse == 0 ? 1 : kReuseBonus * (1 + std::log2(reuse));
   const double freshness = 1 / (1 + std::max<double>(0, now - node.ranked.used) / kHalfValueAge);

@@ -1,3 +1,4 @@
+// Ranks snapshots for eviction. value.cpp has the formula. For the model's thread.
 #pragma once
 
 #include <vector>

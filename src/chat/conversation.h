@@ -1,3 +1,4 @@
+// What every API dialect is turned into. All text is valid UTF-8. Plain values, for any thread.
 #pragma once
 
 #include <optional>
@@ -6,7 +7,6 @@
 
 #include "base/hash.h"
 
-// What every API dialect is turned into. All text is valid UTF-8.
 namespace hearth::chat {
 
 // The values are stored.

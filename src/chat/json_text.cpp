@@ -4,8 +4,6 @@
 
 #include <nlohmann/json.hpp>
 
-#include "base/json_shape.h"
-
 namespace hearth::chat {
 namespace {
 
@@ -30,10 +28,6 @@ void write(const Json& value, std::string& out) {
 }
 
 }  // namespace
-
-Json parse_json(std::string_view text) {
-  return Json::parse(json_exceeds(text, kMaxJsonDepth, kMaxJsonMembers) ? "" : text, nullptr, false);
-}
 
 std::string python_json(const Json& value) {
   std::string out;

@@ -1,21 +1,18 @@
+// JSON as it is written in prompts and replies. Safe from any thread.
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
 
+#include "io/json.h"
+
 namespace hearth::chat {
 
-// Key order is part of the prompt.
-using Json = nlohmann::ordered_json;
+using Json = io::OrderedJson;
+using io::parse_json;
 
-// Deeper JSON is refused, since the code that walks it recurses.
-inline constexpr size_t kMaxJsonDepth = 128;
-// The library takes time in the square of an object's members to parse it.
-inline constexpr size_t kMaxJsonMembers = 4096;
-
-// A discarded value when the text is not JSON, nests too deep, or has an object of over kMaxJsonMembers.
-Json parse_json(std::string_view text);
+inline constexpr size_t kMaxJsonDepth = io::kMostDepth<Json>;
+inline constexpr size_t kMaxJsonMembers = io::kMostMembers<Json>;
 
 // As Python's json.dumps(value, ensure_ascii=False), which is the `tojson` of chat templates.
 std::string python_json(const Json& value);

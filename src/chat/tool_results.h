@@ -1,3 +1,4 @@
+// Pairs tool results with their calls. Safe from any thread.
 #pragma once
 
 #include "chat/conversation.h"

@@ -1,5 +1,4 @@
 find_package(CLI11 REQUIRED)
-find_package(CURL 7.85 REQUIRED)
 pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
 
 hearth_module(cli
@@ -13,8 +12,8 @@ hearth_module(cli
     flags/command.cpp flags/qmlx.cpp flags/serve_flags.cpp flags/suggestion.cpp flags/values.cpp
     launch/launch.cpp launch/plans.cpp
     terminal/inert_text.cpp terminal/signals.cpp
-  USES hearth_api hearth_base hearth_cache hearth_chat hearth_engine hearth_models hearth_scheduler hearth_store
-    CLI11::CLI11 CURL::libcurl PkgConfig::libedit)
+  USES hearth_api hearth_base hearth_cache hearth_chat hearth_engine hearth_io hearth_models hearth_explain hearth_scheduler hearth_service hearth_store
+    CLI11::CLI11 PkgConfig::libedit)
 
 # A libllama that was built outside its git history calls itself build 1. conda's record then has the number.
 set(llama_build ${LLAMA_BUILD_NUMBER})

@@ -1,3 +1,4 @@
+// The command line. For the main thread.
 #pragma once
 
 namespace hearth::cli {

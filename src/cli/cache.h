@@ -1,3 +1,4 @@
+// `hearth cache`. For the main thread.
 #pragma once
 
 #include "store/store.h"

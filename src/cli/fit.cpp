@@ -32,7 +32,7 @@ uint64_t kv_bytes(uint64_t values, engine::KvType type) {
 // The memory plan of one model on one device, for weights of any size.
 class Planner {
  public:
-  Planner(const std::optional<models::Architecture>& model, const Device& device, const scheduler::Options& options)
+  Planner(const std::optional<models::Architecture>& model, const Device& device, const service::Options& options)
       : device_(device),
         demand_{.gpu_share = device.machine.gpu_bytes > 0 ? 1.0 : 0.0,
                 .layout = model ? estimate_layout(*model, options) : StateLayout{},
@@ -56,7 +56,7 @@ class Planner {
 
   // Fails for flags that no machine could satisfy.
   Result<> check_flags() const {
-    HEARTH_TRY(scheduler::plan_memory({.host_bytes = uint64_t{1} << 50, .gpu_bytes = uint64_t{1} << 50}, demand_));
+    HEARTH_TRY(service::plan_memory({.host_bytes = uint64_t{1} << 50, .gpu_bytes = uint64_t{1} << 50}, demand_));
     return {};
   }
 
@@ -89,16 +89,16 @@ class Planner {
 
  private:
   size_t context(const Candidate& candidate, uint64_t gpu_bytes) const {
-    scheduler::Machine machine = device_.machine;
+    service::Machine machine = device_.machine;
     machine.gpu_bytes = gpu_bytes;
-    scheduler::Demand demand = demand_;
+    service::Demand demand = demand_;
     demand.weight_bytes = candidate.bytes;
-    const auto plan = scheduler::plan_memory(machine, demand);
+    const auto plan = service::plan_memory(machine, demand);
     return plan && plan->fits ? plan->context : 0;
   }
 
   Device device_;
-  scheduler::Demand demand_;
+  service::Demand demand_;
 };
 
 // Best first. More than eight bits cost speed and gain next to nothing. On the CPU, the files that may hold IQ1 to IQ3
@@ -148,7 +148,7 @@ Device this_device(const engine::ModelOptions& options) {
 
 }  // namespace
 
-StateLayout estimate_layout(const models::Architecture& model, const scheduler::Options& options) {
+StateLayout estimate_layout(const models::Architecture& model, const service::Options& options) {
   uint64_t recurrent = 0;
   for (int64_t layer = 0; layer < model.layers; ++layer) recurrent += model.is_recurrent(layer) ? 1 : 0;
   const bool runs_mtp = model.has_mtp && options.draft == scheduler::Draft::mtp;
@@ -160,8 +160,8 @@ StateLayout estimate_layout(const models::Architecture& model, const scheduler::
           .snapshot_bytes = recurrent * (matrices + inputs) * sizeof(float)};
 }
 
-Result<size_t> choose_quant(const models::Candidates& candidates, const Device& device,
-                            const scheduler::Options& options, Purpose purpose) {
+Result<size_t> choose_quant(const models::Candidates& candidates, const Device& device, const service::Options& options,
+                            Purpose purpose) {
   const Planner planner(candidates.architecture, device, options);
   HEARTH_TRY(planner.check_flags());
   if (!candidates.is_open) return check_named(candidates, planner, purpose == Purpose::serve && !options.context);
@@ -186,7 +186,7 @@ Result<size_t> choose_quant(const models::Candidates& candidates, const Device& 
   }
 }
 
-Result<models::ModelFiles> get_model(const std::optional<std::string>& name, const scheduler::Options& options,
+Result<models::ModelFiles> get_model(const std::optional<std::string>& name, const service::Options& options,
                                      Purpose purpose) {
   // This also sends what ggml says of a file's header to the log.
   const Device device = this_device(options.model);

@@ -3,12 +3,12 @@
 
 #include "models/fit.h"
 #include "models/resolve.h"
-#include "scheduler/service.h"
+#include "service/service.h"
 
 namespace hearth::cli {
 
 struct Device {
-  scheduler::Machine machine;    // gpu_bytes is zero where the model will run on the CPU
+  service::Machine machine;      // gpu_bytes is zero where the model will run on the CPU
   bool has_wired_limit = false;  // a Mac, whose sysctl can give the GPU more of the memory
 };
 
@@ -16,15 +16,15 @@ struct Device {
 enum class Purpose { serve, pull };
 
 // The sizes of the state, without libllama's few bytes of framing.
-StateLayout estimate_layout(const models::Architecture& model, const scheduler::Options& options);
+StateLayout estimate_layout(const models::Architecture& model, const service::Options& options);
 
 // Takes the largest quantisation that leaves a long context, and logs the choice. Fails, with the remedy, if the
 // model could not be served.
-Result<size_t> choose_quant(const models::Candidates& candidates, const Device& device,
-                            const scheduler::Options& options, Purpose purpose);
+Result<size_t> choose_quant(const models::Candidates& candidates, const Device& device, const service::Options& options,
+                            Purpose purpose);
 
 // Finds, downloads and converts the model, or the default one if there is no name, to suit this machine.
-Result<models::ModelFiles> get_model(const std::optional<std::string>& name, const scheduler::Options& options,
+Result<models::ModelFiles> get_model(const std::optional<std::string>& name, const service::Options& options,
                                      Purpose purpose = Purpose::serve);
 
 }  // namespace hearth::cli

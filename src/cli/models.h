@@ -1,3 +1,4 @@
+// `hearth models`. For the main thread.
 #pragma once
 
 #include "base/result.h"

@@ -6,7 +6,7 @@
 
 namespace hearth::cli {
 
-Result<> pull(const std::string& model, const scheduler::Options& options) {
+Result<> pull(const std::string& model, const service::Options& options) {
   // A file-size limit should fail a write with a message, like a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
   const auto resolved = get_model(model, options, Purpose::pull);

@@ -8,7 +8,7 @@ namespace hearth::cli {
 
 Result<> serve(ServeOptions options) {
   Signals signals;
-  Result<std::unique_ptr<scheduler::Service>> service;
+  Result<std::unique_ptr<service::Service>> service;
   // As in qMLX.
   if (options.server.host.empty()) options.server.host = "0.0.0.0";
   // The port comes first, so that a taken one is not found out after a long download.
@@ -17,7 +17,7 @@ Result<> serve(ServeOptions options) {
   const auto model = get_model(options.model, options.service);
   HEARTH_TRY(model);
   options.service.model_files = model->files;
-  service = scheduler::Service::open(options.service);
+  service = service::Service::open(options.service);
   HEARTH_TRY(service);
 
   const auto stop = signals.next();

@@ -1,3 +1,4 @@
+// `hearth serve`. For the main thread.
 #pragma once
 
 #include "api/server.h"
@@ -7,7 +8,7 @@ namespace hearth::cli {
 struct ServeOptions {
   std::optional<std::string> model;  // nothing: the default
   api::ServerOptions server;
-  scheduler::Options service;
+  service::Options service;
 };
 
 // Runs until SIGINT or SIGTERM, then saves the cache.

@@ -1,3 +1,4 @@
+// Every call whose form differs between the libllama versions that Hearth supports. Safe from any thread.
 #pragma once
 
 #include <dlfcn.h>
@@ -7,7 +8,6 @@
 #include <string>
 #include <type_traits>
 
-// Every call whose form differs between the libllama versions that Hearth supports.
 namespace hearth::engine::compat {
 
 // Newer versions take the size of the vocabulary first.

@@ -106,35 +106,35 @@ Result<> Context::decode(std::span<const Append> batch) {
 }
 
 // Two sequences share a recurrent state until one of them moves on, so the spare keeps the way back without a copy.
-Result<> Context::try_out(Slot& slot, TokenSpan tokens, size_t guesses) {
-  HEARTH_CHECK(guesses < tokens.size() && !slot.tokens_.empty());
-  trial_start_ = slot.tokens_.size();
-  copy(slot.id_, spare(), {trial_start_, trial_start_});
+Result<> Context::verify_draft(Slot& slot, TokenSpan tokens, size_t drafted) {
+  HEARTH_CHECK(drafted < tokens.size() && !slot.tokens_.empty());
+  draft_start_ = slot.tokens_.size();
+  copy(slot.id_, spare(), {draft_start_, draft_start_});
   const Append trial{&slot, tokens, true};
-  return or_close([&] { return run({&trial, 1}, guesses); });
+  return or_close([&] { return run({&trial, 1}, drafted); });
 }
 
-Result<> Context::end_trial(Slot& slot, bool keep) {
+Result<> Context::settle_draft(Slot& slot, bool keep) {
   if (!keep) {
-    copy(spare(), slot.id_, {trial_start_, trial_start_});
-    const auto last = static_cast<llama_pos>(trial_start_) - 1;
-    if (!cut(slot.id_, trial_start_) || llama_memory_seq_pos_max(llama_get_memory(context_), slot.id_) != last) {
+    copy(spare(), slot.id_, {draft_start_, draft_start_});
+    const auto last = static_cast<llama_pos>(draft_start_) - 1;
+    if (!cut(slot.id_, draft_start_) || llama_memory_seq_pos_max(llama_get_memory(context_), slot.id_) != last) {
       return slot.abandon("cannot take back a draft");
     }
-    slot.tokens_.resize(trial_start_);
+    slot.tokens_.resize(draft_start_);
   }
   clear(spare());
   return {};
 }
 
-Result<Tokens> Context::guess(const Slot& slot, Token next, size_t count) {
+Result<Tokens> Context::draft(const Slot& slot, Token next, size_t count) {
   HEARTH_CHECK(head_ != nullptr);
-  Tokens guessed;
-  HEARTH_TRY(or_close([&] { return head_->guess(slot.id_, slot.tokens_.size(), next, count, guessed); }));
-  return guessed;
+  Tokens drafted;
+  HEARTH_TRY(or_close([&] { return head_->draft(slot.id_, slot.tokens_.size(), next, count, drafted); }));
+  return drafted;
 }
 
-Result<> Context::run(std::span<const Append> batch, size_t guesses) {
+Result<> Context::run(std::span<const Append> batch, size_t drafted) {
   Tokens tokens;
   std::vector<llama_pos> positions;
   std::vector<llama_seq_id*> sequences;
@@ -146,7 +146,7 @@ Result<> Context::run(std::span<const Append> batch, size_t guesses) {
     append(tokens, more);
     sequences.resize(tokens.size(), &slot->id_);
     outputs.resize(tokens.size());
-    for (size_t row = tokens.size() - 1 - guesses; row < tokens.size(); ++row) {
+    for (size_t row = tokens.size() - 1 - drafted; row < tokens.size(); ++row) {
       outputs[row] = static_cast<int8_t>(wants_logits);
       last_rows_.push_back(row);
     }

@@ -1,3 +1,4 @@
+// libllama's context: its slots, batches and drafts, and saving and restoring their state. For the model's thread.
 #pragma once
 
 #include <functional>
@@ -73,9 +74,9 @@ struct Append {
   bool wants_logits = false;  // after the last of them
 };
 
-// The model's working memory. For one thread at a time. Must not outlive its model.
+// The model's working memory. Must not outlive its model.
 //
-// A failure of decode(), try_out() or guess() closes it: every slot is then empty, whether or not it took part.
+// A failure of decode(), verify_draft() or draft() closes it: every slot is then empty, whether or not it took part.
 class Context {
  public:
   // `layout` comes from probe().
@@ -97,12 +98,12 @@ class Context {
   // Of the last batch's entry `index`. Valid until the next decode.
   std::span<const float> logits(size_t index) const;
 
-  // Runs tokens, of which the last `guesses` may be wrong. logits(i) then follow the first i of the guesses.
-  // Nothing else may use the context until end_trial(), which keeps all of the tokens or none.
-  Result<> try_out(Slot& slot, TokenSpan tokens, size_t guesses);
-  Result<> end_trial(Slot& slot, bool keep);
+  // Runs tokens, of which the last `drafted` may be wrong. logits(i) then follow the first i of the drafted.
+  // Nothing else may use the context until settle_draft(), which keeps all of the tokens or none.
+  Result<> verify_draft(Slot& slot, TokenSpan tokens, size_t drafted);
+  Result<> settle_draft(Slot& slot, bool keep);
   // What the MTP head expects after the slot's tokens and `next`. Needs Model::uses_mtp().
-  Result<Tokens> guess(const Slot& slot, Token next, size_t count);
+  Result<Tokens> draft(const Slot& slot, Token next, size_t count);
 
   // Every token that decode() has been given.
   uint64_t tokens_computed() const { return tokens_computed_; }
@@ -120,7 +121,7 @@ class Context {
   // Fails as well if the weights have changed, before the work or during it.
   Result<> or_close(const std::function<Result<>()>& work);
   void close();
-  Result<> run(std::span<const Append> batch, size_t guesses);
+  Result<> run(std::span<const Append> batch, size_t drafted);
   int spare() const { return static_cast<int>(slots_.size()); }
   void clear(int sequence);
   // Gives `to` the KV of `range`, and the recurrent state.
@@ -144,7 +145,7 @@ class Context {
   std::vector<Slot> slots_;
   Bytes empty_snapshot_;
   std::vector<int32_t> last_rows_;
-  size_t trial_start_ = 0;
+  size_t draft_start_ = 0;
   uint64_t tokens_computed_ = 0;
 };
 

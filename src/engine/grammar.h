@@ -1,3 +1,5 @@
+// Follows a reply through a GBNF grammar whose start rule is `root`. The vocabulary must outlive it. For one thread at
+// a time.
 #pragma once
 
 #include <memory>
@@ -10,7 +12,6 @@ struct llama_sampler;
 
 namespace hearth::engine {
 
-// Follows a reply through a GBNF grammar whose start rule is `root`. The vocabulary must outlive it.
 class Grammar {
  public:
   static Result<Grammar> parse(const Vocabulary& vocabulary, const std::string& gbnf);

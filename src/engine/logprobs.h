@@ -1,3 +1,4 @@
+// Log-probabilities from logits. Safe from any thread.
 #pragma once
 
 #include "base/tokens.h"

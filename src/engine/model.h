@@ -1,3 +1,4 @@
+// A model's weights and metadata. Safe from any thread.
 #pragma once
 
 #include <filesystem>
@@ -27,7 +28,7 @@ struct RoleText {
   std::string text;
 };
 
-// Loaded weights. Immutable, and safe to use from any thread.
+// Loaded weights. Immutable.
 class Model {
  public:
   // `files` are the shards of one GGUF, in order.

@@ -75,13 +75,13 @@ Result<> MtpHead::run_one(int sequence, size_t position, Token token, std::vecto
   return run({1, &token, hidden.data(), &at, &one, &sequences, &output});
 }
 
-Result<> MtpHead::guess(int sequence, size_t position, Token next, size_t count, Tokens& guessed) {
+Result<> MtpHead::draft(int sequence, size_t position, Token next, size_t count, Tokens& drafted) {
   const float* hidden = last_hidden_[sequence].data();
   for (size_t at = position; at < position + count && hidden != nullptr; ++at) {
     HEARTH_TRY(run_one(sequence, at, next, {hidden, hidden + width_}));
     const std::span<const float> logits(llama_get_logits_ith(context_, 0), model_.vocabulary().size());
     next = static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
-    guessed.push_back(next);
+    drafted.push_back(next);
     hidden = rows_.all(context_);
   }
   llama_memory_seq_rm(memory(), sequence, position, -1);

@@ -1,3 +1,7 @@
+// A model's multi-token-prediction head: one more attention layer, in a context of its own, that drafts the token after
+// the next. At each position it reads that token and the trunk's hidden row from the position before. Its state is
+// therefore a KV, kept in step with the trunk's under the same sequence ids, and the last hidden row. For the model's
+// thread.
 #pragma once
 
 #include <llama.h>
@@ -7,9 +11,6 @@
 
 namespace hearth::engine {
 
-// A model's multi-token-prediction head: one more attention layer, in a context of its own, that guesses the token
-// after the next. At each position it reads that token and the trunk's hidden row from the position before. Its state
-// is therefore a KV, kept in step with the trunk's under the same sequence ids, and the last hidden row.
 class MtpHead {
  public:
   // `params` are those of the trunk, whose last sequence is the spare.
@@ -19,7 +20,7 @@ class MtpHead {
   // Takes in the batch that the trunk has just run.
   Result<> follow(const llama_batch& batch);
   // Gives the `count` likeliest tokens after `next`, which is to go at `position`. Leaves the state as it was.
-  Result<> guess(int sequence, size_t position, Token next, size_t count, Tokens& guessed);
+  Result<> draft(int sequence, size_t position, Token next, size_t count, Tokens& drafted);
 
   // Gives `to` the KV of `range`, and the last hidden row.
   void copy(int from, int to, Range range);

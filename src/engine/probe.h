@@ -1,3 +1,4 @@
+// Finds out at start-up how a model's state is laid out, and that it can be restored. For one thread at a time.
 #pragma once
 
 #include "base/hash.h"

@@ -1,3 +1,4 @@
+// What libllama keeps for the whole process: backends, devices and its log. Safe from any thread.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +9,6 @@
 struct llama_batch;
 struct llama_context;
 
-// What libllama keeps for the whole process: backends, devices and its log.
 namespace hearth::engine {
 
 // Loads the backends, once. With `own_kernels`, BLAS is left out, since it would take the matrix products.

@@ -1,3 +1,4 @@
+// Temperature, top-k and the other ways to draw a token. For one thread at a time.
 #pragma once
 
 #include <memory>

@@ -164,11 +164,11 @@ size_t Vocabulary::marker_at(std::string_view text) const {
   return 0;
 }
 
-bool Vocabulary::ends_reply(Token token) const { return llama_vocab_is_eog(vocab_, token); }
+bool Vocabulary::is_eog(Token token) const { return llama_vocab_is_eog(vocab_, token); }
 
-Token Vocabulary::end_of_reply() const { return llama_vocab_eos(vocab_); }
+Token Vocabulary::eos() const { return llama_vocab_eos(vocab_); }
 
-std::optional<Token> Vocabulary::opener() const {
+std::optional<Token> Vocabulary::bos() const {
   const Token token = llama_vocab_bos(vocab_);
   return llama_vocab_get_add_bos(vocab_) && token != LLAMA_TOKEN_NULL ? std::optional(token) : std::nullopt;
 }

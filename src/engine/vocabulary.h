@@ -1,3 +1,4 @@
+// The model's tokeniser. Safe from any thread.
 #pragma once
 
 #include <optional>
@@ -16,7 +17,7 @@ namespace hearth::engine {
 // Twice the longest context of any Qwen. No prompt may be longer, which bounds the work of refusing one.
 inline constexpr size_t kMostTokens = size_t{1} << 21;
 
-// Text to tokens and back. Safe to use from any thread. Must not outlive its model.
+// Text to tokens and back. Must not outlive its model.
 //
 // A marker is a token such as <|im_end|> or </think>, which the tokeniser matches whole, ahead of other text.
 class Vocabulary {
@@ -34,10 +35,11 @@ class Vocabulary {
   // The length of the longest marker at the start of `text`, or zero.
   size_t marker_at(std::string_view text) const;
 
-  bool ends_reply(Token token) const;
-  Token end_of_reply() const;
+  // Whether the token ends a generation.
+  bool is_eog(Token token) const;
+  Token eos() const;
   // The token that must open every prompt, if the model has one.
-  std::optional<Token> opener() const;
+  std::optional<Token> bos() const;
   size_t size() const { return pieces_.size(); }
   // Equal for two models only when they tokenise alike.
   Hash fingerprint() const { return fingerprint_; }

@@ -1,3 +1,4 @@
+// Notices when a model's files change under it. Safe from any thread.
 #pragma once
 
 #include <sys/stat.h>
@@ -10,7 +11,6 @@
 
 #include "base/result.h"
 
-// Notices when a model's files change under it. Safe from any thread.
 namespace hearth::engine {
 
 // The files as they were just before libllama read them. They are held open, so that they can be watched under any

@@ -1,3 +1,4 @@
+// What the attention kernel shares with its vectorised tiles. For ggml's compute threads.
 #pragma once
 
 #include <ggml.h>

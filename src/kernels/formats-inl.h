@@ -1,5 +1,6 @@
 // ggml's quantised weight formats. Each has the size of its block, its Scheme and `zero` (which is 0 where there is a
 // min), and `unpack`, which reads one block from each of kLanes rows and emits its WeightGroups in order.
+// For ggml's compute threads.
 #if defined(HEARTH_KERNELS_FORMATS_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef HEARTH_KERNELS_FORMATS_INL_H
 #undef HEARTH_KERNELS_FORMATS_INL_H

@@ -1,3 +1,4 @@
+// The entry point of the kernels. A Hook's callback runs on the model's thread.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Lets the delta rule update recurrent states where they lie. For the model's thread.
 #pragma once
 
 #include <ggml.h>

@@ -1,3 +1,4 @@
+// The interface of a kernel, and helpers for a tensor's rows. For ggml's compute threads.
 #pragma once
 
 #include <ggml.h>

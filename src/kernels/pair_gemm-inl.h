@@ -2,6 +2,7 @@
 //
 // A row is scaled so that its codes have a given Euclidean length. That bounds every dot product below 2^31 however
 // the values are spread, and leaves the codes of a 256-wide row about as precise as f16.
+// For ggml's compute threads.
 #if defined(HEARTH_KERNELS_PAIR_GEMM_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef HEARTH_KERNELS_PAIR_GEMM_INL_H
 #undef HEARTH_KERNELS_PAIR_GEMM_INL_H

@@ -1,3 +1,4 @@
+// What the matrix product shares with its vectorised inner loops. For ggml's compute threads.
 #pragma once
 
 #include <ggml.h>

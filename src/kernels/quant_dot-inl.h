@@ -1,4 +1,5 @@
 // Dot products of 32 small integer weights with 32 activations rounded to bytes, a weight row to a lane.
+// For ggml's compute threads.
 #if defined(HEARTH_KERNELS_QUANT_DOT_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef HEARTH_KERNELS_QUANT_DOT_INL_H
 #undef HEARTH_KERNELS_QUANT_DOT_INL_H

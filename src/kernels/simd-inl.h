@@ -1,4 +1,5 @@
 // Vector types, and the transposing load on which the kernels rest. Included once for each Highway target.
+// For ggml's compute threads.
 #if defined(HEARTH_KERNELS_SIMD_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef HEARTH_KERNELS_SIMD_INL_H
 #undef HEARTH_KERNELS_SIMD_INL_H

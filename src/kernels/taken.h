@@ -1,3 +1,4 @@
+// How a node that the hook has taken remembers what it was. For ggml's compute threads.
 #pragma once
 
 #include <ggml.h>

@@ -1,4 +1,5 @@
 // Converts rows of unquantised weights, or of the KV cache, to floats.
+// For ggml's compute threads.
 #if defined(HEARTH_KERNELS_WIDEN_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef HEARTH_KERNELS_WIDEN_INL_H
 #undef HEARTH_KERNELS_WIDEN_INL_H

@@ -1,3 +1,4 @@
+// Scratch memory, and the division of a node's work among threads. For ggml's compute threads.
 #pragma once
 
 #include <ggml.h>

@@ -1,4 +1,3 @@
-find_package(CURL 7.85 REQUIRED)
 find_package(OpenSSL REQUIRED)
 
 hearth_module(models
@@ -8,6 +7,6 @@ hearth_module(models
     hub/cache.cpp hub/client.cpp hub/download.cpp hub/http.cpp hub/settings.cpp
     import/affine.cpp import/config.cpp import/convert.cpp import/inventory.cpp import/quantisation.cpp
     import/safetensors.cpp import/tensors.cpp import/tokenizer.cpp
-    io/file.cpp io/json.cpp io/progress.cpp
-  USES hearth_base ggml::ggml ggml::ggml-base nlohmann_json::nlohmann_json CURL::libcurl OpenSSL::Crypto
+    io/json.cpp io/progress.cpp
+  USES hearth_base hearth_io ggml::ggml ggml::ggml-base nlohmann_json::nlohmann_json OpenSSL::Crypto
     indicators::indicators)

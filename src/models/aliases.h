@@ -1,3 +1,4 @@
+// The short names of models, and where each comes from. Safe from any thread.
 #pragma once
 
 #include <array>

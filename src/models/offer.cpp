@@ -4,13 +4,14 @@
 
 #include "base/log.h"
 #include "base/units.h"
+#include "io/file.h"
+#include "io/paths.h"
 #include "models/gguf/header.h"
 #include "models/gguf/names.h"
 #include "models/hub/cache.h"
 #include "models/hub/download.h"
 #include "models/import/config.h"
 #include "models/import/safetensors.h"
-#include "models/io/file.h"
 
 namespace hearth::models {
 namespace {
@@ -40,7 +41,7 @@ uint64_t bytes_of(const Revision& revision, const Selection& selection) {
 // All quantisations of a model have the same state, so any one's header will do.
 std::optional<Architecture> fetch_state_shape(const Offer& offer) {
   const Revision& revision = offer.revision;
-  const auto shape = File::open_locked(scratch_path(revision.repo)).and_then([&](const File& scratch) {
+  const auto shape = io::File::open_locked(scratch_path(revision.repo)).and_then([&](const io::File& scratch) {
     const HubFile first = files_named(revision, offer.selection.files)->front();
     auto read = download_start(revision, first, kHeaderBytes, scratch).and_then([&] {
       return read_state_shape(scratch.path());
@@ -92,8 +93,8 @@ Result<fs::path> fetch_safetensors(const Offer& offer, std::string_view quant, c
     return files_named(revision, names);
   });
   HEARTH_TRY(weights);
-  const uint64_t download = on_same_disk(*folder, converted_dir()) ? bytes_to_fetch(revision, *weights) : 0;
-  if (const auto room = require_space(converted_dir(), download + *converted); !room) {
+  const uint64_t download = io::on_same_disk(*folder, converted_dir()) ? bytes_to_fetch(revision, *weights) : 0;
+  if (const auto room = io::require_space(converted_dir(), download + *converted); !room) {
     return fail("{}, counting the download and its conversion", room.error().message);
   }
   if (judge) {

@@ -4,12 +4,12 @@
 #include <optional>
 #include <set>
 
+#include "io/paths.h"
 #include "models/gguf/names.h"
 #include "models/hub/cache.h"
 #include "models/import/config.h"
 #include "models/import/convert.h"
 #include "models/import/safetensors.h"
-#include "models/io/file.h"
 
 namespace hearth::models {
 namespace {
@@ -19,7 +19,7 @@ std::optional<uint64_t> total_size(const Snapshot& snapshot, std::span<const std
   uint64_t bytes = 0;
   for (const std::string& file : files) {
     if (std::ranges::find(snapshot.present, file) == snapshot.present.end()) return std::nullopt;
-    bytes += size_or_zero(snapshot.folder / file);
+    bytes += io::size_or_zero(snapshot.folder / file);
   }
   return bytes;
 }
@@ -54,11 +54,11 @@ std::vector<StoredModel> models_on_disk() {
       }
     }
   }
-  std::vector<std::string> converted = list_files(converted_dir());
+  std::vector<std::string> converted = io::list_files(converted_dir());
   std::ranges::sort(converted);
   for (const std::string& file : converted) {
     const std::filesystem::path path = converted_dir() / file;
-    if (file.ends_with(".gguf")) models.push_back({path.string(), "converted", path, size_or_zero(path)});
+    if (file.ends_with(".gguf")) models.push_back({path.string(), "converted", path, io::size_or_zero(path)});
   }
   return models;
 }

@@ -1,3 +1,4 @@
+// Lists the models that need no download. Safe from any thread.
 #pragma once
 
 #include <cstdint>

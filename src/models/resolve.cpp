@@ -7,12 +7,13 @@
 #include <optional>
 
 #include "base/log.h"
+#include "io/file.h"
+#include "io/paths.h"
 #include "models/aliases.h"
 #include "models/gguf/names.h"
 #include "models/hub/cache.h"
 #include "models/import/convert.h"
 #include "models/import/safetensors.h"
-#include "models/io/file.h"
 #include "models/offer.h"
 
 namespace hearth::models {
@@ -22,7 +23,7 @@ namespace fs = std::filesystem;
 using Paths = std::vector<fs::path>;
 
 Result<> check_magic(const fs::path& path) {
-  const auto file = File::open(path);
+  const auto file = io::File::open(path);
   HEARTH_TRY(file);
   std::array<char, 4> magic{};
   if (file->read(0, std::as_writable_bytes(std::span(magic))) && magic == std::array{'G', 'G', 'U', 'F'}) return {};
@@ -44,13 +45,13 @@ Result<Paths> gguf_files(const Checkpoint& place, const Selection& selection, st
 Result<Paths> from_file(const std::string& path) {
   const Selection shards{true, shard_names(path)};
   for (const std::string& shard : shards.files) {
-    if (!is_file(shard)) return fail("{} is split, and the shard {} is missing", gguf_stem(path), shard);
+    if (!io::is_file(shard)) return fail("{} is split, and the shard {} is missing", gguf_stem(path), shard);
   }
   return gguf_files({}, shards, "");
 }
 
 Result<Paths> from_folder(const fs::path& folder, std::string_view quant) {
-  const auto selection = select_model(list_files(folder), quant);
+  const auto selection = select_model(io::list_files(folder), quant);
   if (!selection) return fail("{} {}", folder.string(), selection.error().message);
   return gguf_files({folder, folder.filename().string(), folder.string()}, *selection, quant);
 }
@@ -167,7 +168,7 @@ Result<ModelFiles> resolve(std::string_view model, const FitJudge& judge) {
   const std::string name(model.substr(0, colon));
   const std::string_view quant = colon == std::string_view::npos ? "" : model.substr(colon + 1);
 
-  if (is_file(name)) {
+  if (io::is_file(name)) {
     if (!quant.empty()) return fail("{} is a file, so it cannot take ':{}'", name, quant);
     return named(gguf_stem(name), from_file(name));
   }

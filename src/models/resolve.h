@@ -1,3 +1,4 @@
+// The entry point of models/: from a name to GGUF files on disk. For one thread at a time.
 #pragma once
 
 #include <filesystem>

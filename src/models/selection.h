@@ -1,3 +1,4 @@
+// Chooses among the files of a folder or a repository. Safe from any thread.
 #pragma once
 
 #include <span>

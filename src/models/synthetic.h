@@ -1,3 +1,4 @@
+// Models with random weights, for tests and benchmarks. Safe from any thread.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
 hearth_module(scheduler
-  SOURCES advice.cpp board.cpp drafts.cpp inspector.cpp job.cpp keeper.cpp memory_plan.cpp pace.cpp scheduler.cpp
-          seating.cpp service.cpp startup.cpp stepper.cpp stream.cpp
-  USES hearth_base hearth_cache hearth_chat hearth_engine hearth_store)
+  SOURCES checkpointer.cpp cost_model.cpp drafts.cpp flusher.cpp generation.cpp inbox.cpp job.cpp model_runner.cpp
+          schedule.cpp scheduler.cpp scheduler_loop.cpp slot_pool.cpp stream.cpp
+  USES hearth_base hearth_cache hearth_chat hearth_engine hearth_explain hearth_store)

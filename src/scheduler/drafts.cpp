@@ -15,7 +15,7 @@ constexpr size_t kLongestMatch = 128;
 constexpr double kTokenCost = 0.4;
 // The share of a reply's time that may go on drafts which turn out wrong.
 constexpr double kAllowance = 0.015;
-// A long copy pays for a few wrong guesses after it, and no more.
+// A long copy pays for a few wrong drafts after it, and no more.
 constexpr double kMostSaved = 24;
 
 }  // namespace
@@ -39,7 +39,7 @@ TokenSpan look_up(TokenSpan tokens, size_t most, bool sure) {
 }
 
 void DraftBudget::stepped(size_t drafted, size_t accepted) {
-  // After a wrong guess, the step's own token and the good part of its draft are computed again.
+  // After a wrong draft, the step's own token and the good part of its draft are computed again.
   const size_t extra = drafted + (accepted < drafted ? accepted + 1 : 0);
   steps_ = std::min(steps_ + kAllowance + accepted - kTokenCost * extra, kMostSaved);
 }

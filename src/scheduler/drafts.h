@@ -1,3 +1,4 @@
+// Speculative decoding: drafts from the context, and a budget for wrong ones. For the model's thread.
 #pragma once
 
 #include "base/tokens.h"
@@ -7,7 +8,7 @@ namespace hearth::scheduler {
 // Where the tokens come from that a decode step checks beside its own.
 enum class Draft { none, lookup, mtp };
 
-// What followed the longest earlier occurrence of the way that `tokens` ends. A longer match gives a longer guess.
+// What followed the longest earlier occurrence of the way that `tokens` ends. A longer match gives a longer draft.
 // With `sure`, only a match so long that the reply is plainly a copy will do.
 TokenSpan look_up(TokenSpan tokens, size_t most, bool sure);
 

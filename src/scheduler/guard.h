@@ -1,7 +1,9 @@
+// Turns running out of memory into an error. Safe from any thread.
 #pragma once
 
 #include <new>
 
+#include "base/log.h"
 #include "base/result.h"
 
 namespace hearth::scheduler {
@@ -16,6 +18,12 @@ Result<> guard(const Work& work) {
   } catch (const std::bad_alloc&) {
     return fail("the server ran out of memory");
   }
+}
+
+// For work that no request waits for.
+template <class Work>
+void attempt(std::string_view what, const Work& work) {
+  if (const auto done = guard(work); !done) log::warn("cannot {}: {}", what, done.error().message);
 }
 
 }  // namespace hearth::scheduler

@@ -1,3 +1,4 @@
+// The scheduler's settings. Plain values, for any thread.
 #pragma once
 
 #include <optional>
@@ -8,13 +9,10 @@
 
 namespace hearth::scheduler {
 
-// Room that a job should find for its reply before it starts beside others.
-inline constexpr size_t kReplyHeadroom = 256;
 // With the tokens that it may bring back, a draft stays far inside one batch.
 inline constexpr size_t kLongestDraft = 64;
 static_assert(kLongestDraft + 1 < engine::kMostOutputs);
 
-// The options that the model's thread goes by.
 struct Policy {
   size_t most_running = 4;             // requests; there are at least as many slots
   std::optional<size_t> chunk_tokens;  // the longest chunk of a prefill; nothing: the context's batch

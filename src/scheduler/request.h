@@ -1,3 +1,4 @@
+// What goes down to the scheduler, and what comes back up. Plain values, for any thread.
 #pragma once
 
 #include <cstdint>
@@ -7,9 +8,8 @@
 #include <vector>
 
 #include "chat/conversation.h"
-#include "scheduler/reports.h"
+#include "explain/reports.h"
 
-// What goes down to the scheduler, and what comes back up.
 namespace hearth::scheduler {
 
 // What is left out takes the model's default.
@@ -65,9 +65,9 @@ enum class Ending { complete, stop_string, length, cancelled, failed };
 // The last event of every stream.
 struct Finished {
   Ending ending = Ending::complete;
-  Usage usage;
+  explain::Usage usage;
   std::string detail;  // the stop string, or what failed
-  Turn turn;
+  explain::RequestReport report;
 
   bool broken() const { return ending == Ending::cancelled || ending == Ending::failed; }
 };

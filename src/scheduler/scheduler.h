@@ -1,75 +1,79 @@
+// The model's thread and its queue. Each step is three calls: schedule() chooses, the ModelRunner runs, and the
+// Scheduler records what came of it. The public methods are safe from any thread.
 #pragma once
 
-#include <future>
-#include <list>
 #include <thread>
-#include <unordered_set>
 
-#include "scheduler/board.h"
-#include "scheduler/inspector.h"
-#include "scheduler/stepper.h"
+#include "explain/miss_explainer.h"
+#include "explain/status_board.h"
+#include "scheduler/checkpointer.h"
+#include "scheduler/inbox.h"
+#include "scheduler/model_runner.h"
 
 namespace hearth::scheduler {
 
-// The one thread that owns the model. It keeps the queue, seats what fits, and has the Stepper run it.
 class Scheduler {
  public:
-  // What it is given, but for the board, is for its thread alone until stop().
-  Scheduler(engine::Context& context, cache::Cache& cache, Keeper& keeper, Inspector& inspector, Board& board,
-            const Policy& policy);
+  // These must outlive the Scheduler. Until stop(), only its thread may use the first four.
+  struct Parts {
+    engine::Context& context;
+    cache::Cache& cache;
+    Flusher& flusher;
+    explain::MissExplainer& explainer;
+    const chat::Prompter& prompter;
+    explain::StatusBoard& board;
+  };
+  // Makes the background job, if any, that follows a complete reply. Called on the model's thread.
+  using Successor = std::function<std::unique_ptr<Job>(const Job& done)>;
+
+  Scheduler(const Parts& parts, const Policy& policy, Successor successor);
   ~Scheduler() { stop(); }
 
-  // These are safe from any thread. After stop(), submit() returns false.
-  bool submit(std::unique_ptr<Job> job);
-  size_t unseen() const;  // jobs that were submitted during this step
+  // False after stop().
+  bool submit(std::unique_ptr<Job> job) { return inbox_.submit(std::move(job)); }
+  // Jobs that were submitted during this step, and so are not on the board yet.
+  size_t undelivered_jobs() const { return inbox_.undelivered_jobs(); }
   // A client that interrupts a reply sends its next request at once, before the job has seen the interrupt. If these
   // messages go on from a job that is still here, this returns once that job's reply so far is in the journal.
   void journal_replies_before(const std::vector<chat::Message>& messages);
   // These three wait for the step that is running, and give nothing after stop(). A forecast lacks its prompt's text.
-  std::optional<Forecast> forecast(const Request& request, const chat::Prompt& prompt);
-  std::optional<std::vector<SnapshotNode>> snapshots();
+  std::optional<explain::Forecast> forecast(const Request& request, const chat::Prompt& prompt);
+  std::optional<std::vector<explain::SnapshotNode>> snapshots();
   std::optional<Result<>> clear_cache();
   // Ends every job after the step that is running, and returns once all state is on disk.
   void stop();
 
  private:
-  template <class Errand>
-  auto between_steps(Errand errand) -> std::optional<decltype(errand())>;
+  // scheduler_loop.cpp: the queue's life.
   void run();
-  bool wait_for_work();
-  void finish_cancelled();
-  void tend();
-  void switch_background();
-  void seat_waiting();
-  void seat(Job& job);
-  void fail_seating(Job& job, const Error& error);
-  bool has_room_for(const Job& job, size_t to_compute) const;
-  bool waits_for_twin(const Job& job, size_t cached);
-  std::optional<Explanation> explain(const Request& request, const chat::Prompt& prompt, const Start& start);
+  void step();
+  JobView view_of(const Job& job, bool may_admit);
+  void admit(Job& job, const Admit& admission, std::span<Job* const> queue);
+  void preempt(Job& job);
+  void record(Outcome outcome);
+  void after_batch(double seconds);
   void finish(Job& job, Ending ending, std::string detail = {});
-  std::vector<Job*> seated();
+  void finish_cancelled();
+  void queue_successor(const Job& done);
+
+  // scheduler.cpp: what other threads are told.
+  std::optional<explain::Explanation> explain_miss(const Request& request, const chat::Prompt& prompt,
+                                                   const cache::Hit& hit);
+  void report_end(const Job& job, const explain::RequestReport& report);
   void publish();
 
-  engine::Context& context_;
-  cache::Cache& cache_;
-  Keeper& keeper_;
-  Inspector& inspector_;
-  Board& board_;
+  const Parts parts_;
   const Policy policy_;
-  Seating seating_;
-  Stepper stepper_;
-  std::list<std::unique_ptr<Job>> jobs_;      // oldest first
-  std::list<std::unique_ptr<Job>> set_back_;  // background jobs, which are in jobs_ only alone
-  Stopwatch quiet_;                           // since the last request ended
-  Stats counts_;
-  std::vector<std::string> reported_slow_;
-
-  mutable std::mutex mutex_;
-  std::condition_variable submitted_;
-  std::list<std::unique_ptr<Job>> inbox_;
-  std::vector<std::packaged_task<void()>> errands_;
-  std::unordered_multiset<Hash> open_;  // the history keys of the requests that have yet to be journalled whole
-  bool stopping_ = false;
+  const Successor successor_;
+  const Limits limits_;
+  SlotPool slots_;
+  ModelRunner runner_;
+  Checkpointer checkpointer_;
+  std::list<std::unique_ptr<Job>> jobs_;  // oldest first
+  Stopwatch quiet_;                       // since the last request ended
+  explain::Stats counts_;
+  std::vector<std::string> reported_slow_;  // the operations that have been logged as having no kernel
+  Inbox inbox_;
   std::thread thread_;
 };
 

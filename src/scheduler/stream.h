@@ -1,3 +1,5 @@
+// The events of one request, from the model's thread to one reader. A slow reader never holds up the writer. Safe from
+// any thread.
 #pragma once
 
 #include <atomic>
@@ -9,7 +11,6 @@
 
 namespace hearth::scheduler {
 
-// The events of one request, from the model's thread to one reader. A slow reader never holds up the writer.
 class Stream {
  public:
   Stream(uint64_t uid, size_t prompt_tokens, size_t stabilized_lines)

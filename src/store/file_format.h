@@ -1,3 +1,5 @@
+// The frame around every stored file: a header, a small label, then the payload. See docs/store-format.md. Safe from
+// any thread.
 #pragma once
 
 #include <optional>
@@ -7,7 +9,6 @@
 #include "base/bytes.h"
 #include "base/hash.h"
 
-// The frame around every stored file: a header, a small label, then the payload. See docs/store-format.md.
 namespace hearth::store {
 
 inline constexpr uint32_t kFormatVersion = 1;

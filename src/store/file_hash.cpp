@@ -42,7 +42,7 @@ Result<Hash> read_and_hash(std::span<const Path> files) {
   Buffer buffer(4 * kMiB);
   for (const Path& file : files) {
     for (uint64_t offset = 0;; offset += buffer.size()) {
-      const auto got = posix_file_system().read(file, offset, buffer.span());
+      const auto got = io::posix_file_system().read(file, offset, buffer.span());
       if (!got) return fail("cannot read {}: {}", file.string(), got.error().message());
       hasher.update(buffer.span().first(*got));
       if (*got < buffer.size()) break;

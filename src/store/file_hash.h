@@ -1,3 +1,4 @@
+// Identifies a model's weights. Safe from any thread.
 #pragma once
 
 #include "store/store.h"

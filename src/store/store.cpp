@@ -32,7 +32,7 @@ bool is_ours(std::string_view file_name) {
 }
 
 tl::unexpected<Fault> to_fault(std::error_code error) {
-  return tl::unexpected(is_missing(error) ? Fault::missing : Fault::unreadable);
+  return tl::unexpected(io::is_missing(error) ? Fault::missing : Fault::unreadable);
 }
 
 bool among(std::initializer_list<Kind> kinds, std::optional<Kind> kind) {
@@ -123,7 +123,7 @@ void Store::tag_for_backups() {
 bool Store::refresh() {
   if (options_.read_only) return false;
   std::unique_lock lock(mutex_);
-  FileLock held = lock_;
+  io::FileLock held = lock_;
   const bool disturbed = std::exchange(disturbed_, false);
   lock.unlock();
 
@@ -187,12 +187,12 @@ std::vector<std::string> Store::deleted_files() try {
 
 Result<> Store::take_inventory() {
   auto found = disk_.list(folder_);
-  if (!found && is_missing(found.error())) found = std::vector<FileInfo>();
+  if (!found && io::is_missing(found.error())) found = std::vector<io::FileInfo>();
   if (!found) return fail("cannot list {}: {}", folder_.string(), found.error().message());
   const std::lock_guard lock(mutex_);
   files_.clear();
   usage_.bytes = usage_.set_aside_files = 0;
-  for (const FileInfo& file : *found) {
+  for (const io::FileInfo& file : *found) {
     if (is_ours(file.name)) record(file.name, File{file.size, file.modified});
   }
   inventoried_ = true;

@@ -1,3 +1,4 @@
+// The cache's folder: checksummed, immutable files that a thread of its own writes. Safe from any thread.
 #pragma once
 
 #include <condition_variable>
@@ -8,10 +9,13 @@
 #include <thread>
 
 #include "base/units.h"
+#include "io/file_system.h"
 #include "store/file_format.h"
-#include "store/file_system.h"
 
 namespace hearth::store {
+
+using io::Io;
+using io::Path;
 
 struct Options {
   Path cache_dir;  // the store is one folder inside it
@@ -19,7 +23,7 @@ struct Options {
   uint64_t min_free = 5 * kGiB;  // of the volume, which no write may take
   int64_t expiry = 30 * kDay;    // zero: never
   bool read_only = false;
-  FileSystem* file_system = &posix_file_system();
+  io::FileSystem* file_system = &io::posix_file_system();
   Clock clock = unix_now;
 };
 
@@ -142,11 +146,11 @@ class Store {
 
   const Options options_;
   const Path folder_;
-  FileSystem& disk_;
+  io::FileSystem& disk_;
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
-  FileLock lock_;
+  io::FileLock lock_;
   std::map<std::string, File> files_;  // all that Hearth wrote, by name
   bool inventoried_ = false;
   Usage usage_;

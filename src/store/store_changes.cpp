@@ -88,8 +88,7 @@ void Store::commit_next() {
 // Gives a partial file its name, once its bytes are durable.
 Io<> Store::publish(const Name& name) {
   const std::string partial = partial_name(name);
-  HEARTH_TRY(disk_.sync(folder_ / partial));
-  HEARTH_TRY(disk_.rename(folder_ / partial, folder_ / name.file_name()));
+  HEARTH_TRY(io::publish(disk_, folder_ / partial, folder_ / name.file_name()));
   const std::lock_guard lock(mutex_);
   const File file = files_[partial];
   record(partial, std::nullopt);
@@ -104,9 +103,9 @@ void Store::fail_staged(std::error_code error) {
 
 void Store::note_failure(std::error_code error) {
   // refresh() reports a deletion, and mends it.
-  if (!is_missing(error)) warn(fmt::format("cannot write to {}: {}", folder_.string(), error.message()));
+  if (!io::is_missing(error)) warn(fmt::format("cannot write to {}: {}", folder_.string(), error.message()));
   const std::lock_guard lock(mutex_);
-  disturbed_ = disturbed_ || is_missing(error);
+  disturbed_ = disturbed_ || io::is_missing(error);
   paused_until_ = now() + kPause;
   ++usage_.write_failures;
 }
@@ -114,7 +113,7 @@ void Store::note_failure(std::error_code error) {
 void Store::remove_now(const std::string& file_name) {
   const auto removed = disk_.remove(folder_ / file_name);
   const std::lock_guard lock(mutex_);
-  if (removed || is_missing(removed.error())) {
+  if (removed || io::is_missing(removed.error())) {
     record(file_name, std::nullopt);
   } else if (const auto stuck = files_.find(file_name); stuck != files_.end()) {
     stuck->second.kind.reset();

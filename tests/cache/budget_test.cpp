@@ -9,7 +9,7 @@ using test::text;
 // A system text, then turns of 300 tokens, each starting with a user message.
 struct Chat {
   void turn(Rig& rig) {
-    marks.push_back({tokens.size(), Role::turn});
+    marks.push_back({tokens.size(), Retention::turn});
     tokens = text(topic + static_cast<int>(marks.size()), 300, tokens);
     rig.run(tokens, marks);
     rig.flush();
@@ -17,7 +17,7 @@ struct Chat {
 
   int topic;
   Tokens tokens = text(0, 1500);
-  std::vector<Mark> marks = {{1500, Role::shared}};
+  std::vector<Mark> marks = {{1500, Retention::shared}};
 };
 
 TEST(Budget, ClearingLeavesOnlyWhatIsPinned) {
@@ -43,7 +43,7 @@ TEST(Budget, OneOffWorkEvictsNeitherALiveConversationNorASharedPrefix) {
     Chat live{1000};
     for (int i = 0; i < 3; ++i) live.turn(rig);
     const Tokens other_system = text(1, 1500);
-    for (int i = 0; i < 3; ++i) rig.run(text(10 + i, 100, other_system), {{1500, Role::shared}});
+    for (int i = 0; i < 3; ++i) rig.run(text(10 + i, 100, other_system), {{1500, Retention::shared}});
 
     for (int i = 0; i < 60; ++i) {
       rig.run(text(100 + i, i % 2 == 0 ? 200 : 6000));

@@ -10,7 +10,7 @@ using test::text;
 class Fault : public testing::Test {
  protected:
   Fault() {
-    rig.run(tokens, {{500, Role::turn}});
+    rig.run(tokens, {{500, Retention::turn}});
     rig.flush();
     rig.start();
   }
@@ -126,7 +126,7 @@ TEST_F(Fault, ASecondCacheTakesOverWhenTheFirstHasGone) {
   const Tokens longer = text(2, 500, tokens);
   test::FakeSequence sequence(longer);
   Lease lease;
-  second.save(longer, Role::tip, sequence, lease);
+  second.save(longer, Retention::tip, sequence, lease);
   second.flush(Flush::all);
   second.settle();
   EXPECT_EQ(rig.disk.names(".snapshot").size(), 2U);
@@ -151,8 +151,8 @@ TEST_F(Fault, ASecondCacheThatTakesOverKeepsTheFirstOnesFiles) {
   const Tokens theirs = text(6, 2000, text(4, 700));
   test::FakeSequence sequence(ours);
   Lease lease;
-  second.save(ours, Role::tip, sequence, lease);
-  rig.run(theirs, {{600, Role::turn}});
+  second.save(ours, Retention::tip, sequence, lease);
+  rig.run(theirs, {{600, Retention::turn}});
   rig.flush();
   rig.stop();
   const std::vector<std::string> files = rig.disk.names("");
@@ -177,7 +177,7 @@ TEST_F(Fault, AnExceptionInASaveLeavesNoEntryForABranchToFill) {
   } failing;
   const Tokens struck = text(2, 500, tokens);
   Lease lease;
-  EXPECT_THROW(rig.cache->save(struck, Role::tip, failing, lease), std::bad_alloc);
+  EXPECT_THROW(rig.cache->save(struck, Retention::tip, failing, lease), std::bad_alloc);
   EXPECT_EQ(rig.cache->match(struck).common, tokens.size());
 
   const Tokens branch = text(3, 500, text(2, 100, tokens));

@@ -97,16 +97,16 @@ struct Rig {
   }
 
   // A request with a snapshot at each of its marks and at its end. Returns how much was cached.
-  size_t run(const Tokens& tokens, std::vector<cache::Mark> marks = {}) {
+  size_t run(const Tokens& tokens, std::vector<Mark> marks = {}) {
     disk.now += 5;
     const size_t cached = restore(tokens);
     cache->promote(tokens, marks);
     cache::Lease lease = cache->begin(tokens, cached);
-    marks.push_back({tokens.size(), cache::Role::tip});
-    for (const cache::Mark& mark : cache::plan(marks, cached)) {
+    marks.push_back({tokens.size(), Retention::tip});
+    for (const Mark& mark : cache::plan(marks, cached)) {
       const TokenSpan prefix = TokenSpan(tokens).first(mark.position);
       FakeSequence sequence(prefix);
-      cache->save(prefix, mark.role, sequence, lease);
+      cache->save(prefix, mark.retention, sequence, lease);
       EXPECT_LE(cache->stats().ram_bytes + cache::restore_buffer_bytes(kLayout), config.ram_bytes);
     }
     return cached;

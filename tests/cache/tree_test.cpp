@@ -74,7 +74,8 @@ RC_GTEST_PROP(Cache, RestoresRightAndKeepsItsBudgetsWhateverHappens, ()) {
   Rig rig(capacity, least_ram(test::kLayout) + *rc::gen::element<uint64_t>(0, 100'000, kGiB));
   for (int step = 0; step < 15; ++step) {
     const Tokens tokens = any_tokens();
-    rig.run(tokens, {{*rc::gen::inRange<size_t>(0, tokens.size()), *rc::gen::element(Role::turn, Role::rolling)}});
+    rig.run(tokens,
+            {{*rc::gen::inRange<size_t>(0, tokens.size()), *rc::gen::element(Retention::turn, Retention::rolling)}});
     if (*rc::gen::arbitrary<bool>()) rig.cache->flush(Flush::all);
     if (*rc::gen::element(true, false, false, false)) rig.start();
   }
@@ -85,13 +86,16 @@ RC_GTEST_PROP(Cache, RestoresRightAndKeepsItsBudgetsWhateverHappens, ()) {
 }
 
 TEST(Placement, MergesCloseMarksAndKeepsTheLongerLivedRole) {
-  const std::vector<Mark> marks = {
-      {300, Role::tip}, {50, Role::turn}, {105, Role::turn}, {200, Role::turn}, {204, Role::shared}};
-  EXPECT_THAT(plan(marks, 100), ElementsAre(Mark{200, Role::shared}, Mark{300, Role::tip}));
+  const std::vector<Mark> marks = {{300, Retention::tip},
+                                   {50, Retention::turn},
+                                   {105, Retention::turn},
+                                   {200, Retention::turn},
+                                   {204, Retention::shared}};
+  EXPECT_THAT(plan(marks, 100), ElementsAre(Mark{200, Retention::shared}, Mark{300, Retention::tip}));
 }
 
 TEST(Placement, NewerSnapshotsReplaceTipsAndRollingOnesOnly) {
-  using enum Role;
+  using enum Retention;
   EXPECT_THAT(replaced(std::vector{shared, turn, tip, tip, turn, tip, rolling, tip}), ElementsAre(6, 2));
   EXPECT_THAT(replaced(std::vector{tip, rolling, rolling, rolling, rolling, rolling, rolling}), ElementsAre(1));
 }

@@ -4,6 +4,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "chat/format/qwen_reply.h"
 #include "chat/json_text.h"
 #include "engine/grammar.h"
 #include "support/tiny_model.h"
@@ -48,7 +49,7 @@ class Schemas : public testing::Test {
       if (!grammar.allows(byte)) return false;
       grammar.accept(byte);
     }
-    return grammar.allows(model->vocabulary().end_of_reply());
+    return grammar.allows(model->vocabulary().eos());
   }
 
   const std::unique_ptr<engine::Model> model = test::load_model();
@@ -64,7 +65,8 @@ TEST_F(Schemas, AlternativesThatMultiplyAsTheyNestAreRefused) {
   EXPECT_THAT(refusal(late_tags), HasSubstr("can apply at once"));
   Json parameters = object({{"tree", refer_to("0")}});
   parameters["$defs"] = late_tags["$defs"];
-  EXPECT_FALSE(write_grammar({.calls = {{"plant", "", parameters.dump()}}}));
+  EXPECT_FALSE(
+      write_grammar({.calls = {{"plant", "", parameters.dump()}}, .call_grammar = kQwenReplySyntax.call_grammar}));
 
   const auto levels = [](int count) {
     std::vector<Json> definitions;
@@ -84,8 +86,10 @@ TEST_F(Schemas, ValuesThatMayBeAnythingCountForEachWayInWhichTheyBegin) {
 
 TEST_F(Schemas, ToolsOfOneNameAreFollowedOnce) {
   const Tool tool = {"run", "", object({{"text", Json::object()}}).dump()};
-  EXPECT_EQ(test::must(write_grammar({.calls = std::vector<Tool>(100, tool)})).text,
-            test::must(write_grammar({.calls = {tool}})).text);
+  EXPECT_EQ(
+      test::must(write_grammar({.calls = std::vector<Tool>(100, tool), .call_grammar = kQwenReplySyntax.call_grammar}))
+          .text,
+      test::must(write_grammar({.calls = {tool}, .call_grammar = kQwenReplySyntax.call_grammar})).text);
 }
 
 TEST_F(Schemas, RecursiveUnionsThatCanBeToldApartAreEnforced) {

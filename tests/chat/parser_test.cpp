@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "chat/format/qwen_reply.h"
 #include "chat/reply/parser.h"
 
 namespace hearth::chat {
@@ -27,7 +28,7 @@ struct Options {
 };
 
 Message parse(std::string_view text, const Options& options = {}) {
-  ReplyParser parser(options.thinking ? Opening::reasoning : Opening::content, kTools, options.stop);
+  ReplyParser parser(kQwenReplySyntax, options.thinking ? Opening::reasoning : Opening::content, kTools, options.stop);
   while (!text.empty()) {
     size_t length = std::min(options.step(), text.size());
     Marker marker = Marker::none;

@@ -178,11 +178,11 @@ TEST_F(Replay, OneOffRequestsDoNotPushOutAConversationThatCameBack) {
 
 TEST_F(Replay, ALongReplyThatIsRecordedAsItGrowsKeepsOneFileOfProgress) {
   conversation.thinking = false;
-  Prompt prompt = prompter->build(conversation);
+  auto [prompt, update] = prompter->prepare(conversation);
   Reply reply(vocabulary, *format, prompt.opening, conversation.tools, {});
   for (const char letter : std::string_view("unfinished")) {
     reply.add(letter);
-    prompter->record(prompt, reply, true);
+    prompter->record(prompt, update, reply, true);
   }
   restart();
   EXPECT_EQ(disk.names(".journal").size(), 2U);

@@ -11,7 +11,7 @@ int main(int argc, char** argv) {
   }
   const bool is_mac = args[1] == "mac";
   const cli::Device device{{std::stoull(args[2]) * kGiB, std::stoull(args[3]) * kGiB, is_mac}, is_mac};
-  scheduler::Options options;
+  service::Options options;
   if (args.size() > 4) options.context = std::stoull(args[4]);
 
   bool has_chosen = false;

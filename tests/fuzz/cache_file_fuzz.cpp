@@ -44,7 +44,7 @@ void fill_store(test::MemoryFileSystem& disk) {
   for (const TokenSpan tokens : {TokenSpan(kTokens).first(4), TokenSpan(kTokens), TokenSpan(kBranch)}) {
     CountingSequence sequence(tokens.size());
     cache::Lease lease;
-    cache.save(tokens, cache::Role::turn, sequence, lease);
+    cache.save(tokens, Retention::turn, sequence, lease);
   }
   cache.flush(cache::Flush::all);
   cache.settle();
@@ -90,7 +90,7 @@ void use_store(test::MemoryFileSystem& disk) {
                    cache.stats().rejects[static_cast<size_t>(cache::Reject::unreadable)] > 0);
     }
     cache::Lease lease;
-    cache.save(tokens, cache::Role::tip, sequence, lease);
+    cache.save(tokens, Retention::tip, sequence, lease);
     HEARTH_CHECK(cache.match(tokens).position == tokens.size());
   }
   cache.verify();

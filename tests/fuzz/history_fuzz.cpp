@@ -40,14 +40,14 @@ class Client {
  private:
   void ask(std::string_view said, bool complete) {
     if (conversation_.messages.empty()) return;
-    Prompt prompt = prompter_.build(conversation_, {most_tokens_});
-    for (const cache::Mark& mark : prompt.marks) HEARTH_CHECK(mark.position < prompt.tokens.size());
+    auto [prompt, update] = prompter_.prepare(conversation_, {most_tokens_});
+    for (const Mark& mark : prompt.marks) HEARTH_CHECK(mark.position < prompt.tokens.size());
     for (const PromptTurn& turn : prompt.turns) HEARTH_CHECK(turn.message <= conversation_.messages.size());
     find_divergence(prompt, 0, journal_, vocabulary());
 
     Reply reply(vocabulary(), *format_, prompt.opening, conversation_.tools, {});
     const Message message = test::spell(said, complete, vocabulary(), reply);
-    prompter_.record(prompt, reply, !complete);
+    prompter_.record(prompt, update, reply, !complete);
     prompter_.rewritten_after(conversation_, reply.message(), {most_tokens_});
     conversation_.messages.push_back(message);
   }

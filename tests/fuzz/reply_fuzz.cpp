@@ -3,6 +3,7 @@
 
 #include "base/check.h"
 #include "base/text.h"
+#include "chat/format/qwen_reply.h"
 #include "chat/prompt/replay.h"
 
 namespace hearth::chat {
@@ -30,7 +31,7 @@ constexpr std::pair<std::string_view, Marker> kPieces[16] = {
 Message parse(std::string_view input, uint8_t options, bool bytewise) {
   static const std::vector<Tool> tools = {
       {"run", "", R"({"properties": {"text": {"type": "string"}, "count": {"type": ["integer", "array", "null"]}}})"}};
-  ReplyParser parser(static_cast<Opening>(options % 3), tools, {"STOP", "T\n"});
+  ReplyParser parser(kQwenReplySyntax, static_cast<Opening>(options % 3), tools, {"STOP", "T\n"});
   std::string text;
   const auto feed_text = [&] {
     for (size_t at = 0; at < text.size(); at += bytewise ? 1 : text.size()) {

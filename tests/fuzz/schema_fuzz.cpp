@@ -2,6 +2,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "chat/format/qwen_reply.h"
 #include "chat/schema/grammar.h"
 #include "chat/schema/types.h"
 #include "engine/grammar.h"
@@ -24,7 +25,7 @@ void follow(const Shapes& shapes, std::mt19937& random) {
     if (masked.empty()) return;
     const auto token = static_cast<Token>(std::ranges::max_element(masked) - masked.begin());
     grammar->accept(token);
-    if (vocabulary().ends_reply(token)) return;
+    if (vocabulary().is_eog(token)) return;
   }
 }
 
@@ -35,6 +36,7 @@ void read_schema(const std::string& text) {
   std::mt19937 random(text.size());
   follow({.json_schema = text}, random);
   follow({.calls = {{"run", "", text}},
+          .call_grammar = kQwenReplySyntax.call_grammar,
           .call_marker = vocabulary().marker("<tool_call>").value_or(0),
           .end_call_marker = vocabulary().marker("</tool_call>").value_or(0)},
          random);

@@ -14,7 +14,8 @@
 
 #include "base/tokens.h"
 #include "engine/model.h"
-#include "models/io/file.h"
+#include "io/file.h"
+#include "io/file_system.h"
 #include "models/resolve.h"
 #include "models/synthetic.h"
 
@@ -54,7 +55,7 @@ Result<> synth(const std::string& shape, const std::string& out, Arguments flags
     if (flags.size() >= 2 && flags[0] == "--seed") {
       options.seed = std::stoull(flags[1]);
     } else if (flags.size() >= 2 && flags[0] == "--template") {
-      const auto text = read_text(flags[1]);
+      const auto text = io::read_text(flags[1]);
       HEARTH_TRY(text);
       options.chat_template = *text;
     } else if (flags.size() >= 2 && flags[0] == "--tokenizer") {
@@ -96,13 +97,13 @@ Result<> write_logits(const std::string& path, const std::string& out, Arguments
   batch.logits = wanted.data();
   if (llama_decode(context.get(), batch) != 0) return fail("libllama cannot decode");
   const size_t count = tokens.size() * llama_vocab_n_tokens(llama_model_get_vocab(model->get()));
-  return write_text(out, {reinterpret_cast<const char*>(llama_get_logits(context.get())), count * sizeof(float)});
+  return io::replace_file(out, {reinterpret_cast<const char*>(llama_get_logits(context.get())), count * sizeof(float)});
 }
 
 Result<> print_tokens(const std::string& path, const std::string& text_file) {
   const auto model = load(path);
   HEARTH_TRY(model);
-  const auto text = read_text(text_file);
+  const auto text = io::read_text(text_file);
   HEARTH_TRY(text);
   Tokens tokens(text->size() + 2);
   tokens.resize(llama_tokenize(llama_model_get_vocab(model->get()), text->data(), std::ssize(*text), tokens.data(),
@@ -115,7 +116,7 @@ Result<> print_encoded(const std::filesystem::path& path, Arguments text_files) 
   const auto model = engine::Model::load({&path, 1}, {.gpu_layers = 0});
   HEARTH_TRY(model);
   for (const std::string& file : text_files) {
-    const auto text = read_text(file);
+    const auto text = io::read_text(file);
     HEARTH_TRY(text);
     Tokens tokens;
     (*model)->vocabulary().encode(*text, tokens);
@@ -142,7 +143,7 @@ Result<> write_weights(const std::string& path, const std::string& out) {
     bytes.append(static_cast<const char*>(floats), values.size() * sizeof(float));
     fmt::println("{} {} {}", ggml_get_name(tensor), ggml_type_name(tensor->type), values.size());
   }
-  return write_text(out, bytes);
+  return io::replace_file(out, bytes);
 }
 
 Result<> describe(const std::string& path) {

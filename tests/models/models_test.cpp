@@ -56,10 +56,10 @@ TEST(Mlx, WhatGrowsPastMemoryIsOfferedTheLargestTypeThatFits) {
 
 TEST(Json, NestingIsLimitedOutsideStrings) {
   const auto nested = [](size_t depth) { return std::string(depth, '[') + std::string(depth, ']'); };
-  EXPECT_TRUE(parse_json(nested(kMaxJsonDepth)).is_array());
-  EXPECT_TRUE(parse_json(nested(kMaxJsonDepth + 1)).is_discarded());
-  EXPECT_TRUE(parse_json(R"(["\")" + nested(1000) + R"("])").is_array());
-  EXPECT_TRUE(parse_json(R"(["\\",)" + nested(1000) + "]").is_discarded());
+  EXPECT_TRUE(io::parse_json<Json>(nested(io::kMostDepth<Json>)).is_array());
+  EXPECT_TRUE(io::parse_json<Json>(nested(io::kMostDepth<Json> + 1)).is_discarded());
+  EXPECT_TRUE(io::parse_json<Json>(R"(["\")" + nested(1000) + R"("])").is_array());
+  EXPECT_TRUE(io::parse_json<Json>(R"(["\\",)" + nested(1000) + "]").is_discarded());
 }
 
 TEST(Quantisation, RowsThatDoNotDivideGetMoreBits) {

@@ -1,12 +1,14 @@
 hearth_test(scheduler SOURCES draft_test.cpp explain_test.cpp fault_test.cpp fixture_test.cpp
-            queue_test.cpp warm_test.cpp USES hearth_models hearth_scheduler)
+            queue_test.cpp warm_test.cpp USES hearth_models hearth_service)
 target_compile_definitions(scheduler_test PRIVATE HEARTH_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 
-hearth_test(startup SOURCES memory_plan_test.cpp startup_test.cpp USES hearth_models hearth_scheduler)
+hearth_test(schedule SOURCES schedule_test.cpp USES hearth_scheduler)
+
+hearth_test(startup SOURCES memory_plan_test.cpp startup_test.cpp USES hearth_models hearth_service)
 
 # These replace operator new.
 hearth_test(allocation SOURCES allocation_test.cpp walk_test.cpp ../support/failing_new.cpp
-            USES hearth_models hearth_scheduler)
+            USES hearth_models hearth_service)
 if(HEARTH_SANITIZE)
   target_link_options(allocation_test PRIVATE -fno-sanitize-link-c++-runtime)
 endif()

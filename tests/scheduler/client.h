@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "chat/conversation.h"
 #include "engine/logprobs.h"
-#include "scheduler/service.h"
+#include "service/service.h"
 #include "support/tiny_model.h"
 
 namespace hearth::test {
@@ -77,7 +77,7 @@ class Client : public testing::Test {
 
   void restart() {
     service.reset();
-    service = must(scheduler::Service::open(options));
+    service = must(service::Service::open(options));
   }
 
   // The reply is `max_tokens` long, or with `may_end`, ends by itself after a few.
@@ -132,8 +132,8 @@ class Client : public testing::Test {
   const std::unique_ptr<engine::Model> model;
   const std::unique_ptr<engine::Context> cold = must(engine::Context::create(*model, {.tokens = 16384}, {}));
   std::map<std::string, Token> ids;
-  scheduler::Options options{.model = {.gpu_layers = 0}, .context = 16384};
-  std::unique_ptr<scheduler::Service> service;
+  service::Options options{.model = {.gpu_layers = 0}, .context = 16384};
+  std::unique_ptr<service::Service> service;
   std::vector<chat::Tool> tools;
   std::vector<std::string> stop;
   float temperature = 1;

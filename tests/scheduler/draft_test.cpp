@@ -1,7 +1,7 @@
 #include <numeric>
 
 #include "scheduler/client.h"
-#include "scheduler/pace.h"
+#include "scheduler/cost_model.h"
 
 namespace hearth::test {
 namespace {
@@ -21,7 +21,7 @@ Tokens look_up(std::initializer_list<Tokens> parts, size_t most, bool sure = fal
   return {found.begin(), found.end()};
 }
 
-TEST(LookUp, GuessesMoreAsACopyGoesOn) {
+TEST(LookUp, DraftsMoreAsACopyGoesOn) {
   const Tokens file = counting(0, 200);
   EXPECT_EQ(look_up({file, counting(50, 7)}, 15), Tokens());
   EXPECT_EQ(look_up({file, counting(50, 8)}, 15), counting(58, 4));
@@ -37,7 +37,7 @@ TEST(LookUp, PrefersTheLongestMatchAndThenTheLatest) {
   EXPECT_EQ(look_up({longer, {901}, longer, {902}, longer}, 1), Tokens{902});
 }
 
-TEST(DraftBudget, GuessesThatAreAlwaysWrongGetFewSteps) {
+TEST(DraftBudget, DraftsThatAreAlwaysWrongGetFewSteps) {
   scheduler::DraftBudget budget;
   size_t drafted = 0;
   for (int step = 0; step < 10'000; ++step) {
@@ -49,12 +49,12 @@ TEST(DraftBudget, GuessesThatAreAlwaysWrongGetFewSteps) {
   EXPECT_LT(drafted, 400U);
 }
 
-TEST(Pace, ForeseesThatDeeperTokensCostMore) {
-  scheduler::Pace pace;
-  EXPECT_FALSE(pace.seconds(0, 100));
+TEST(CostModel, ForeseesThatDeeperTokensCostMore) {
+  scheduler::CostModel model;
+  EXPECT_FALSE(model.seconds(0, 100));
   const auto cost = [](double from, double tokens) { return tokens * (0.002 + 1e-7 * (from + tokens / 2)); };
-  for (size_t at = 0; at < 20'000; at += 500) pace.ran(at, 500, cost(at, 500));
-  EXPECT_NEAR(pace.seconds(20'000, 100'000).value_or(0), cost(20'000, 100'000), 0.05 * cost(20'000, 100'000));
+  for (size_t at = 0; at < 20'000; at += 500) model.ran(at, 500, cost(at, 500));
+  EXPECT_NEAR(model.seconds(20'000, 100'000).value_or(0), cost(20'000, 100'000), 0.05 * cost(20'000, 100'000));
 }
 
 // The echo shape's next token follows mostly from its last, so a reply soon copies itself, and now and then does not.
@@ -95,7 +95,7 @@ TEST_P(Drafts, ChangeNoReplyAndLeaveTheCacheExact) {
   size_t drafted = 0;
   size_t accepted = 0;
   for (size_t i = 0; i < answers.size(); ++i) {
-    const scheduler::Turn turn = answers[i].finished->turn;
+    const explain::RequestReport turn = answers[i].finished->report;
     EXPECT_EQ(answers[i].deltas, expected[i].deltas);
     EXPECT_LT(error_of(answers[i]), kTolerance);
     EXPECT_EQ(expected[i].cached(), 0U);

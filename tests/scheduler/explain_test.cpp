@@ -4,7 +4,7 @@
 
 #include "scheduler/client.h"
 
-namespace hearth::scheduler {
+namespace hearth::explain {
 namespace {
 
 using test::Answer;
@@ -32,7 +32,7 @@ class Explain : public test::Client {
       messages.push_back({Role::user, prose(++topic, 60)});
       if (i == turns) break;
       const Answer answer = ask(messages, 40, true);
-      EXPECT_FALSE(answer.finished->turn.miss) << answer.finished->turn.miss->cause_name();
+      EXPECT_FALSE(answer.finished->report.miss) << answer.finished->report.miss->cause_name();
       messages.push_back(answer.message());
     }
     return messages;
@@ -57,7 +57,7 @@ class Explain : public test::Client {
   // Runs the request, whose explanation must be the one that was forecast.
   std::optional<Explanation> run(const Messages& messages) {
     const auto foreseen = forecast(messages).miss;
-    last = ask(messages, 1).finished->turn;
+    last = ask(messages, 1).finished->report;
     EXPECT_EQ(foreseen.has_value(), last.miss.has_value());
     if (!foreseen || !last.miss) return last.miss;
     const auto facts = [](const Explanation& miss) {
@@ -98,7 +98,7 @@ class Explain : public test::Client {
   }
 
   unsigned topic = 1000;
-  Turn last;
+  RequestReport last;
 };
 
 TEST_F(Explain, OrdinaryWorkIsNoMiss) {
@@ -142,7 +142,7 @@ TEST_F(Explain, AHistoryFromElsewhereIsNoMissThoughItHasReadTheSameFile) {
 TEST_F(Explain, APrefillThatWasCancelledIsNoMiss) {
   const Messages messages = {{Role::user, prose(1, 6000)}};
   const Answer cancelled = send(messages).cancel();
-  ASSERT_LT(cancelled.finished->turn.prefilled, 5000U);
+  ASSERT_LT(cancelled.finished->report.prefilled, 5000U);
   restart();
   EXPECT_FALSE(forecast(messages).miss);
 }
@@ -319,7 +319,7 @@ TEST_F(Explain, DamageIsToldFromEvictionWheneverItIsFound) {
     restart();
     // A file that is cut shows at start-up, and a changed one only when it is read.
     EXPECT_EQ(forecast(messages).miss.has_value(), cut);
-    last = ask(messages, 1).finished->turn;
+    last = ask(messages, 1).finished->report;
     ASSERT_TRUE(last.miss);
     EXPECT_EQ(last.miss->cause_name(), "damaged");
     EXPECT_EQ(fresh(), question_tokens(messages));
@@ -342,7 +342,7 @@ TEST_F(Explain, SnapshotsFormATreeThatQuotesItsBranches) {
   const Messages second = talk(1);
   const std::vector<SnapshotNode> nodes = service->snapshots();
   ASSERT_FALSE(nodes.empty());
-  EXPECT_EQ(nodes[0].role, "shared");
+  EXPECT_EQ(nodes[0].retention, "shared");
   EXPECT_THAT(nodes[0].excerpt, testing::StartsWith("system Today is"));
   std::vector<std::string> branches;
   for (const SnapshotNode& node : nodes) {
@@ -361,4 +361,4 @@ TEST_F(Explain, SnapshotsFormATreeThatQuotesItsBranches) {
 }
 
 }  // namespace
-}  // namespace hearth::scheduler
+}  // namespace hearth::explain

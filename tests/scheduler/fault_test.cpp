@@ -43,7 +43,7 @@ TEST_P(Fault, InASharedBatchFailsOneRequestAlone) {
   EXPECT_EQ(doomed.read().answer.finished->ending, scheduler::Ending::failed);
   EXPECT_EQ(spared.read().answer.finished->ending, scheduler::Ending::length);
   // It was in the batch that failed, and so computed its reply so far again.
-  EXPECT_GT(spared.answer.finished->turn.prefilled, spared.answer.prompt.size());
+  EXPECT_GT(spared.answer.finished->report.prefilled, spared.answer.prompt.size());
 
   fatal_position = -1;
   EXPECT_LT(error_of(spared.answer), kTolerance);

@@ -60,9 +60,9 @@ TEST_P(StoreFixture, OpensWhole) {
     Tokens expected = prompter->build(conversation).tokens;
     append(expected, TokenSpan(sampled).first(kept));
     conversation.messages.push_back({Role::assistant, std::string("hey you").substr(0, kept)});
-    const chat::Prompt prompt = prompter->build(conversation);
+    const auto [prompt, update] = prompter->prepare(conversation);
     EXPECT_EQ(common_prefix(prompt.tokens, expected), expected.size());
-    EXPECT_EQ(std::ranges::count(prompt.unrecorded, chat::Record::Kind::turn, &chat::Record::kind), kept == 7 ? 0 : 1);
+    EXPECT_EQ(std::ranges::count(update.unrecorded, chat::Record::Kind::turn, &chat::Record::kind), kept == 7 ? 0 : 1);
   }
   conversation.messages[0].content = "Be brief. Date: 2026-01-02";
   EXPECT_EQ(prompter->build(conversation).stabilized_lines, 1U);
@@ -77,11 +77,11 @@ TEST_P(StoreFixture, ItsConversationGoesOnAndIsLentToNoOther) {
   for (const char* day : {"02", "03", "04"}) {
     conversation.messages[0].content = fmt::format("Be brief. Date: 2026-01-{}", day);
     conversation.messages.push_back({Role::user, "More"});
-    chat::Prompt prompt = prompter->build(conversation);
+    auto [prompt, update] = prompter->prepare(conversation);
     EXPECT_EQ(common_prefix(held, prompt.tokens), held.size()) << day;
     chat::Reply reply(model->vocabulary(), *format, chat::Opening::content, {}, {});
     conversation.messages.push_back(spell("so be it", true, model->vocabulary(), reply));
-    prompter->record(prompt, reply);
+    prompter->record(prompt, update, reply);
     append(held = prompt.tokens, reply.tokens());
   }
   conversation.messages.resize(3);
@@ -99,14 +99,14 @@ TEST_F(NewFixture, DISABLED_Write) {
   for (const Tokens& tokens : {trunk, branch}) {
     FakeSequence sequence(tokens);
     cache::Lease lease;
-    cache->save(tokens, cache::Role::turn, sequence, lease);
+    cache->save(tokens, Retention::turn, sequence, lease);
   }
   cache->flush(cache::Flush::all);
-  chat::Prompt prompt = prompter->build(conversation);
+  auto [prompt, update] = prompter->prepare(conversation);
   chat::Reply reply(model->vocabulary(), *format, chat::Opening::content, {}, {});
   for (const Token token : sampled) reply.add(token);
   reply.finish(true);
-  prompter->record(prompt, reply);
+  prompter->record(prompt, update, reply);
   chat::keep_transcript(*journal, "resp_1", items);
   cache->settle();
   EXPECT_EQ(store->usage().write_failures, 0U);

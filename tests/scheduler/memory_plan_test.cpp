@@ -1,10 +1,10 @@
-#include "scheduler/memory_plan.h"
+#include "service/memory_plan.h"
 
 #include <gmock/gmock.h>
 
 #include "base/units.h"
 
-namespace hearth::scheduler {
+namespace hearth::service {
 namespace {
 
 const Demand k122b{.weight_bytes = 70 * kGiB,
@@ -110,4 +110,4 @@ TEST(MemoryPlan, AContextShrinksUntilTheDeviceHasItsMargin) {
 }
 
 }  // namespace
-}  // namespace hearth::scheduler
+}  // namespace hearth::service

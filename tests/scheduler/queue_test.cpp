@@ -27,7 +27,7 @@ TEST_F(Queue, AReplyGoesOnThroughALongPrefillWhoseProgressShows) {
   Pending prompt = send({{Role::user, prose(1, 6000)}}, 1);
   std::set<size_t> lengths;
   prompt.read([&](const Answer&) {
-    const std::vector<scheduler::Turn> running = service->activity().running;
+    const std::vector<explain::RequestReport> running = service->activity().running;
     if (running.size() == 2 && running[1].prefilled > 0 && running[1].seconds_left > 0) {
       lengths.insert(running[0].usage.completion_tokens);
     }
@@ -35,6 +35,29 @@ TEST_F(Queue, AReplyGoesOnThroughALongPrefillWhoseProgressShows) {
   });
   reply.cancel();
   EXPECT_GT(lengths.size(), 5U);
+}
+
+TEST_F(Queue, EveryTitleOvertakesARequestThatWaitsForRoom) {
+  Pending running = send({{Role::user, prose(1, 3000)}}, 13000);
+  running.read([](const Answer& answer) { return !answer.deltas.empty(); });
+  Pending waiting = send({{Role::user, prose(2, 13500)}}, 1);
+  for (unsigned i = 0; i < 20; ++i) ask({{Role::user, prose(3 + i, 10)}}, 1);
+  const std::vector<explain::RequestReport> requests = service->activity().running;
+  ASSERT_EQ(requests.size(), 2U);
+  EXPECT_EQ(requests[1].phase, "waiting");
+  waiting.cancel();
+  running.cancel();
+}
+
+TEST_F(Queue, AStorageOutlivesOneServiceAndKeepsTheNextWarm) {
+  const auto storage = std::make_shared<service::Storage>(options);
+  service = must(service::Service::open(options, storage));
+  std::vector<Message> history = {{Role::user, prose(1, 300)}};
+  history.insert(history.end(), {ask(history, 100).message(), {Role::user, "And then?"}});
+  service.reset();
+  EXPECT_TRUE(storage->store().owned());
+  service = must(service::Service::open(options, storage));
+  EXPECT_LE(cost_of(history), 48U);
 }
 
 TEST_F(Queue, AForecastRunsNothingAndAWarmedPromptHits) {
@@ -45,7 +68,7 @@ TEST_F(Queue, AForecastRunsNothingAndAWarmedPromptHits) {
 
   const Answer warmed = Pending{service->submit(request).value()}.read().answer;
   EXPECT_EQ(warmed.finished->usage.completion_tokens, 0U);
-  const scheduler::Forecast forecast = service->forecast(request).value();
+  const explain::Forecast forecast = service->forecast(request).value();
   EXPECT_GT(forecast.cached_tokens, 300U);
   EXPECT_EQ(cost_of(request.conversation.messages), forecast.prompt_tokens - forecast.cached_tokens);
 }

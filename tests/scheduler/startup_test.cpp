@@ -70,7 +70,7 @@ class Startup : public Client {
   }
 
   std::string refusal() const {
-    const auto opened = scheduler::Service::open(options);
+    const auto opened = service::Service::open(options);
     return opened ? "it opened" : opened.error().message;
   }
 
@@ -279,7 +279,7 @@ TEST_P(Device, RunsBatchesOf2048) {
   after_decode = [](llama_context* context, const llama_batch& /*batch*/) {
     EXPECT_EQ(llama_n_ubatch(context), 2048U);
   };
-  EXPECT_GT(ask({{Role::user, "hello"}}, 1).finished->turn.prefilled, 0U);
+  EXPECT_GT(ask({{Role::user, "hello"}}, 1).finished->report.prefilled, 0U);
 }
 
 INSTANTIATE_TEST_SUITE_P(On, Device, testing::Values(-1), [](const auto& /*info*/) { return "gpu"; });

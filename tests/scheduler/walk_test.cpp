@@ -193,7 +193,7 @@ class Walk : public Client, public testing::WithParamInterface<unsigned> {
   const fs::path folder = dir.path() / "hearth-store";
   std::mt19937 random{GetParam()};
   std::array<Chat, 4> chats;
-  std::unique_ptr<scheduler::Service> other;
+  std::unique_ptr<service::Service> other;
   size_t at = 0;  // which of the two servers `service` is
   std::array<bool, 2> short_of_memory{};
   bool lock_in_doubt = false;  // it may have been deleted, so that a server wrongly believes that it holds the folder
@@ -221,7 +221,7 @@ TEST_P(Walk, EveryStepEqualsColdAndIsAsWarmAsPromised) {
       short_of_memory = {true, true};
       for (Chat& chat : chats) chat.expect_nothing();
     }
-    const scheduler::Stats stats = service->stats();
+    const explain::Stats stats = service->stats();
     ASSERT_LE(stats.disk_bytes, stats.disk_budget);
     ASSERT_LE(stats.ram_bytes, stats.ram_budget);
     ASSERT_EQ(stats.rejects.at("refused"), 0U);

@@ -10,11 +10,11 @@
 namespace hearth::test {
 
 // A disk in memory that can fail any one call, and can lose power.
-class MemoryFileSystem final : public store::FileSystem {
+class MemoryFileSystem final : public io::FileSystem {
  public:
-  using Path = store::Path;
+  using Path = io::Path;
   template <class T = void>
-  using Io = store::Io<T>;
+  using Io = io::Io<T>;
 
   // The call with this number, counted from now, fails. With `and_after`, so do all later ones.
   void fail_call(size_t number, bool and_after = false) {
@@ -66,10 +66,10 @@ class MemoryFileSystem final : public store::FileSystem {
     return attempt();
   }
 
-  Io<std::vector<store::FileInfo>> list(const Path& /*folder*/) override {
+  Io<std::vector<io::FileInfo>> list(const Path& /*folder*/) override {
     const std::lock_guard lock(mutex_);
     HEARTH_TRY(attempt());
-    std::vector<store::FileInfo> found;
+    std::vector<io::FileInfo> found;
     found.reserve(files_.size());
     for (const auto& [name, file] : files_) found.push_back({name, file->bytes.size(), file->modified});
     return found;
@@ -136,17 +136,17 @@ class MemoryFileSystem final : public store::FileSystem {
     return attempt().map([&] { return volume_bytes - std::min<uint64_t>(volume_bytes, used()); });
   }
 
-  Io<store::FileLock> lock(const Path& /*path*/) override {
+  Io<io::FileLock> lock(const Path& /*path*/) override {
     const std::lock_guard lock(mutex_);
     HEARTH_TRY(attempt());
     if (read_only) return error(std::errc::read_only_file_system);
     if (!lock_.expired()) return error(std::errc::operation_would_block);
-    store::FileLock held = std::make_shared<char>();
+    io::FileLock held = std::make_shared<char>();
     lock_ = held;
     return held;
   }
 
-  bool still_locks(const store::FileLock& held, const Path& /*path*/) override {
+  bool still_locks(const io::FileLock& held, const Path& /*path*/) override {
     const std::lock_guard lock(mutex_);
     return lock_.lock() == held;
   }

@@ -25,7 +25,7 @@ struct Sampler::State {
 
 Sampler::Sampler(const Sampling& sampling, const Vocabulary& vocabulary, size_t /*max_tokens*/)
     : state_(std::make_unique<State>()) {
-  state_->end = vocabulary.end_of_reply();
+  state_->end = vocabulary.eos();
   std::ostringstream file;
   file << std::ifstream(env("HEARTH_SCRIPTS").value_or(".") + "/" + std::to_string(sampling.seed.value_or(0)) + ".txt")
               .rdbuf();

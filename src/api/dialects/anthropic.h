@@ -1,3 +1,4 @@
+// Anthropic's Messages API. The dialect is safe from any thread; a responder is for one.
 #pragma once
 
 #include "api/dialects/dialect.h"

@@ -17,7 +17,7 @@ std::string event(const char* type, const Json& fields = Json::object()) {
 }
 
 // The three input fields add up to the prompt.
-Json usage_json(const scheduler::Usage& usage) {
+Json usage_json(const explain::Usage& usage) {
   return {{"input_tokens", usage.prompt_tokens - usage.cached_tokens},
           {"cache_creation_input_tokens", 0},
           {"cache_read_input_tokens", usage.cached_tokens},
@@ -118,8 +118,8 @@ class AnthropicResponder final : public Responder {
       delta = {{"stop_reason", "stop_sequence"}, {"stop_sequence", finished.detail}};
     message_.update(delta);
     message_["usage"] = usage_json(finished.usage);
-    const Json turn = message_["hearth"] = turn_json(finished.turn);
-    return out + event("message_delta", {{"delta", delta}, {"usage", message_["usage"]}, {"hearth", turn}}) +
+    const Json report = message_["hearth"] = report_json(finished.report);
+    return out + event("message_delta", {{"delta", delta}, {"usage", message_["usage"]}, {"hearth", report}}) +
            event("message_stop");
   }
 

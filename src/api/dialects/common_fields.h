@@ -1,8 +1,8 @@
+// The parts of a request that every dialect spells alike. For the request's thread.
 #pragma once
 
 #include "api/dialects/dialect.h"
 
-// The parts of a request that every dialect spells alike.
 namespace hearth::api {
 
 // The sampling fields, and chat_template_kwargs. Call it after all else that turns thinking on.

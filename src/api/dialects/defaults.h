@@ -1,3 +1,4 @@
+// The server's defaults for replies. Plain values, for any thread.
 #pragma once
 
 #include <optional>

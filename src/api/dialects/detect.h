@@ -1,3 +1,4 @@
+// Tells the APIs apart, for the routes that take any of them. Safe from any thread.
 #pragma once
 
 #include <array>

@@ -1,3 +1,4 @@
+// What each HTTP API provides: a reader of its requests, and a writer of its replies, which is for one thread.
 #pragma once
 
 #include <memory>

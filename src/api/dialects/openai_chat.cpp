@@ -67,7 +67,7 @@ class ChatResponder final : public Responder {
                                {"logprobs", with_logprobs_ ? Json{{"content", logprobs_}} : Json()},
                                {"finish_reason", finish_reason()}});
     body["usage"] = openai_usage(finished_.usage);
-    body["hearth"] = turn_json(finished_.turn);
+    body["hearth"] = report_json(finished_.report);
     return body;
   }
 
@@ -118,7 +118,7 @@ class ChatResponder final : public Responder {
                                {"delta", delta},
                                {"logprobs", logprobs},
                                {"finish_reason", finish_reason != nullptr ? Json(finish_reason) : Json()}});
-    if (finish_reason != nullptr) body["hearth"] = turn_json(finished_.turn);
+    if (finish_reason != nullptr) body["hearth"] = report_json(finished_.report);
     return sse(body);
   }
 

@@ -59,7 +59,7 @@ std::optional<Json> openai_failure(const scheduler::Finished& finished) {
   return openai_error(500, {.message = finished.detail});
 }
 
-Json openai_usage(const scheduler::Usage& usage) {
+Json openai_usage(const explain::Usage& usage) {
   return {{"prompt_tokens", usage.prompt_tokens},
           {"completion_tokens", usage.completion_tokens},
           {"total_tokens", usage.prompt_tokens + usage.completion_tokens},

@@ -1,3 +1,4 @@
+// What OpenAI's three APIs share. Safe from any thread.
 #pragma once
 
 #include "api/dialects/dialect.h"
@@ -19,6 +20,6 @@ Json openai_error(int status, const Refusal& refusal);
 // For a reply that failed, or that the server cut off.
 std::optional<Json> openai_failure(const scheduler::Finished& finished);
 // As chat completions and completions report it.
-Json openai_usage(const scheduler::Usage& usage);
+Json openai_usage(const explain::Usage& usage);
 
 }  // namespace hearth::api

@@ -49,7 +49,7 @@ class CompletionResponder final : public Responder {
   Json envelope(const Json& choices, const Json& usage) const {
     Json body = {{"id", id_},       {"object", "text_completion"}, {"created", created_},
                  {"model", model_}, {"choices", choices},          {"usage", usage}};
-    if (finished_ && !choices.empty()) body["hearth"] = turn_json(finished_->turn);
+    if (finished_ && !choices.empty()) body["hearth"] = report_json(finished_->report);
     return body;
   }
 

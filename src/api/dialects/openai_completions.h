@@ -1,3 +1,4 @@
+// OpenAI's Completions API. Safe from any thread.
 #pragma once
 
 #include "api/dialects/openai_common.h"

@@ -1,3 +1,4 @@
+// OpenAI's Responses API. The dialect is safe from any thread; a responder is for one.
 #pragma once
 
 #include <functional>

@@ -10,7 +10,7 @@ namespace {
 using chat::Delta;
 using scheduler::Ending;
 
-Json responses_usage(const scheduler::Usage& usage) {
+Json responses_usage(const explain::Usage& usage) {
   return {{"input_tokens", usage.prompt_tokens},
           {"input_tokens_details", {{"cached_tokens", usage.cached_tokens}}},
           {"output_tokens", usage.completion_tokens},
@@ -128,9 +128,9 @@ class ResponsesResponder final : public Responder {
     if (finished.broken()) response_["error"] = {{"code", "server_error"}, {"message", finished.detail}};
     failure_ = openai_failure(finished);
     if (store_ && !failure_) store_(response_["id"], response_["output"]);
-    const Json turn = turn_json(finished.turn);
-    frames_ += event(std::string("response.") + status, {{"response", response_}, {"hearth", turn}});
-    response_["hearth"] = turn;
+    const Json report = report_json(finished.report);
+    frames_ += event(std::string("response.") + status, {{"response", response_}, {"hearth", report}});
+    response_["hearth"] = report;
   }
 
   // An event about the open item.

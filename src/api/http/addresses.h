@@ -1,10 +1,10 @@
+// Network addresses and names, as text. Nothing here asks a resolver. Safe from any thread.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <string_view>
 
-// Network addresses and names, as text. Nothing here asks a resolver.
 namespace hearth::api {
 
 struct SocketEnd {

@@ -1,3 +1,4 @@
+// A thread for each connection to one port. For the thread that accepts them.
 #pragma once
 
 #include <condition_variable>
@@ -8,7 +9,6 @@
 
 namespace hearth::api {
 
-// A thread for each connection to one port. For the thread that accepts them.
 class Connections {
  public:
   // Raises the process's limit of open files to make room for `most`, and takes fewer where it cannot.

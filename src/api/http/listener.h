@@ -1,3 +1,5 @@
+// HTTP as plain values. Only listener.cpp knows the library behind them. Handlers run on the threads of their
+// connections.
 #pragma once
 
 #include <functional>
@@ -8,7 +10,6 @@
 
 #include "base/result.h"
 
-// HTTP as plain values. Only listener.cpp knows the library behind them.
 namespace hearth::api {
 
 // A request that is turned away before any dialect has read it.

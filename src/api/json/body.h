@@ -1,3 +1,4 @@
+// Parses a request's body. Safe from any thread.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// Reads the fields of a request's JSON, with their paths for errors. For the request's thread.
 #pragma once
 
 #include <array>

@@ -9,27 +9,28 @@
 namespace hearth::api {
 namespace {
 
-using scheduler::Turn;
+using explain::RequestReport;
 
 Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
 
-Json miss_json(const std::optional<scheduler::Explanation>& miss) {
+Json miss_json(const std::optional<explain::Explanation>& miss) {
   if (!miss) return nullptr;
   return {{"cause", miss->cause_name()}, {"place", miss->place},     {"before", miss->before}, {"after", miss->after},
           {"tokens", miss->tokens},      {"seconds", miss->seconds}, {"advice", miss->advice}};
 }
 
-Json turns_json(const std::vector<Turn>& turns) {
+Json reports_json(const std::vector<RequestReport>& reports) {
   Json list = Json::array();
-  for (const Turn& turn : turns) list.push_back(turn_json(turn));
+  for (const RequestReport& report : reports) list.push_back(report_json(report));
   return list;
 }
 
 // Of the requests in that phase together, or else of the last one that went through it.
-double current_rate(const scheduler::Activity& activity, std::string_view phase, double (Turn::*rate)() const) {
+double current_rate(const explain::Activity& activity, std::string_view phase, double (RequestReport::*rate)() const) {
   double sum = 0;
-  for (const Turn& turn : activity.running) sum += turn.phase == phase ? (turn.*rate)() : 0;
-  for (auto turn = activity.recent.rbegin(); sum == 0 && turn != activity.recent.rend(); ++turn) sum = (*turn.*rate)();
+  for (const RequestReport& report : activity.running) sum += report.phase == phase ? (report.*rate)() : 0;
+  for (auto report = activity.recent.rbegin(); sum == 0 && report != activity.recent.rend(); ++report)
+    sum = (*report.*rate)();
   return sum;
 }
 
@@ -49,7 +50,7 @@ Json model_json(const std::string& name, size_t context_tokens) {
           {"max_input_tokens", context_tokens}};
 }
 
-Json stats_json(const scheduler::Stats& stats) {
+Json stats_json(const explain::Stats& stats) {
   return {{"requests",
            {{"running", stats.running},
             {"waiting", stats.waiting},
@@ -72,39 +73,39 @@ Json stats_json(const scheduler::Stats& stats) {
             {"set_aside_files", stats.set_aside_files}}}};
 }
 
-Json turn_json(const Turn& turn) {
-  return {{"uid", turn.uid},
-          {"arrived", turn.arrived},
-          {"phase", turn.phase},
-          {"prompt_tokens", turn.usage.prompt_tokens},
-          {"cached_tokens", turn.usage.cached_tokens},
-          {"completion_tokens", turn.usage.completion_tokens},
-          {"reasoning_tokens", turn.usage.reasoning_tokens},
-          {"tier", turn.tier},
-          {"prefilled", turn.prefilled},
-          {"decoded", turn.decoded},
-          {"drafted", turn.drafted},
-          {"accepted", turn.accepted},
-          {"stabilized_lines", turn.stabilized_lines},
-          {"restore_seconds", turn.restore_seconds},
-          {"prefill_seconds", turn.prefill_seconds},
-          {"decode_seconds", turn.decode_seconds},
-          {"first_token_seconds", turn.first_token_seconds},
-          {"seconds_left", or_null(turn.seconds_left)},
-          {"miss", miss_json(turn.miss)}};
+Json report_json(const RequestReport& report) {
+  return {{"uid", report.uid},
+          {"arrived", report.arrived},
+          {"phase", report.phase},
+          {"prompt_tokens", report.usage.prompt_tokens},
+          {"cached_tokens", report.usage.cached_tokens},
+          {"completion_tokens", report.usage.completion_tokens},
+          {"reasoning_tokens", report.usage.reasoning_tokens},
+          {"tier", report.tier},
+          {"prefilled", report.prefilled},
+          {"decoded", report.decoded},
+          {"drafted", report.drafted},
+          {"accepted", report.accepted},
+          {"stabilized_lines", report.stabilized_lines},
+          {"restore_seconds", report.restore_seconds},
+          {"prefill_seconds", report.prefill_seconds},
+          {"decode_seconds", report.decode_seconds},
+          {"first_token_seconds", report.first_token_seconds},
+          {"seconds_left", or_null(report.seconds_left)},
+          {"miss", miss_json(report.miss)}};
 }
 
-Json activity_json(const scheduler::Activity& activity) {
-  return {{"running", turns_json(activity.running)}, {"recent", turns_json(activity.recent)}};
+Json activity_json(const explain::Activity& activity) {
+  return {{"running", reports_json(activity.running)}, {"recent", reports_json(activity.recent)}};
 }
 
-Json tree_json(const std::vector<scheduler::SnapshotNode>& snapshots) {
+Json tree_json(const std::vector<explain::SnapshotNode>& snapshots) {
   Json list = Json::array();
-  for (const scheduler::SnapshotNode& node : snapshots) {
+  for (const explain::SnapshotNode& node : snapshots) {
     list.push_back({{"id", node.id},
                     {"parent", node.parent},
                     {"position", node.position},
-                    {"role", node.role},
+                    {"role", node.retention},
                     {"resident", node.resident},
                     {"in_ram", node.in_ram},
                     {"on_disk", node.on_disk},
@@ -115,7 +116,7 @@ Json tree_json(const std::vector<scheduler::SnapshotNode>& snapshots) {
   return {{"snapshots", std::move(list)}};
 }
 
-Json forecast_json(const scheduler::Forecast& forecast) {
+Json forecast_json(const explain::Forecast& forecast) {
   return {{"prompt_tokens", forecast.prompt_tokens},
           {"cached_tokens", forecast.cached_tokens},
           {"stabilized_lines", forecast.stabilized_lines},
@@ -124,17 +125,17 @@ Json forecast_json(const scheduler::Forecast& forecast) {
           {"prompt", forecast.prompt}};
 }
 
-Json status_json(const std::string& model, const Totals& totals, const scheduler::Stats& stats,
-                 const scheduler::Activity& activity) {
+Json status_json(const std::string& model, const Totals& totals, const explain::Stats& stats,
+                 const explain::Activity& activity) {
   Json requests = Json::array();
-  for (const Turn& turn : activity.running) {
-    requests.push_back({{"request_id", std::to_string(turn.uid)},
-                        {"status", turn.phase == "waiting" ? "waiting" : "running"},
-                        {"phase", turn.phase},
-                        {"elapsed_s", unix_now() - turn.arrived},
-                        {"prompt_tokens", turn.usage.prompt_tokens},
-                        {"cached_tokens", turn.usage.cached_tokens},
-                        {"completion_tokens", turn.usage.completion_tokens}});
+  for (const RequestReport& report : activity.running) {
+    requests.push_back({{"request_id", std::to_string(report.uid)},
+                        {"status", report.phase == "waiting" ? "waiting" : "running"},
+                        {"phase", report.phase},
+                        {"elapsed_s", unix_now() - report.arrived},
+                        {"prompt_tokens", report.usage.prompt_tokens},
+                        {"cached_tokens", report.usage.cached_tokens},
+                        {"completion_tokens", report.usage.completion_tokens}});
   }
   return {{"status", activity.running.empty() ? "idle" : "generating"},
           {"model", model},
@@ -144,8 +145,8 @@ Json status_json(const std::string& model, const Totals& totals, const scheduler
           {"total_requests_processed", totals.requests},
           {"total_prompt_tokens", stats.prompt_tokens},
           {"total_completion_tokens", totals.completion_tokens},
-          {"generation_tps", current_rate(activity, "decode", &Turn::decode_rate)},
-          {"prompt_tps", current_rate(activity, "prefill", &Turn::prefill_rate)},
+          {"generation_tps", current_rate(activity, "decode", &RequestReport::decode_rate)},
+          {"prompt_tps", current_rate(activity, "prefill", &RequestReport::prefill_rate)},
           {"cache", stats_json(stats)},
           {"requests", std::move(requests)}};
 }

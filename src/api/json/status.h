@@ -1,18 +1,18 @@
+// The bodies of the routes that only report. Safe from any thread.
 #pragma once
 
 #include "api/json/body.h"
-#include "scheduler/reports.h"
-#include "scheduler/stats.h"
+#include "explain/reports.h"
+#include "explain/stats.h"
 
-// The bodies of the routes that only report.
 namespace hearth::api {
 
 Json model_json(const std::string& name, size_t context_tokens);
-Json stats_json(const scheduler::Stats& stats);
-Json turn_json(const scheduler::Turn& turn);
-Json activity_json(const scheduler::Activity& activity);
-Json tree_json(const std::vector<scheduler::SnapshotNode>& snapshots);
-Json forecast_json(const scheduler::Forecast& forecast);
+Json stats_json(const explain::Stats& stats);
+Json report_json(const explain::RequestReport& report);
+Json activity_json(const explain::Activity& activity);
+Json tree_json(const std::vector<explain::SnapshotNode>& snapshots);
+Json forecast_json(const explain::Forecast& forecast);
 
 // What /v1/status adds up, beside the scheduler's own counts.
 struct Totals {
@@ -22,7 +22,7 @@ struct Totals {
 };
 
 // In qMLX's shape. It quotes no prompt.
-Json status_json(const std::string& model, const Totals& totals, const scheduler::Stats& stats,
-                 const scheduler::Activity& activity);
+Json status_json(const std::string& model, const Totals& totals, const explain::Stats& stats,
+                 const explain::Activity& activity);
 
 }  // namespace hearth::api

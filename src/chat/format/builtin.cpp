@@ -35,7 +35,7 @@ class BuiltinFormat final : public Format {
   }
 
   std::string_view name() const override { return "built-in"; }
-  bool structured() const override { return false; }
+  const ReplySyntax& reply_syntax() const override { return plain_text_; }
   bool thinks_by_default() const override { return false; }
   // The defaults of transformers, which apply where a publisher names no others.
   engine::Sampling recommended_sampling(bool /*thinking*/) const override { return {.top_k = 50}; }
@@ -76,6 +76,7 @@ class BuiltinFormat final : public Format {
   }
 
   const engine::Model& model_;
+  const ReplySyntax plain_text_{};
   bool trims_ = false;
   std::string end_of_user_;
   std::string end_of_reply_;

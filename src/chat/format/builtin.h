@@ -1,3 +1,4 @@
+// The chat formats that libllama has built in. Safe from any thread.
 #pragma once
 
 #include "chat/format/format.h"

@@ -1,3 +1,4 @@
+// Chat formats, and the choice of one for a model. A Format is immutable. Safe from any thread.
 #pragma once
 
 #include <memory>
@@ -5,6 +6,7 @@
 #include "base/result.h"
 #include "chat/conversation.h"
 #include "chat/format/markup.h"
+#include "chat/format/reply_syntax.h"
 #include "engine/model.h"
 #include "engine/sampler.h"
 
@@ -33,14 +35,15 @@ enum class Stage {
   after_call,
 };
 
-// How one family of models wants a conversation written. Immutable, and safe to use from any thread.
+// How one family of models wants a conversation written, and how it writes its replies.
 class Format {
  public:
   virtual ~Format() = default;
 
   virtual std::string_view name() const = 0;
+  virtual const ReplySyntax& reply_syntax() const = 0;
   // Whether replies can hold reasoning and tool calls.
-  virtual bool structured() const = 0;
+  bool structured() const { return !reply_syntax().call.empty(); }
   virtual bool thinks_by_default() const = 0;
   virtual engine::Sampling recommended_sampling(bool thinking) const = 0;
 

@@ -1,3 +1,5 @@
+// Prompt text that knows which parts the format wrote. Only in those is a marker a control token. Plain values, for any
+// thread.
 #pragma once
 
 #include <string>
@@ -9,7 +11,6 @@
 
 namespace hearth::chat {
 
-// Prompt text that knows which parts the format wrote. Only in those is a marker a control token.
 class Markup {
  public:
   Markup& trusted(std::string_view text);

@@ -3,13 +3,13 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "chat/format/qwen_reply.h"
 #include "chat/json_text.h"
 
 namespace hearth::chat {
 namespace {
 
 constexpr std::string_view kEndOfTurn = "<|im_end|>\n";
-constexpr std::string_view kEndOfReasoning = "\n</think>\n\n";
 // The model was trained on these exact words.
 constexpr std::string_view kBeforeTools = "# Tools\n\nYou have access to the following functions:\n\n<tools>";
 constexpr std::string_view kAfterTools = R"(
@@ -70,7 +70,7 @@ class QwenFormat final : public Format {
       : version_(version), thinks_(thinks), merges_system_(merges_system) {}
 
   std::string_view name() const override { return version_ == QwenVersion::v3_5 ? "qwen3.5" : "qwen3.6"; }
-  bool structured() const override { return true; }
+  const ReplySyntax& reply_syntax() const override { return kQwenReplySyntax; }
   bool thinks_by_default() const override { return thinks_; }
 
   // From the model card: its set for coding with thinking, and its general one without.
@@ -89,7 +89,8 @@ class QwenFormat final : public Format {
 
   Markup finish_reply(const Message& rest, Stage stage) const override {
     Markup markup;
-    if (stage == Stage::reasoning) markup.untrusted(rest.reasoning.value_or("")).trusted(kEndOfReasoning);
+    if (stage == Stage::reasoning)
+      markup.untrusted(rest.reasoning.value_or("")).trusted(reply_syntax().reasoning_closer);
     markup.untrusted(rest.content);
     if (!rest.content.empty()) stage = Stage::content;
     write_calls(rest.calls, stage == Stage::content ? "\n\n" : stage == Stage::after_call ? "\n" : "", markup);
@@ -136,7 +137,7 @@ class QwenFormat final : public Format {
       }
     }
     rendering.generation_prompt.trusted("<|im_start|>assistant\n<think>\n");
-    if (!rendering.thinking) rendering.generation_prompt.trusted(kEndOfReasoning);
+    if (!rendering.thinking) rendering.generation_prompt.trusted(reply_syntax().reasoning_closer);
     return rendering;
   }
 
@@ -157,7 +158,7 @@ class QwenFormat final : public Format {
     const auto [reasoning, content] = split_reply(message);
     turn.markup.trusted("<|im_start|>assistant\n");
     if (current || (turn.replayable && !reasoning.empty())) {
-      turn.markup.trusted("<think>\n").untrusted(reasoning).trusted(kEndOfReasoning);
+      turn.markup.trusted("<think>\n").untrusted(reasoning).trusted(reply_syntax().reasoning_closer);
     }
     turn.markup.untrusted(content);
     write_calls(message.calls, strip_unicode(content).empty() ? "" : "\n\n", turn.markup);

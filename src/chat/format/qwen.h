@@ -1,3 +1,4 @@
+// The chat format of Qwen3.5 and 3.6. Safe from any thread.
 #pragma once
 
 #include "chat/format/format.h"

@@ -1,3 +1,6 @@
+// Whose conversation a request is. Two conversations can have the same messages and still differ in what the model saw:
+// in their reasoning, their system text and their notes. So a request is lent only what the requests that it continues
+// have left, and it continues one only on evidence. docs/cache.md gives the rules. Safe from any thread.
 #pragma once
 
 #include <functional>
@@ -8,9 +11,6 @@
 #include "chat/prompt/past_request.h"
 #include "chat/prompt/preamble.h"
 
-// Whose conversation a request is. Two conversations can have the same messages and still differ in what the model
-// saw: in their reasoning, their system text and their notes. So a request is lent only what the requests that it
-// continues have left, and it continues one only on evidence. docs/cache.md gives the rules.
 namespace hearth::chat {
 
 // The earlier requests of one conversation.

@@ -11,7 +11,6 @@ namespace {
 constexpr size_t kRepliesTried = 8;
 // A client that cuts a reply may cut a token, and no token is longer.
 constexpr size_t kLongestToken = 24;
-constexpr std::string_view kEndThink = "</think>";
 // The tokens that open a reply and an empty block of reasoning, in a vocabulary that spells them out.
 constexpr size_t kEmptyReasoningTokens = 16;
 
@@ -51,34 +50,37 @@ Hash identity_of(const engine::Vocabulary& vocabulary, const Hash& meaning) {
   return extend_key(vocabulary.fingerprint(), meaning);
 }
 
-Prompt Assembler::replay(Stabilized stable, const Ancestry& ancestry, ReasoningHistory reasoning) const {
+Prepared Assembler::replay(Stabilized stable, const Ancestry& ancestry, ReasoningHistory reasoning) const {
   return assemble(std::move(stable), ancestry, reasoning, true);
 }
 
-Prompt Assembler::plain(Stabilized stable, const Ancestry& ancestry) const {
+Prepared Assembler::plain(Stabilized stable, const Ancestry& ancestry) const {
   return assemble(std::move(stable), ancestry, ReasoningHistory::as_template, false);
 }
 
-Prompt Assembler::assemble(Stabilized stable, const Ancestry& ancestry, ReasoningHistory reasoning, bool replay) const {
+Prepared Assembler::assemble(Stabilized stable, const Ancestry& ancestry, ReasoningHistory reasoning,
+                             bool replay) const {
   const Conversation& shown = stable.conversation ? *stable.conversation : conversation_;
   Rendering rendering = replay ? format_.outline(shown, reasoning) : format_.render(shown, reasoning);
   std::optional<Rendering> in_full;  // needed only for a reply that the model did not write
-  Prompt prompt{.opening = rendering.thinking ? Opening::reasoning : Opening::content,
-                .stabilized_lines = stable.lines,
-                .request = {.id = random_hash(),
-                            .history = history_.keys.back(),
-                            .reasoning = history_.reasoning.back(),
-                            .caller = conversation_.caller,
-                            .parent = ancestry.parent,
-                            .has_parents_reply = ancestry.has_parents_reply,
-                            .as_sent = ancestry.as_sent && !stable.conversation,
-                            .uses_unowned = ancestry.uses_unowned,
-                            .preamble = stable.preamble,
-                            .note = std::move(stable.note)}};
-  if (stable.record) prompt.unrecorded.push_back(std::move(*stable.record));
+  Prepared out{.prompt = {.opening = rendering.thinking ? Opening::reasoning : Opening::content,
+                          .stabilized_lines = stable.lines,
+                          .messages_key = history_.keys.back()}};
+  Prompt& prompt = out.prompt;
+  out.update.request = {.id = random_hash(),
+                        .history = history_.keys.back(),
+                        .reasoning = history_.reasoning.back(),
+                        .caller = conversation_.caller,
+                        .parent = ancestry.parent,
+                        .has_parents_reply = ancestry.has_parents_reply,
+                        .as_sent = ancestry.as_sent && !stable.conversation,
+                        .uses_unowned = ancestry.uses_unowned,
+                        .preamble = stable.preamble,
+                        .note = std::move(stable.note)};
+  if (stable.record) out.update.unrecorded.push_back(std::move(*stable.record));
   // A rendering without replay has keys of its own, since a turn's record may hold a restored reply.
   prompt.key = Hasher().add(vocabulary_.fingerprint()).add(replay ? format_.name() : "").digest();
-  if (const auto opener = vocabulary_.opener()) prompt.tokens.push_back(*opener);
+  if (const auto bos = vocabulary_.bos()) prompt.tokens.push_back(*bos);
 
   bool in_preamble = true;
   Role previous = Role::system;
@@ -101,9 +103,9 @@ Prompt Assembler::assemble(Stabilized stable, const Ancestry& ancestry, Reasonin
         if (!in_full) in_full = format_.render(shown, reasoning);
         return in_full->turns[depth].markup;
       };
-      add_reply(markup, ancestry, prompt);
+      add_reply(markup, ancestry, out);
     } else {
-      add_text(turn, replay && restore_ && !is_reply && previous != Role::assistant, ancestry, prompt);
+      add_text(turn, replay && restore_ && !is_reply && previous != Role::assistant, ancestry, out);
     }
     added.key = prompt.key;
     added.tokens = {start, prompt.tokens.size()};
@@ -111,10 +113,10 @@ Prompt Assembler::assemble(Stabilized stable, const Ancestry& ancestry, Reasonin
     in_preamble = in_preamble && turn.role == Role::system;
     if (turn.tools_end > 0) {
       const TokenSpan tokens = TokenSpan(prompt.tokens).subspan(start);
-      prompt.marks.push_back({start + tokens_within(tokens, turn.tools_end, vocabulary_), cache::Role::shared});
+      prompt.marks.push_back({start + tokens_within(tokens, turn.tools_end, vocabulary_), Retention::shared});
     }
-    if (in_preamble) prompt.marks.push_back({prompt.tokens.size(), cache::Role::shared});
-    if (turn.role == Role::user) prompt.marks.push_back({turn_start, cache::Role::turn});
+    if (in_preamble) prompt.marks.push_back({prompt.tokens.size(), Retention::shared});
+    if (turn.role == Role::user) prompt.marks.push_back({turn_start, Retention::turn});
     previous = turn.role;
   }
   prompt.history = prompt.tokens.size();
@@ -123,14 +125,14 @@ Prompt Assembler::assemble(Stabilized stable, const Ancestry& ancestry, Reasonin
   // A repeat must still compute one token, for its logits.
   if (!prompt.tokens.empty()) {
     const size_t last = prompt.tokens.size() - 1;
-    prompt.marks.push_back({shown.reply_start.empty() ? std::min(prompt.history, last) : last, cache::Role::tip});
+    prompt.marks.push_back({shown.reply_start.empty() ? std::min(prompt.history, last) : last, Retention::tip});
   }
-  return prompt;
+  return out;
 }
 
 // This and the next add the tokens of the prompt's last turn, and move its key past the turn.
-void Assembler::add_reply(const std::function<const Markup&()>& markup, const Ancestry& ancestry,
-                          Prompt& prompt) const {
+void Assembler::add_reply(const std::function<const Markup&()>& markup, const Ancestry& ancestry, Prepared& out) const {
+  Prompt& prompt = out.prompt;
   PromptTurn& turn = prompt.turns.back();
   const Hash meaning = history_.replies[turn.message].meaning;
   const Hash reasoning = history_.replies[turn.message].reasoning;
@@ -138,7 +140,7 @@ void Assembler::add_reply(const std::function<const Markup&()>& markup, const An
   const Records turns = journal_.find(Record::Kind::turn, prompt.key, [&](const Record& record) {
     return ancestry.owns(record) && (reasoning == Hash() || reasoning == record.link);
   });
-  if (in_doubt(turns)) return add_new(markup().encode(vocabulary_), reasoning, meaning, true, prompt);
+  if (in_doubt(turns)) return add_new(markup().encode(vocabulary_), reasoning, meaning, true, out);
   if (!turns.empty()) {
     if (turns[0]->owner == Hash() && !sampled_after(prompt.continues, ancestry).empty()) {
       prompt.unowned_reach = turn.message + 1;
@@ -155,7 +157,7 @@ void Assembler::add_reply(const std::function<const Markup&()>& markup, const An
     longest = std::move(agreed);
     best = record.get();
   }
-  if (best == nullptr) return add_new(markup().encode(vocabulary_), reasoning, meaning, true, prompt);
+  if (best == nullptr) return add_new(markup().encode(vocabulary_), reasoning, meaning, true, out);
 
   Tokens tokens = splice(*best, longest.tokens, longest.rest, longest.stage);
   Tokens whole = splice(*best, best->tokens.size(), {}, Stage::content);
@@ -167,10 +169,11 @@ void Assembler::add_reply(const std::function<const Markup&()>& markup, const An
     turn.sampled = std::make_shared<const Record>(Record{.tokens = std::move(whole), .origin = turn.origin});
   }
   if (best->owner == Hash() && rest.calls.empty() && rest.content.empty()) prompt.unowned_reach = turn.message + 1;
-  add_new(std::move(tokens), reasoning, meaning, true, prompt);
+  add_new(std::move(tokens), reasoning, meaning, true, out);
 }
 
-void Assembler::add_text(const Turn& turn, bool may_restore, const Ancestry& ancestry, Prompt& prompt) const {
+void Assembler::add_text(const Turn& turn, bool may_restore, const Ancestry& ancestry, Prepared& out) const {
+  Prompt& prompt = out.prompt;
   const Hash meaning = turn.markup.hash();
   const Hash before = std::exchange(prompt.key, extend_key(prompt.key, meaning));
   // A text has the same tokens in every conversation, and so no owner, unless a reply was put back before it.
@@ -197,11 +200,12 @@ void Assembler::add_text(const Turn& turn, bool may_restore, const Ancestry& anc
   append(tokens, turn.markup.encode(vocabulary_));
   const bool is_reply = turn.role == Role::assistant;
   add_new(std::move(tokens), {}, is_reply ? history_.replies[prompt.turns.back().message].meaning : meaning, restored,
-          prompt);
+          out);
 }
 
 // Gives the prompt's last turn tokens that its conversation has no record of.
-void Assembler::add_new(Tokens tokens, const Hash& link, const Hash& meaning, bool owned, Prompt& prompt) const {
+void Assembler::add_new(Tokens tokens, const Hash& link, const Hash& meaning, bool owned, Prepared& out) const {
+  Prompt& prompt = out.prompt;
   PromptTurn& turn = prompt.turns.back();
   // The model may have seen the same tokens in another conversation.
   for (const auto& record : owned ? journal_.peek_all(Record::Kind::turn, prompt.key) : Records()) {
@@ -209,11 +213,11 @@ void Assembler::add_new(Tokens tokens, const Hash& link, const Hash& meaning, bo
   }
   turn.origin.identity = identity_of(vocabulary_, meaning);
   append(prompt.tokens, tokens);
-  prompt.unrecorded.push_back({.key = prompt.key,
-                               .link = link,
-                               .tokens = std::move(tokens),
-                               .origin = turn.origin,
-                               .owner = owned ? prompt.request.id : Hash()});
+  out.update.unrecorded.push_back({.key = prompt.key,
+                                   .link = link,
+                                   .tokens = std::move(tokens),
+                                   .origin = turn.origin,
+                                   .owner = owned ? out.update.request.id : Hash()});
 }
 
 Records Assembler::sampled_after(const Hash& key, const Ancestry& ancestry) const {
@@ -239,13 +243,15 @@ Tokens Assembler::splice(const Record& sampled, size_t kept, const Message& rest
 // The tokens of reasoning in the prompt's last turn, if the client did not send them.
 size_t Assembler::lent_reasoning(const Prompt& prompt) const {
   const PromptTurn& turn = prompt.turns.back();
-  const auto end_marker = vocabulary_.marker(kEndThink);
+  const std::string_view end_think = format_.reply_syntax().end_think;
+  const auto end_marker = vocabulary_.marker(end_think);
+  if (!end_marker) return 0;
   if (turn.origin.role == Role::assistant) {
-    const bool in_content = conversation_.messages[turn.message].content.find(kEndThink) != std::string::npos;
+    const bool in_content = conversation_.messages[turn.message].content.find(end_think) != std::string::npos;
     if (in_content || history_.replies[turn.message].reasoning != Hash()) return 0;
   }
   const TokenSpan tokens = TokenSpan(prompt.tokens).subspan(turn.tokens.begin);
-  const size_t length = end_marker ? std::ranges::find(tokens, *end_marker) - tokens.begin() : 0;
+  const size_t length = std::ranges::find(tokens, *end_marker) - tokens.begin();
   return length > kEmptyReasoningTokens && length < tokens.size() ? length : 0;
 }
 

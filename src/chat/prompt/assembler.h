@@ -1,3 +1,4 @@
+// Turns a rendered conversation into tokens. For the request's thread.
 #pragma once
 
 #include "chat/prompt/prompt.h"
@@ -25,15 +26,15 @@ class Assembler {
         history_(history),
         restore_(restore) {}
 
-  Prompt replay(Stabilized stable, const Ancestry& ancestry, ReasoningHistory reasoning) const;
+  Prepared replay(Stabilized stable, const Ancestry& ancestry, ReasoningHistory reasoning) const;
   // As the model's template would render it, with nothing lent.
-  Prompt plain(Stabilized stable, const Ancestry& ancestry) const;
+  Prepared plain(Stabilized stable, const Ancestry& ancestry) const;
 
  private:
-  Prompt assemble(Stabilized stable, const Ancestry& ancestry, ReasoningHistory reasoning, bool replay) const;
-  void add_reply(const std::function<const Markup&()>& markup, const Ancestry& ancestry, Prompt& prompt) const;
-  void add_text(const Turn& turn, bool may_restore, const Ancestry& ancestry, Prompt& prompt) const;
-  void add_new(Tokens tokens, const Hash& link, const Hash& meaning, bool owned, Prompt& prompt) const;
+  Prepared assemble(Stabilized stable, const Ancestry& ancestry, ReasoningHistory reasoning, bool replay) const;
+  void add_reply(const std::function<const Markup&()>& markup, const Ancestry& ancestry, Prepared& out) const;
+  void add_text(const Turn& turn, bool may_restore, const Ancestry& ancestry, Prepared& out) const;
+  void add_new(Tokens tokens, const Hash& link, const Hash& meaning, bool owned, Prepared& out) const;
   Records sampled_after(const Hash& key, const Ancestry& ancestry) const;
   Reply reread(const Record& sampled) const;
   Tokens splice(const Record& sampled, size_t kept, const Message& rest, Stage stage) const;

@@ -1,3 +1,4 @@
+// Names a conversation by its messages. Plain values, for any thread.
 #pragma once
 
 #include "chat/conversation.h"

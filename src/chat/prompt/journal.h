@@ -1,3 +1,4 @@
+// The journal, and the records that it holds. Safe from any thread.
 #pragma once
 
 #include <list>

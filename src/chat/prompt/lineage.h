@@ -1,8 +1,9 @@
+// What a prompt has in common with the conversations that the model has seen. Changes nothing in the journal. Safe from
+// any thread.
 #pragma once
 
 #include "chat/prompt/prompt.h"
 
-// What a prompt has in common with the conversations that the model has seen. Changes nothing in the journal.
 namespace hearth::chat {
 
 // How many of the prompt's first tokens the model has computed or written before, just as they stand.

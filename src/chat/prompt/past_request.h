@@ -1,8 +1,8 @@
+// What the journal keeps of one request, so that a later one can be shown to continue it. Plain values.
 #pragma once
 
 #include "chat/prompt/journal.h"
 
-// What the journal keeps of one request, so that a later one can be shown to continue it. Plain values.
 namespace hearth::chat {
 
 // A reply in the forms that are compared with what a client sends back.

@@ -1,8 +1,8 @@
+// The opening of a prompt, and which changes to it a note can state. Plain values.
 #pragma once
 
 #include "chat/conversation.h"
 
-// The opening of a prompt, and which changes to it a note can state. Plain values.
 namespace hearth::chat {
 
 enum class Stabilize {

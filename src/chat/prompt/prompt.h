@@ -1,11 +1,11 @@
+// A conversation as tokens. Plain values.
 #pragma once
 
-#include "cache/placement.h"
+#include "base/marks.h"
 #include "chat/prompt/past_request.h"
 #include "chat/prompt/preamble.h"
 #include "chat/reply/parser.h"
 
-// A conversation as tokens. Plain values.
 namespace hearth::chat {
 
 // One turn of a prompt, and what the journal knew of it.
@@ -26,20 +26,30 @@ struct PromptTurn {
 
 struct Prompt {
   Tokens tokens;
-  std::vector<cache::Mark> marks;  // where a later prompt is likely to part from this one
-  size_t history = 0;              // the tokens before the generation prompt
+  std::vector<Mark> marks;  // where a later prompt is likely to part from this one
+  size_t history = 0;       // the tokens before the generation prompt
   Opening opening = Opening::content;
   size_t stabilized_lines = 0;
-  Hash key;                        // of the whole history
-  Hash continues;                  // the key before its last reply
-  PastRequest request;             // what the journal is to keep of it, but for the reply
-  std::vector<Record> unrecorded;  // what the journal does not have yet
-  Hash progress;                   // the journal's id for a part of the reply, which the next record replaces
-  std::vector<PromptTurn> turns;   // none in a raw text
+  Hash key;                       // of the whole history
+  Hash continues;                 // the key before its last reply
+  Hash messages_key;              // of the client's messages, as in History
+  std::vector<PromptTurn> turns;  // none in a raw text
   Stabilize stabilize = Stabilize::off;
   bool overflowed = false;   // earlier reasoning was dropped to make it fit
   size_t lent = 0;           // tokens of reasoning that the client did not send
   size_t unowned_reach = 0;  // the messages up to the last reply that is known from a record without an owner
+};
+
+// What the journal is to learn from one request. Prompter::record() writes it, in several parts for a long reply.
+struct JournalUpdate {
+  PastRequest request;             // all but its reply
+  std::vector<Record> unrecorded;  // what the journal does not have yet
+  Hash progress;                   // the journal's id for a part of the reply, which the next record replaces
+};
+
+struct Prepared {
+  Prompt prompt;
+  JournalUpdate update;
 };
 
 }  // namespace hearth::chat

@@ -35,7 +35,7 @@ std::optional<Ancestry> find_unowned_ancestry(const Assembler& assembler, const 
   size_t reach = recognised;
   for (const Hash& preamble : preambles) {
     Ancestry tried{.as_sent = false, .uses_unowned = true, .preambles = {preamble}};
-    const size_t reached = assembler.replay(stabilizer.apply(tried), tried, reasoning).unowned_reach;
+    const size_t reached = assembler.replay(stabilizer.apply(tried), tried, reasoning).prompt.unowned_reach;
     if (reached < reach || reached == recognised) continue;
     const bool in_doubt = std::exchange(reach, reached) == reached && preamble != stabilizer.preamble();
     found = in_doubt ? std::nullopt : std::optional(std::move(tried));
@@ -45,7 +45,7 @@ std::optional<Ancestry> find_unowned_ancestry(const Assembler& assembler, const 
 
 }  // namespace
 
-Prompt Prompter::build(const Conversation& conversation, Room room) const {
+Prepared Prompter::prepare(const Conversation& conversation, Room room) const {
   const History history = History::of(conversation.messages);
   const Stabilizer stabilizer(conversation, policy_.stabilize, journal_);
   const auto fit_of = [&](const Hash& preamble) { return stabilizer.fit_of(preamble); };
@@ -53,8 +53,9 @@ Prompt Prompter::build(const Conversation& conversation, Room room) const {
   const Assembler assembler(vocabulary_, format_, journal_, conversation, history, policy_.restore_interrupted);
   const ReasoningHistory reasoning = conversation.reasoning_history.value_or(policy_.reasoning_history);
 
-  Prompt prompt = assembler.replay(stabilizer.apply(ancestry), ancestry, reasoning);
-  if (prompt.tokens.size() > engine::kMostTokens) return prompt;
+  Prepared prepared = assembler.replay(stabilizer.apply(ancestry), ancestry, reasoning);
+  Prompt& prompt = prepared.prompt;
+  if (prompt.tokens.size() > engine::kMostTokens) return prepared;
   const auto later = std::span(conversation.messages).subspan(ancestry.recognised);
   const auto has_reply = [](std::span<const Message> messages) {
     return std::ranges::count(messages, Role::assistant, &Message::role) > 0;
@@ -62,22 +63,22 @@ Prompt Prompter::build(const Conversation& conversation, Room room) const {
   if (has_reply(later) && !ancestry.uses_unowned && journal_.has_unowned_replies()) {
     if (auto older = find_unowned_ancestry(assembler, stabilizer, reasoning, ancestry.recognised)) {
       ancestry = std::move(*older);
-      prompt = assembler.replay(stabilizer.apply(ancestry), ancestry, reasoning);
+      prepared = assembler.replay(stabilizer.apply(ancestry), ancestry, reasoning);
     }
   }
   if (!fits(prompt, room) && has_reply(conversation.messages)) {
-    prompt = assembler.replay(stabilizer.apply(ancestry), ancestry, ReasoningHistory::as_template);
-    if (!fits(prompt, room)) prompt = assembler.plain(stabilizer.unchanged(), ancestry);
+    prepared = assembler.replay(stabilizer.apply(ancestry), ancestry, ReasoningHistory::as_template);
+    if (!fits(prompt, room)) prepared = assembler.plain(stabilizer.unchanged(), ancestry);
     prompt.overflowed = true;
   }
   prompt.stabilize = policy_.stabilize;
-  return prompt;
+  return prepared;
 }
 
 Prompt Prompter::raw(Tokens tokens) {
   Prompt prompt{.tokens = std::move(tokens), .opening = Opening::raw};
   prompt.history = prompt.tokens.size();
-  if (!prompt.tokens.empty()) prompt.marks.push_back({prompt.history - 1, cache::Role::tip});
+  if (!prompt.tokens.empty()) prompt.marks.push_back({prompt.history - 1, Retention::tip});
   return prompt;
 }
 
@@ -95,18 +96,17 @@ std::optional<Prompt> Prompter::rewritten_after(const Conversation& conversation
   prompt.tokens.resize(prompt.history + 1);
   // Nothing of it is journalled.
   prompt.opening = Opening::raw;
-  prompt.unrecorded.clear();
   prompt.turns.clear();
   return prompt;
 }
 
-void Prompter::record(Prompt& prompt, const Reply& reply, bool interrupted) const {
-  std::vector<Record> records = std::exchange(prompt.unrecorded, {});
+void Prompter::record(const Prompt& prompt, JournalUpdate& update, const Reply& reply, bool interrupted) const {
+  std::vector<Record> records = std::exchange(update.unrecorded, {});
   const bool only_progress = records.empty() && interrupted;
   const bool answered = !reply.tokens().empty() || reply.complete();
   for (Record& record : records) record.unanswered = !answered;
 
-  PastRequest request = prompt.request;
+  PastRequest request = update.request;
   request.prompt = hash_bytes(std::as_bytes(std::span(prompt.tokens)));
   if (prompt.opening != Opening::raw && answered) {
     request.answered = true;
@@ -119,8 +119,8 @@ void Prompter::record(Prompt& prompt, const Reply& reply, bool interrupted) cons
     record_reply(prompt, reply, request, records);
   }
   if (!prompt.turns.empty()) records.push_back(request.encode());
-  const Hash id = journal_.add(std::move(records), prompt.continues, prompt.progress);
-  prompt.progress = only_progress ? id : Hash();
+  const Hash id = journal_.add(std::move(records), prompt.continues, update.progress);
+  update.progress = only_progress ? id : Hash();
 }
 
 void Prompter::record_reply(const Prompt& prompt, const Reply& reply, const PastRequest& request,

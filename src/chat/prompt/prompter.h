@@ -1,3 +1,5 @@
+// The entry point of chat/prompt: a conversation in, a prompt out, and the reply into the journal. Safe from any
+// thread.
 #pragma once
 
 #include "chat/prompt/prompt.h"
@@ -19,7 +21,7 @@ struct Room {
 };
 
 // Turns conversations into tokens, replaying from the journal what the model has already seen or written.
-// Safe from any thread. What it is given must outlive it.
+// What it is given must outlive it.
 class Prompter {
  public:
   Prompter(const engine::Vocabulary& vocabulary, const Format& format, Journal& journal, PromptPolicy policy = {})
@@ -27,7 +29,9 @@ class Prompter {
 
   // Where replay would not fit in the room, renders plainly. The result may still be too long, and
   // beyond engine::kMostTokens it is incomplete.
-  Prompt build(const Conversation& conversation, Room room = {}) const;
+  Prepared prepare(const Conversation& conversation, Room room = {}) const;
+  // The same, for a request that will not be run.
+  Prompt build(const Conversation& conversation, Room room = {}) const { return prepare(conversation, room).prompt; }
   // For text that is to be continued as it stands.
   static Prompt raw(Tokens tokens);
   // Where the next user message would rewrite the history that ends with `reply`: the prompt up to that message,
@@ -35,7 +39,7 @@ class Prompter {
   std::optional<Prompt> rewritten_after(const Conversation& conversation, const Message& reply, Room room) const;
 
   // Journals the prompt, once, and the reply as far as it has come. `interrupted`: a client saw it break off.
-  void record(Prompt& prompt, const Reply& reply, bool interrupted = false) const;
+  void record(const Prompt& prompt, JournalUpdate& update, const Reply& reply, bool interrupted = false) const;
 
  private:
   void record_reply(const Prompt& prompt, const Reply& reply, const PastRequest& request,

@@ -1,8 +1,8 @@
+// When a message that a client sends back is a reply that the model wrote. Safe from any thread.
 #pragma once
 
 #include "chat/reply/reply.h"
 
-// When a message that a client sends back is a reply that the model wrote.
 namespace hearth::chat {
 
 // Equal for two replies whose content and calls differ only in key order, JSON spacing or trailing white space.

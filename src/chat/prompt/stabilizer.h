@@ -1,3 +1,4 @@
+// The stabiliser, which keeps a conversation warm when its system text changes. For the request's thread.
 #pragma once
 
 #include "chat/prompt/ancestry.h"

@@ -1,3 +1,4 @@
+// How one version of a text differs from another. Safe from any thread.
 #pragma once
 
 #include <string>
@@ -6,7 +7,6 @@
 
 #include "base/state.h"
 
-// How one version of a text differs from another.
 namespace hearth::chat {
 
 // Whether two lines differ only in UUIDs, long hex strings, labelled ids, dates or times. An id that is labelled

@@ -1,11 +1,11 @@
+// Histories that a client refers to by an id and does not send again. They live in the journal, item by item, so that
+// two with the same start share it. Safe from any thread.
 #pragma once
 
 #include <optional>
 
 #include "chat/prompt/journal.h"
 
-// Histories that a client refers to by an id and does not send again. They live in the journal, item by item, so
-// that two with the same start share it.
 namespace hearth::chat {
 
 void keep_transcript(Journal& journal, std::string_view id, std::span<const std::string> items);

@@ -12,8 +12,10 @@ constexpr size_t kMostHeld = 256;
 
 }  // namespace
 
-ReplyParser::ReplyParser(Opening opening, std::span<const Tool> tools, std::vector<std::string> stop)
-    : tools_(tools),
+ReplyParser::ReplyParser(const ReplySyntax& syntax, Opening opening, std::span<const Tool> tools,
+                         std::vector<std::string> stop)
+    : syntax_(&syntax),
+      tools_(tools),
       stop_(std::move(stop)),
       raw_(opening == Opening::raw),
       reasoning_(opening == Opening::reasoning),
@@ -32,12 +34,12 @@ std::vector<Delta> ReplyParser::feed(std::string_view bytes, Marker marker) {
 }
 
 std::vector<Delta> ReplyParser::finish(bool complete) {
-  if (complete && !draft_.empty() && !draft_open_) {
+  if (complete && !tentative_.empty() && !tentative_open_) {
     reasoning_ = false;
     drop_held(held_.size());
-    for (const Piece& piece : std::exchange(draft_, {})) route(piece);
+    for (const Piece& piece : std::exchange(tentative_, {})) route(piece);
   }
-  give_up_draft();
+  give_up_tentative();
   if (call_ && complete) end_call();
   if (!stopped_by_) release(without_trailing_space(held_.size()));
   return take();
@@ -56,29 +58,30 @@ void ReplyParser::route(const Piece& piece) {
 
 void ReplyParser::read_reasoning(const Piece& piece) {
   if (piece.marker == Marker::end_think) {
-    give_up_draft();
+    give_up_tentative();
     reasoning_ = false;
     drop_held(held_.size());
     fresh_ = true;
-  } else if (piece.marker == Marker::call || draft_open_ || (!draft_.empty() && trim(piece.text).empty())) {
-    if (piece.marker == Marker::call || piece.marker == Marker::end_call) draft_open_ = piece.marker == Marker::call;
-    draft_.push_back(piece);
+  } else if (piece.marker == Marker::call || tentative_open_ || (!tentative_.empty() && trim(piece.text).empty())) {
+    if (piece.marker == Marker::call || piece.marker == Marker::end_call)
+      tentative_open_ = piece.marker == Marker::call;
+    tentative_.push_back(piece);
   } else {
-    give_up_draft();
+    give_up_tentative();
     write(piece.text);
   }
 }
 
-void ReplyParser::give_up_draft() {
-  for (const Piece& piece : std::exchange(draft_, {})) write(piece.text);
-  draft_open_ = false;
+void ReplyParser::give_up_tentative() {
+  for (const Piece& piece : std::exchange(tentative_, {})) write(piece.text);
+  tentative_open_ = false;
 }
 
 void ReplyParser::read_content(const Piece& piece) {
   const bool nothing_yet = fresh_ && blank_ == held_.size() && message_.content.empty() && message_.calls.empty();
   if (piece.marker == Marker::call) {
     release(without_trailing_space(held_.size()));
-    call_.emplace(tools_);
+    call_ = syntax_->make_call_parser(tools_);
     call_marker_ = piece.text;
   } else if (piece.marker == Marker::think && nothing_yet && !message_.reasoning) {
     reasoning_ = true;
@@ -156,7 +159,7 @@ void ReplyParser::release(size_t length) {
 }
 
 std::optional<ReplyParser::Progress> ReplyParser::progress() const {
-  if (call_ || !draft_.empty() || !bytes_.empty() || stopped_by_ || held_.size() > kMostHeld) return std::nullopt;
+  if (call_ || !tentative_.empty() || !bytes_.empty() || stopped_by_ || held_.size() > kMostHeld) return std::nullopt;
   Progress progress{Stage::content, message_.reasoning ? message_.reasoning->size() : 0, message_.content.size(),
                     message_.calls.size(), held_};
   if (reasoning_) {

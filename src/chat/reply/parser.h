@@ -1,9 +1,9 @@
+// Parses a reply as it is sampled. For one thread at a time.
 #pragma once
 
 #include <optional>
 
 #include "chat/format/format.h"
-#include "chat/reply/call_parser.h"
 
 namespace hearth::chat {
 
@@ -26,8 +26,8 @@ class ReplyParser {
     std::string held;  // written, but not yet in the message
   };
 
-  // The tools must outlive the parser. Without any, there are no calls.
-  ReplyParser(Opening opening, std::span<const Tool> tools, std::vector<std::string> stop);
+  // The syntax and the tools must outlive the parser. Without tools, there are no calls.
+  ReplyParser(const ReplySyntax& syntax, Opening opening, std::span<const Tool> tools, std::vector<std::string> stop);
 
   std::vector<Delta> feed(std::string_view bytes, Marker marker = Marker::none);
   // `complete`: the model ended the reply itself. Otherwise an open call stays cut off.
@@ -35,7 +35,7 @@ class ReplyParser {
 
   const Message& message() const { return message_; }
   bool reasoning() const { return reasoning_; }
-  bool in_call() const { return call_.has_value(); }
+  bool in_call() const { return call_ != nullptr; }
   // The stop string that has appeared in the content. Nothing after it is read.
   const std::optional<std::string>& stopped_by() const { return stopped_by_; }
   // Nothing inside a call, a character or a long run of white space.
@@ -52,13 +52,14 @@ class ReplyParser {
   void read_content(const Piece& piece);
   void read_call(const Piece& piece);
   void end_call();
-  void give_up_draft();
+  void give_up_tentative();
   void write(std::string_view text);
   void release(size_t length);
   void drop_held(size_t length);
   size_t without_trailing_space(size_t length) const;
   std::vector<Delta> take();
 
+  const ReplySyntax* syntax_;
   std::span<const Tool> tools_;
   std::vector<std::string> stop_;
   bool raw_;
@@ -67,11 +68,11 @@ class ReplyParser {
   std::string held_;   // white space, or the start of a stop string, that may turn out to be the end
   size_t blank_ = 0;   // the white space that it starts with
   bool fresh_;         // nothing has been released since the last marker
-  std::optional<CallParser> call_;
+  std::unique_ptr<CallParser> call_;
   std::string call_marker_;
   // Calls inside the reasoning. They are real only if the reply ends with them.
-  std::vector<Piece> draft_;
-  bool draft_open_ = false;
+  std::vector<Piece> tentative_;
+  bool tentative_open_ = false;
   std::optional<std::string> stopped_by_;
   std::vector<Delta> out_;
   Message message_{Role::assistant};

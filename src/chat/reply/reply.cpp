@@ -1,20 +1,17 @@
 #include "chat/reply/reply.h"
 
 namespace hearth::chat {
-namespace {
-
-constexpr std::pair<std::string_view, Marker> kMarkers[] = {{"<think>", Marker::think},
-                                                            {"</think>", Marker::end_think},
-                                                            {"<tool_call>", Marker::call},
-                                                            {"</tool_call>", Marker::end_call}};
-
-}  // namespace
 
 Reply::Reply(const engine::Vocabulary& vocabulary, const Format& format, Opening opening, std::span<const Tool> tools,
              std::vector<std::string> stop)
-    : vocabulary_(vocabulary), parser_(opening, tools, std::move(stop)), trail_{parser_.progress()} {
-  for (const auto& [text, marker] : kMarkers) {
-    if (const auto token = vocabulary.marker(text); token && format.structured()) markers_.emplace_back(*token, marker);
+    : vocabulary_(vocabulary),
+      parser_(format.reply_syntax(), opening, tools, std::move(stop)),
+      trail_{parser_.progress()} {
+  const ReplySyntax& syntax = format.reply_syntax();
+  for (const auto& [text, marker] :
+       {std::pair(syntax.think, Marker::think), std::pair(syntax.end_think, Marker::end_think),
+        std::pair(syntax.call, Marker::call), std::pair(syntax.end_call, Marker::end_call)}) {
+    if (const auto token = vocabulary.marker(text)) markers_.emplace_back(*token, marker);
   }
 }
 

@@ -1,10 +1,10 @@
+// A reply as it is sampled: its tokens, and what they mean. For one thread at a time.
 #pragma once
 
 #include "chat/reply/parser.h"
 
 namespace hearth::chat {
 
-// A reply as it is sampled: its tokens, and what they mean.
 class Reply {
  public:
   // The vocabulary and the tools must outlive the reply.

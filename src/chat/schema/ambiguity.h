@@ -1,11 +1,11 @@
+// libllama follows every reading of a reply at once. Alternatives that start alike are all alive until one differs, so
+// where they nest, their numbers multiply with each bracket that the model opens. Safe from any thread.
 #pragma once
 
 #include <set>
 #include <string>
 #include <vector>
 
-// libllama follows every reading of a reply at once. Alternatives that start alike are all alive until one differs,
-// so where they nest, their numbers multiply with each bracket that the model opens.
 namespace hearth::chat {
 
 // What matters of one schema for that.

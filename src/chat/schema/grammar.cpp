@@ -9,9 +9,9 @@
 #include <set>
 #include <utility>
 
-#include "base/json_shape.h"
 #include "chat/schema/ambiguity.h"
 #include "chat/schema/types.h"
+#include "io/json.h"
 
 namespace hearth::chat {
 namespace {
@@ -58,17 +58,6 @@ constexpr const char* kUnenforced[] = {"pattern",
                                        "not",
                                        "if"};
 
-std::string literal(std::string_view text) {
-  std::string out = "\"";
-  for (const char c : text) {
-    const bool plain = static_cast<unsigned char>(c) >= 0x20 && c != '"' && c != '\\';
-    out += plain ? std::string(1, c) : fmt::format("\\x{:02X}", static_cast<int>(c));
-  }
-  return out + '"';
-}
-
-std::string any_of(const std::vector<std::string>& choices) { return fmt::format("({})", fmt::join(choices, " | ")); }
-
 // The value of a keyword, or null.
 const Json& at(const Json& schema, const char* keyword) {
   static const Json absent;
@@ -99,31 +88,28 @@ size_t weight_of(const Json& value) {
   return weight;
 }
 
-class Writer {
+class Writer final : public GrammarBuilder {
  public:
   Result<Gbnf> write(const Shapes& shapes) {
     std::vector<std::string> choices;
     if (shapes.json_schema) choices.push_back(whole_value(adopt(*shapes.json_schema)));
     if (!shapes.calls.empty()) {
-      std::vector<std::string> functions;
       // Tools of one name would all be followed at once. The reply's parser goes by the first, too.
       Names named;
+      std::vector<Tool> tools;
       for (const Tool& tool : shapes.calls) {
-        if (named.insert(tool.name).second) functions.push_back(function(tool));
+        if (named.insert(tool.name).second) tools.push_back(tool);
       }
-      const std::string call = rule(fmt::format(R"(<[{}]> "\n<function=" {} "</function>\n" <[{}]>)",
-                                                shapes.call_marker, any_of(functions), shapes.end_call_marker));
-      choices.push_back(fmt::format(R"({0} ("\n" {0})*)", call));
-      write_text_rules();
+      choices.push_back(shapes.call_grammar(tools, shapes.call_marker, shapes.end_call_marker, *this));
     }
     if (problem_) return fail("{}", *problem_);
-    return Gbnf{fmt::format("root ::= \"\\n\"{{0,2}} {}{}{}", any_of(choices), kJsonRules, rules_),
+    return Gbnf{fmt::format("root ::= \"\\n\"{{0,2}} {}{}{}", gbnf_any_of(choices), kJsonRules, rules_),
                 {unenforced_.begin(), unenforced_.end()}};
   }
 
  private:
   const Json& adopt(const std::string& schema) {
-    if (json_exceeds(schema, SIZE_MAX, kMostMembers)) refuse_members();
+    if (io::json_exceeds(schema, SIZE_MAX, kMostMembers)) refuse_members();
     return *(root_ = &kept_.emplace_back(spend(schema.size()) ? parse_json(schema) : Json()));
   }
 
@@ -134,14 +120,17 @@ class Writer {
     return !problem_;
   }
 
-  std::string constant(std::string_view text) { return spend(text.size() + kWorkPerValue) ? literal(text) : "null"; }
+  std::string constant(std::string_view text) {
+    return spend(text.size() + kWorkPerValue) ? gbnf_literal(text) : "null";
+  }
 
   const Json* resolve(const Json& ref) {
     return !ref.is_null() && spend(4 * weight_of(ref)) ? resolve_ref(*root_, ref) : nullptr;
   }
 
-  std::string rule(const std::string& body, std::string name = {}) {
-    if (name.empty()) name = new_name();
+  std::string rule(const std::string& body) override { return define(new_name(), body); }
+
+  std::string define(std::string name, const std::string& body) {
     rules_ += fmt::format("{} ::= {}\n", name, body);
     return name;
   }
@@ -184,7 +173,7 @@ class Writer {
     const bool nullable = at(schema, "nullable") == true;
     Outline& outline = outlines_[name];
     if (nullable) outline.literals.insert("null");
-    rule(problem_ ? "null" : body(schema, outline) + (nullable ? " | null" : ""), name);
+    define(name, problem_ ? "null" : body(schema, outline) + (nullable ? " | null" : ""));
     --depth_;
     return name;
   }
@@ -229,9 +218,9 @@ class Writer {
         choices.push_back(alternative(has_more ? merged(schema, keyword, Json::array({branch})) : branch, outline));
       }
     }
-    if (!choices.empty()) return any_of(choices);
+    if (!choices.empty()) return gbnf_any_of(choices);
     for (const Json& type : at(schema, "type")) choices.push_back(typed(schema, type, outline));
-    if (!choices.empty()) return any_of(choices);
+    if (!choices.empty()) return gbnf_any_of(choices);
     if (schema.contains("properties")) return object(schema, outline);
     if (schema.contains("items")) return array(schema, outline);
     outline.scalars += kReadingsOfAny;
@@ -353,57 +342,51 @@ class Writer {
     return fmt::format(R"("{{" ws {} ws "}}")", first);
   }
 
-  // Required parameters come in order, and optional ones anywhere among them.
-  std::string function(const Tool& tool) {
+  std::vector<ParameterRules> parameters(const Tool& tool) override {
     const Json& schema = adopt(tool.parameters);
     const Names required_names = required_in(schema);
-    std::vector<std::string> required;
-    std::vector<std::string> optional;
+    std::vector<ParameterRules> all;
     if (const Json& properties = at(schema, "properties"); properties.is_object()) {
       for (const auto& [name, property] : properties.items()) {
-        (required_names.contains(name) ? required : optional)
-            .push_back(fmt::format("{} {}", literal(fmt::format("<parameter={}>\n", name)), parameter(property)));
+        describe_value(property, all.emplace_back(ParameterRules{name, required_names.contains(name)}));
       }
     }
-    const std::string extras =
-        optional.empty() ? "" : rule(any_of(optional)) + fmt::format("{{0,{}}}", std::min<size_t>(optional.size(), 64));
-    spend((required.size() + 1) * std::min<size_t>(optional.size(), 64) * kWorkPerValue);
-    std::string body = literal(tool.name + ">\n") + ' ' + extras;
-    for (const std::string& one : required) body += fmt::format(" {} {}", one, extras);
-    return rule(body);
+    return all;
   }
 
-  // A value and its end tag. Strings are bare there, and Qwen3.5 spells the constants as Python does.
-  std::string parameter(const Json& schema) {
+  void describe_value(const Json& schema, ParameterRules& parameter) {
     check_unions(schema, 0);
-    if (problem_) return "null";
-    const Types types = types_of(schema, *root_);
+    if (problem_) return;
+    parameter.types = types_of(schema, *root_);
     const Json* target = resolve(at(schema, "$ref"));
     const Json& options = at(target != nullptr ? *target : schema, "enum");
-    if (options.size() > kMostReadings) return refuse(fmt::format("an enum in it has over {} values", kMostReadings));
-    std::vector<std::string> choices;
+    if (options.size() > kMostReadings) {
+      refuse(fmt::format("an enum in it has over {} values", kMostReadings));
+      return;
+    }
     for (const Json& option : options)
-      choices.push_back(constant(option.is_string() ? option.get<std::string>() : option.dump()));
-    if (choices.empty()) {
-      if (types.bits == 0 || (types.bits & Types::string) != 0) return "text0";
-      choices.push_back(whole_value(schema));
-      if ((types.bits & Types::boolean) != 0) choices.emplace_back(R"("True" | "False")");
-      if ((types.bits & Types::null) != 0) choices.emplace_back(R"("None")");
-    }
-    return any_of(choices) + R"( "\n</parameter>\n")";
+      parameter.options.push_back(constant(option.is_string() ? option.get<std::string>() : option.dump()));
+    const bool may_be_text = parameter.types.bits == 0 || (parameter.types.bits & Types::string) != 0;
+    if (parameter.options.empty() && !may_be_text) parameter.json = whole_value(schema);
   }
 
-  // Any text up to and with the first end tag. Rule N has seen N characters of it.
-  void write_text_rules() {
-    constexpr std::string_view kEnd = "\n</parameter>";
-    rule(R"([^\n] text0 | "\n" text1)", "text0");
-    for (size_t seen = 1; seen < kEnd.size(); ++seen) {
-      rule(fmt::format(R"([^\n{0}] text0 | "\n" text1 | "{0}" text{1})", kEnd[seen], seen + 1),
-           fmt::format("text{}", seen));
+  // The rule NAME-N has seen N characters of the end.
+  std::string text_through(std::string_view end) override {
+    const auto [known, is_new] = text_rules_.emplace(end, fmt::format("text{}", text_rules_.size()));
+    const std::string& name = known->second;
+    if (!is_new) return name;
+    define(name, fmt::format(R"([^\n] {0} | "\n" {0}-1)", name));
+    for (size_t seen = 1; seen < end.size(); ++seen) {
+      const std::string next = seen + 1 < end.size() ? fmt::format("{}-{}", name, seen + 1) : "";
+      define(fmt::format("{}-{}", name, seen),
+             fmt::format(R"([^\n{1}] {0} | "\n" {0}-1 | "{1}" {2})", name, end[seen], next));
     }
-    rule(R"("\n")", fmt::format("text{}", kEnd.size()));
+    return name;
   }
 
+  void count_repeats(size_t repeats) override { spend(repeats * kWorkPerValue); }
+
+  std::map<std::string, std::string> text_rules_;  // by the text that ends each
   std::list<Json> kept_;
   const Json* root_ = nullptr;
   std::map<const Json*, std::string> names_;
@@ -419,6 +402,19 @@ class Writer {
 };
 
 }  // namespace
+
+std::string gbnf_literal(std::string_view text) {
+  std::string out = "\"";
+  for (const char c : text) {
+    const bool plain = static_cast<unsigned char>(c) >= 0x20 && c != '"' && c != '\\';
+    out += plain ? std::string(1, c) : fmt::format("\\x{:02X}", static_cast<int>(c));
+  }
+  return out + '"';
+}
+
+std::string gbnf_any_of(const std::vector<std::string>& choices) {
+  return fmt::format("({})", fmt::join(choices, " | "));
+}
 
 Result<Gbnf> write_grammar(const Shapes& shapes) { return Writer().write(shapes); }
 

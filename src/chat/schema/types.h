@@ -1,3 +1,4 @@
+// What a tool's JSON schema says about its parameters, which the model writes as bare text. Safe from any thread.
 #pragma once
 
 #include <string>
@@ -5,7 +6,6 @@
 
 #include "chat/json_text.h"
 
-// What a tool's JSON schema says about its parameters, which the model writes as bare text.
 namespace hearth::chat {
 
 // A set of JSON types. Empty means that the schema does not say.

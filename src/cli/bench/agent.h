@@ -1,3 +1,4 @@
+// `hearth bench agent`. For the main thread.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// `hearth bench`, on the engine alone. For the main thread.
 #pragma once
 
 #include "engine/context.h"

@@ -50,7 +50,7 @@ Result<> serve_and_chat(ChatOptions& options, SavedChat& saved) {
   const auto model = get_model(options.model, options.service);
   HEARTH_TRY(model);
   options.service.model_files = model->files;
-  const auto service = scheduler::Service::open(options.service);
+  const auto service = service::Service::open(options.service);
   HEARTH_TRY(service);
   std::random_device random;
   const std::string key = fmt::format("{:x}{:x}{:x}{:x}", random(), random(), random(), random());

@@ -1,14 +1,15 @@
+// `hearth chat`. For the main thread.
 #pragma once
 
 #include "cli/client/completion.h"
-#include "scheduler/service.h"
+#include "service/service.h"
 
 namespace hearth::cli {
 
 struct ChatOptions {
   Remote remote;
   std::string model;  // if given, it is served in this process, in place of `remote`
-  scheduler::Options service;
+  service::Options service;
 
   std::filesystem::path folder;
   std::string name;

@@ -1,3 +1,5 @@
+// The chat's input: lines, edited where there is a terminal, and the keys and signals that stop a reply or the chat. It
+// has SIGINT, SIGTERM and SIGHUP for as long as it lives, so there can be only one. For the main thread.
 #pragma once
 
 #include <memory>
@@ -6,8 +8,6 @@
 
 namespace hearth::cli {
 
-// The chat's input: lines, edited where there is a terminal, and the keys and signals that stop a reply or the chat.
-// It has SIGINT, SIGTERM and SIGHUP for as long as it lives, so there can be only one.
 class Keyboard {
  public:
   Keyboard();

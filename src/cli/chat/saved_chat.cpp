@@ -95,14 +95,14 @@ Result<SavedChat> SavedChat::resume(const fs::path& folder, const std::string& n
 
 Result<> SavedChat::lock() {
   if (!is_name(name_)) return fail("a chat's name cannot begin with a dot, hold a slash, or be over 200 bytes long");
-  store::FileSystem& disk = store::posix_file_system();
+  io::FileSystem& disk = io::posix_file_system();
   const fs::path path = folder_ / ('.' + name_ + ".lock");
   const auto held = disk.make_folder(folder_).and_then([&] { return disk.lock(path); });
   if (!held && held.error() == std::errc::operation_would_block) {
     return fail("the chat {} is open in another `hearth chat`", name_);
   }
   if (!held) return fail("cannot save chats in {}: {}; give --chat-dir", folder_.string(), held.error().message());
-  lock_ = store::FileLock(held->get(), [path, held = *held](void* /*descriptor*/) {
+  lock_ = io::FileLock(held->get(), [path, held = *held](void* /*descriptor*/) {
     std::error_code ignored;
     fs::remove(path, ignored);
   });
@@ -122,16 +122,9 @@ Result<> SavedChat::save() const {
   }
   const models::Json json = {{"format", kFormat}, {"version", kVersion}, {"messages", messages_json(messages)}};
   const std::string text = json.dump(1, ' ', false, models::Json::error_handler_t::replace) + '\n';
-  const ByteSpan bytes = std::as_bytes(std::span(text));
-  store::FileSystem& disk = store::posix_file_system();
-  const fs::path draft = folder_ / ('.' + name_ + ".partial");
-  const auto saved = disk.write(draft, {&bytes, 1})
-                         .and_then([&] { return disk.sync(draft); })
-                         .and_then([&] { return disk.rename(draft, path()); })
-                         .and_then([&] { return disk.sync(folder_); });
+  const auto saved = io::replace_file(path(), text, io::Access::owner);
   if (saved) return {};
-  fs::remove(draft, ignored);
-  return fail("cannot save the chat to {}: {}", path().string(), saved.error().message());
+  return fail("cannot save the chat to {}: {}", path().string(), saved.error().code.message());
 }
 
 }  // namespace hearth::cli

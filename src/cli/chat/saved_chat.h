@@ -1,9 +1,10 @@
+// The files of `hearth chat`. For the main thread.
 #pragma once
 
 #include <filesystem>
 
 #include "chat/conversation.h"
-#include "store/file_system.h"
+#include "io/file_system.h"
 
 namespace hearth::cli {
 
@@ -41,7 +42,7 @@ class SavedChat {
 
   std::filesystem::path folder_;
   std::string name_;
-  store::FileLock lock_;
+  io::FileLock lock_;
 };
 
 }  // namespace hearth::cli

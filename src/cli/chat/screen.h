@@ -1,3 +1,5 @@
+// The chat's output. All text is made inert first. Replies go to standard output and the rest to standard error, so
+// that a pipe gets the replies alone. For the main thread.
 #pragma once
 
 #include <cstdio>
@@ -5,8 +7,6 @@
 
 namespace hearth::cli {
 
-// The chat's output. All text is made inert first. Replies go to standard output and the rest to standard error, so
-// that a pipe gets the replies alone.
 class Screen {
  public:
   Screen();

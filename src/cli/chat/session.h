@@ -1,3 +1,4 @@
+// The loop of `hearth chat`. For the main thread.
 #pragma once
 
 #include "cli/chat/saved_chat.h"

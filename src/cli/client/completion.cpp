@@ -109,7 +109,7 @@ Answer complete(const Remote& remote, const Question& question, const Watcher& w
     for (size_t end = 0; (end = unread.find('\n')) != std::string::npos; unread.erase(0, end + 1)) {
       const std::string_view line(unread.data(), end);
       if (!line.starts_with("data:")) continue;
-      read_event(models::parse_json(trim(line.substr(5))), clock.seconds(), answer);
+      read_event(io::parse_json<models::Json>(trim(line.substr(5))), clock.seconds(), answer);
       if (!goes_on()) return false;
     }
     if (unread.size() > kLongestEvent) answer.failure = {"the server sent an event without an end", true};

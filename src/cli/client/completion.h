@@ -1,3 +1,4 @@
+// One streamed chat completion. For one thread at a time.
 #pragma once
 
 #include <optional>
@@ -5,7 +6,6 @@
 #include "chat/conversation.h"
 #include "cli/client/remote.h"
 
-// One streamed chat completion.
 namespace hearth::cli {
 
 struct Question {

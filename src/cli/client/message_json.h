@@ -1,3 +1,4 @@
+// Messages without tool calls, in the form of OpenAI's chat API. Saved chats hold the same. Safe from any thread.
 #pragma once
 
 #include <span>
@@ -5,7 +6,6 @@
 #include "chat/conversation.h"
 #include "models/io/json.h"
 
-// Messages without tool calls, in the form of OpenAI's chat API. Saved chats hold the same.
 namespace hearth::cli {
 
 models::Json messages_json(std::span<const chat::Message> messages);

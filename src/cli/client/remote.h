@@ -1,3 +1,5 @@
+// Requests to an OpenAI-compatible server. Redirects are not followed, so the key goes to no other host. Safe from any
+// thread.
 #pragma once
 
 #include <functional>
@@ -6,7 +8,6 @@
 
 #include "base/result.h"
 
-// Requests to an OpenAI-compatible server. Redirects are not followed, so the key goes to no other host.
 namespace hearth::cli {
 
 struct Remote {

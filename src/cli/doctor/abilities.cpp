@@ -84,7 +84,7 @@ Result<Finding> Abilities::note() {
   conversation.messages.insert(conversation.messages.end(), {first->reply, {Role::user, kTicketQuestion}});
   const auto second = ask(conversation, 31);
   HEARTH_TRY(second);
-  if (second->finished.turn.stabilized_lines == 0) {
+  if (second->finished.report.stabilized_lines == 0) {
     return Finding{Verdict::skipped, "the changed system text reached the model whole, and not in a note"};
   }
   if (says(*second, "9023")) return Finding{Verdict::ok, "the model answered with the value that a note gave it"};

@@ -17,7 +17,7 @@ struct ModelTraits {
 class Abilities {
  public:
   // `service` and `options` must outlive it.
-  Abilities(scheduler::Service& service, const scheduler::Options& options, ModelTraits traits)
+  Abilities(service::Service& service, const service::Options& options, ModelTraits traits)
       : service_(service), options_(options), traits_(traits) {}
 
   // The model repeats a value from its system text. Unless it can, the other two checks prove nothing.
@@ -34,8 +34,8 @@ class Abilities {
   Result<std::string> try_tool(bool thinking, uint64_t seed);
   std::string suspects() const;
 
-  scheduler::Service& service_;
-  const scheduler::Options& options_;
+  service::Service& service_;
+  const service::Options& options_;
   const ModelTraits traits_;
 };
 

@@ -13,19 +13,21 @@ constexpr size_t kWatchedTurns = 24;
 
 }  // namespace
 
-Result<> Dialogue::begin(scheduler::Service& service) {
+Result<> Dialogue::begin(service::Service& service) {
   std::string text = "Which letter comes next?";
   for (int i = 0; i < 150; ++i) text += {' ', static_cast<char>('a' + i % 26)};
   HEARTH_TRY(say(service, text));
   return {};
 }
 
-Result<Finding> Dialogue::follow_up(scheduler::Service& service) {
-  const scheduler::Usage before = last_;
-  return say(service, "And then?").map([&](const scheduler::Turn& turn) { return judge_follow_up(before, turn); });
+Result<Finding> Dialogue::follow_up(service::Service& service) {
+  const explain::Usage before = last_;
+  return say(service, "And then?").map([&](const explain::RequestReport& turn) {
+    return judge_follow_up(before, turn);
+  });
 }
 
-Result<Finding> Dialogue::watch_memory(scheduler::Service& service, uint64_t snapshot_bytes) {
+Result<Finding> Dialogue::watch_memory(service::Service& service, uint64_t snapshot_bytes) {
   const size_t length = messages_.size();
   std::vector<int64_t> samples;
   for (size_t turn = 0; turn < kSettlingTurns + kWatchedTurns; ++turn) {
@@ -38,7 +40,7 @@ Result<Finding> Dialogue::watch_memory(scheduler::Service& service, uint64_t sna
   return judge_growth(samples, snapshot_bytes);
 }
 
-Result<scheduler::Turn> Dialogue::say(scheduler::Service& service, std::string text) {
+Result<explain::RequestReport> Dialogue::say(service::Service& service, std::string text) {
   messages_.push_back({chat::Role::user, std::move(text)});
   const auto answer = run_turn(service, {.conversation = {.messages = messages_, .thinking = false},
                                          .sampling = {.temperature = 0},
@@ -46,7 +48,7 @@ Result<scheduler::Turn> Dialogue::say(scheduler::Service& service, std::string t
   HEARTH_TRY(answer);
   messages_.push_back(answer->reply);
   last_ = answer->finished.usage;
-  return answer->finished.turn;
+  return answer->finished.report;
 }
 
 }  // namespace hearth::cli

@@ -14,7 +14,7 @@
 #include "cli/terminal/signals.h"
 #include "engine/probe.h"
 #include "models/synthetic.h"
-#include "scheduler/memory_plan.h"
+#include "service/memory_plan.h"
 
 namespace hearth::cli {
 namespace {
@@ -39,7 +39,7 @@ ModelTraits traits_of(const engine::Model& model) {
 // Runs the checks in order. One that another's failure makes impossible is skipped.
 class Doctor {
  public:
-  Doctor(scheduler::Options options, fs::path scratch) : options_(std::move(options)), scratch_(std::move(scratch)) {}
+  Doctor(service::Options options, fs::path scratch) : options_(std::move(options)), scratch_(std::move(scratch)) {}
 
   Result<> examine(const std::optional<std::string>& name) {
     if (check_engine(name)) {
@@ -104,18 +104,18 @@ class Doctor {
     return true;
   }
 
-  Result<scheduler::MemoryPlan> plan(const engine::Model& model, std::optional<size_t> context,
-                                     std::optional<uint64_t> cache_ram) const {
-    scheduler::Options options = options_;
+  Result<service::MemoryPlan> plan(const engine::Model& model, std::optional<size_t> context,
+                                   std::optional<uint64_t> cache_ram) const {
+    service::Options options = options_;
     options.context = context;
     options.cache_ram = cache_ram;
-    return scheduler::plan_memory(model, workload_.layout, options);
+    return service::plan_memory(model, workload_.layout, options);
   }
 
   // Where the flags ask for too much, the later checks run with less. Returns false if even that would not fit.
   bool check_memory(const engine::Model& model) {
     const auto asked = plan(model, options_.context, options_.cache_ram);
-    const scheduler::MemoryPlan unasked = plan(model, {}, {}).value();
+    const service::MemoryPlan unasked = plan(model, {}, {}).value();
     Finding finding{Verdict::failed};
     if (asked) {
       finding.detail =
@@ -176,7 +176,7 @@ class Doctor {
     options_.store.min_free = 0;
     if (!has_disk_) options_.store.capacity = 0;
     Dialogue dialogue;
-    auto service = scheduler::Service::open(options_);
+    auto service = service::Service::open(options_);
     auto hit = service.and_then([&](const auto& opened) {
       return dialogue.begin(*opened).and_then([&] { return dialogue.follow_up(*opened); });
     });
@@ -191,7 +191,7 @@ class Doctor {
     service->reset();
     options_.store.read_only = true;
     options_.cache_ram = 2 * cache::least_ram(workload_.layout) + 16 * kMiB;
-    service = scheduler::Service::open(options_);
+    service = service::Service::open(options_);
     if (!service) {
       tell_failure("restart", service.error(), kAdvice);
       return;
@@ -205,7 +205,7 @@ class Doctor {
     check_abilities(**service);
   }
 
-  void check_abilities(scheduler::Service& service) {
+  void check_abilities(service::Service& service) {
     constexpr const char* kAdvice = "Try it with a larger --ctx-size, or without one.";
     Abilities abilities(service, options_, traits_);
     const auto answer = abilities.answer();
@@ -218,7 +218,7 @@ class Doctor {
     tell_outcome("note", abilities.note(), kAdvice);
   }
 
-  scheduler::Options options_;
+  service::Options options_;
   const fs::path scratch_;
   Workload workload_;
   ModelTraits traits_;
@@ -228,7 +228,7 @@ class Doctor {
 
 }  // namespace
 
-Result<> doctor(const std::optional<std::string>& model, scheduler::Options options) {
+Result<> doctor(const std::optional<std::string>& model, service::Options options) {
   const fs::path scratch = scratch_folder_for(options.store.cache_dir);
   const auto clean_up = [scratch] {
     // After a signal, a store may still be adding files.

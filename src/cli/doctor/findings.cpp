@@ -61,12 +61,12 @@ Finding judge_disk(const DiskSpeed& speed, uint64_t room, const Workload& worklo
   return {Verdict::ok, detail};
 }
 
-Finding judge_follow_up(const scheduler::Usage& before, const scheduler::Turn& turn) {
+Finding judge_follow_up(const explain::Usage& before, const explain::RequestReport& turn) {
   const size_t known = before.prompt_tokens + before.completion_tokens;
   const size_t cached = turn.usage.cached_tokens;
   const std::string detail = fmt::format("{} of {} earlier tokens were cached ({}); the first token took {:.2f} s",
                                          std::min(cached, known), known, turn.tier, turn.first_token_seconds);
-  if (cached + scheduler::kWarmTokens >= known) return {Verdict::ok, detail};
+  if (cached + explain::kWarmTokens >= known) return {Verdict::ok, detail};
   if (turn.miss) return {Verdict::failed, detail, turn.miss->advice};
   return {Verdict::failed, detail, "Raise --cache-ram or --cache-size. If that does not help, report this output."};
 }

@@ -1,3 +1,4 @@
+// What the doctor's measurements mean. Nothing here measures. Safe from any thread.
 #pragma once
 
 #include <span>
@@ -5,9 +6,8 @@
 #include <vector>
 
 #include "base/state.h"
-#include "scheduler/reports.h"
+#include "explain/reports.h"
 
-// What the doctor's measurements mean. Nothing here measures.
 namespace hearth::cli {
 
 enum class Verdict { ok, warning, failed, skipped };
@@ -48,7 +48,7 @@ struct Workload {
 // `room` is what the cache may take of the disk.
 Finding judge_disk(const DiskSpeed& speed, uint64_t room, const Workload& workload);
 
-Finding judge_follow_up(const scheduler::Usage& before, const scheduler::Turn& turn);
+Finding judge_follow_up(const explain::Usage& before, const explain::RequestReport& turn);
 
 // `samples` are the bytes in use after each turn. A snapshot or two may be on their way somewhere at any time.
 Finding judge_growth(std::span<const int64_t> samples, uint64_t snapshot_bytes);

@@ -1,11 +1,9 @@
 #include "cli/doctor/machine.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #ifdef __APPLE__
 #include <mach/mach.h>
-#include <sys/mman.h>
 #endif
 
 #include <algorithm>
@@ -22,20 +20,6 @@ namespace fs = std::filesystem;
 
 constexpr size_t kTimedBytes = 128 * kMiB;
 
-void drop_from_system_cache(const fs::path& path, size_t size) {
-  const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) return;
-#ifdef __APPLE__
-  if (void* mapped = mmap(nullptr, size, PROT_READ, MAP_SHARED, file, 0); mapped != MAP_FAILED) {
-    msync(mapped, size, MS_INVALIDATE);
-    munmap(mapped, size);
-  }
-#else
-  posix_fadvise(file, 0, size, POSIX_FADV_DONTNEED);
-#endif
-  close(file);
-}
-
 }  // namespace
 
 fs::path scratch_folder_for(const fs::path& cache_dir) {
@@ -50,7 +34,7 @@ Result<uint64_t> room_for_cache(const store::Options& options, const fs::path& s
   if (access((store.folder() / ".").c_str(), R_OK | W_OK | X_OK) != 0 && errno != ENOENT) {
     return fail("cannot write to {}: {}", store.folder().string(), std::generic_category().message(errno));
   }
-  store::FileSystem& disk = *options.file_system;
+  io::FileSystem& disk = *options.file_system;
   const auto free = disk.make_folder(scratch).and_then([&] { return disk.free_bytes(scratch); });
   if (!free) return fail("cannot write to {}: {}", scratch.parent_path().string(), free.error().message());
   return store::most_bytes(options, *free, store.usage().bytes);
@@ -64,7 +48,7 @@ Result<DiskSpeed> time_disk(const fs::path& scratch) {
   const std::span<std::byte> buffer = std::as_writable_bytes(std::span(words));
   const ByteSpan bytes = buffer;
   const Hash written_hash = hash_bytes(bytes);
-  store::FileSystem& disk = store::posix_file_system();
+  io::FileSystem& disk = io::posix_file_system();
   const fs::path path = scratch / "timed";
   const std::string folder = scratch.parent_path().string();
 
@@ -75,7 +59,7 @@ Result<DiskSpeed> time_disk(const fs::path& scratch) {
   speed.write = kTimedBytes / writing.seconds();
 
   std::ranges::fill(words, 0);
-  drop_from_system_cache(path, kTimedBytes);
+  if (const auto file = io::File::open(path)) file->drop_from_page_cache(kTimedBytes);
   const Stopwatch reading;
   const auto read = disk.read(path, 0, buffer);
   if (!read) return fail("cannot read from {}: {}", folder, read.error().message());

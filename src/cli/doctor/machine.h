@@ -1,3 +1,4 @@
+// Measurements of the disk and of this process. For the main thread.
 #pragma once
 
 #include <filesystem>
@@ -5,7 +6,6 @@
 #include "cli/doctor/findings.h"
 #include "store/store.h"
 
-// Measurements of the disk and of this process.
 namespace hearth::cli {
 
 // A name that is free, in the cache's folder or else in the nearest one above it that exists.

@@ -1,3 +1,4 @@
+// Compares a cold run with runs that go on from saved state. For the main thread.
 #pragma once
 
 #include <filesystem>
@@ -8,7 +9,6 @@
 
 namespace hearth::cli {
 
-// Compares a cold run with runs that go on from saved state.
 class RestoreTrial {
  public:
   // Makes the cold run. `model` must outlive the trial.

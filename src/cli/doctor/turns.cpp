@@ -2,7 +2,7 @@
 
 namespace hearth::cli {
 
-Result<TurnResult> run_turn(scheduler::Service& service, scheduler::Request request) {
+Result<TurnResult> run_turn(service::Service& service, scheduler::Request request) {
   const auto stream = service.submit(std::move(request));
   if (!stream && stream.error().kind == scheduler::Refusal::Kind::too_long) {
     return fail("a short conversation does not fit in a context of {} tokens", service.context_tokens());

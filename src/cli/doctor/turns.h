@@ -1,7 +1,7 @@
 // Runs one request to its end, for the doctor's conversations. Safe from any thread.
 #pragma once
 
-#include "scheduler/service.h"
+#include "service/service.h"
 
 namespace hearth::cli {
 
@@ -11,6 +11,6 @@ struct TurnResult {
 };
 
 // Fails if the request is refused, or breaks off.
-Result<TurnResult> run_turn(scheduler::Service& service, scheduler::Request request);
+Result<TurnResult> run_turn(service::Service& service, scheduler::Request request);
 
 }  // namespace hearth::cli

@@ -1,3 +1,4 @@
+// Commands and flags, over CLI11. For the main thread.
 #pragma once
 
 #include <functional>

@@ -28,7 +28,7 @@ std::string no_meaning(std::string_view name, std::string_view reason) {
 }
 
 Result<> read_speculative_config(const std::string& text, Command& command, std::vector<std::string>& notes) {
-  const models::Json config = models::parse_json(text);
+  const models::Json config = io::parse_json<models::Json>(text);
   const std::string method = models::text_of(models::member(config, "method"));
   if (method.empty()) return fail(R"(give a JSON object such as {{"method": "mtp", "num_speculative_tokens": 3}})");
   const auto index = parse_choice(method, {"mtp", "suffix", "ngram", "lookup"});

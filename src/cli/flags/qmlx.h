@@ -1,8 +1,9 @@
+// qMLX's flags and variables, as offers to Hearth's own flags. Each that has no meaning here adds a line to `notes`.
+// For the main thread.
 #pragma once
 
 #include "cli/flags/command.h"
 
-// qMLX's flags and variables, as offers to Hearth's own flags. Each that has no meaning here adds a line to `notes`.
 namespace hearth::cli {
 
 // Call it after adding Hearth's own flags, which then beat these.

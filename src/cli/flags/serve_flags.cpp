@@ -11,7 +11,7 @@ namespace {
 // libllama has 256 sequences in all, of which one is spare. Each costs a snapshot's worth of memory.
 constexpr int64_t kMostSequences = 64;
 
-void add_load_flags(Command& command, scheduler::Options& service) {
+void add_load_flags(Command& command, service::Options& service) {
   command.group("LOAD");
   const auto sequences = [](const std::string& text) {
     return parse_whole(text, 1, kMostTokens).map([](int64_t count) { return std::min(count, kMostSequences); });
@@ -28,7 +28,7 @@ void add_load_flags(Command& command, scheduler::Options& service) {
                "The longest draft (default: the method's own choice)");
 }
 
-void add_cache_flags(Command& command, scheduler::Options& service) {
+void add_cache_flags(Command& command, service::Options& service) {
   command.group("CACHE");
   add_folder_flag(command, service.store);
   add_limit_flags(command, service.store);
@@ -110,7 +110,7 @@ void add_limit_flags(Command& command, store::Options& store) {
                "Days after which an unused entry goes; 0 for never");
 }
 
-void add_service_flags(Command& command, scheduler::Options& service) {
+void add_service_flags(Command& command, service::Options& service) {
   command.group("MODEL");
   command.flag("--ctx-size", whole(service.context, 64), "Tokens of context (default: what fits)");
   add_engine_flags(command, service.model, service.threads, service.kv_type);

@@ -1,16 +1,16 @@
+// The flags of `serve`, in the sets that other commands share. For the main thread.
 #pragma once
 
 #include "api/server.h"
 #include "cli/flags/command.h"
 
-// The flags of `serve`, in the sets that other commands share.
 namespace hearth::cli {
 
 void add_engine_flags(Command& command, engine::ModelOptions& model, int& threads, engine::KvType& kv_type);
 void add_folder_flag(Command& command, store::Options& store);
 void add_limit_flags(Command& command, store::Options& store);
 // Includes the three sets above.
-void add_service_flags(Command& command, scheduler::Options& service);
+void add_service_flags(Command& command, service::Options& service);
 void add_server_flags(Command& command, api::ServerOptions& server);
 
 }  // namespace hearth::cli

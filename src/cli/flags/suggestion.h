@@ -1,3 +1,4 @@
+// "Did you mean" for mistyped flags and commands. Safe from any thread.
 #pragma once
 
 #include <optional>

@@ -1,3 +1,5 @@
+// The kinds of value that flags take. Each refers to its target, and shows what that holds now as the default. For the
+// main thread.
 #pragma once
 
 #include <algorithm>
@@ -7,7 +9,6 @@
 #include "base/units.h"
 #include "cli/flags/command.h"
 
-// The kinds of value that flags take. Each refers to its target, and shows what that holds now as the default.
 namespace hearth::cli {
 
 inline constexpr int64_t kMostTokens = int64_t{1} << 24;

@@ -5,11 +5,11 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
-#include <fstream>
 
 #include "base/check.h"
 #include "base/platform.h"
 #include "cli/launch/plans.h"
+#include "io/file_system.h"
 
 namespace hearth::cli {
 namespace {
@@ -43,11 +43,8 @@ Result<> write_file(const fs::path& path, const std::string& text) {
   fs::create_directories(path.parent_path(), error);
   // The file may hold a key.
   if (!error) fs::permissions(path.parent_path(), fs::perms::owner_all, error);
-  const fs::path draft = fmt::format("{}.{}", path.string(), getpid());
-  if (!error && !(std::ofstream(draft) << text << std::flush)) error = {errno, std::generic_category()};
-  if (!error) fs::rename(draft, path, error);
   if (error) return fail("cannot write {}: {}", path.string(), error.message());
-  return {};
+  return io::replace_file(path, text, io::Access::owner);
 }
 
 // Every new address, model or key makes another folder, and each launch renews its own.

@@ -1,3 +1,4 @@
+// `hearth launch`. For the main thread.
 #pragma once
 
 #include <string>

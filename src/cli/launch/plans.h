@@ -1,3 +1,5 @@
+// How each coding agent is pointed at a server. Every plan is a layer over the user's configuration. For the main
+// thread.
 #pragma once
 
 #include <cstdint>
@@ -10,7 +12,6 @@
 
 #include "base/result.h"
 
-// How each coding agent is pointed at a server. Every plan is a layer over the user's configuration.
 namespace hearth::cli {
 
 struct Endpoint {

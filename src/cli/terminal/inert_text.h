@@ -1,9 +1,9 @@
+// Text from a model or a server, made unable to command a terminal. Safe from any thread.
 #pragma once
 
 #include <string>
 #include <string_view>
 
-// Text from a model or a server, made unable to command a terminal.
 namespace hearth::cli {
 
 // Keeps line feeds and tabs, drops carriage returns, and shows every other control character as a symbol.

@@ -1,3 +1,4 @@
+// The signals that stop a command. For the main thread.
 #pragma once
 
 #include <functional>

@@ -1,3 +1,4 @@
+// The architectures that Hearth can write as GGUF. Plain values, for any thread.
 #pragma once
 
 #include <cstdint>

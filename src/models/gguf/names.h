@@ -1,3 +1,4 @@
+// What the names of GGUF files say: which are shards of one model, and how each is quantised. Safe from any thread.
 #pragma once
 
 #include <span>
@@ -7,7 +8,6 @@
 
 #include "base/result.h"
 
-// What the names of GGUF files say: which are shards of one model, and how each is quantised.
 namespace hearth::models {
 
 // What a name without `:QUANT` means, where it is on offer.

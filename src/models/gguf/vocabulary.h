@@ -1,3 +1,4 @@
+// A tokeniser as a GGUF holds it. Plain values, for any thread.
 #pragma once
 
 #include <cstdint>

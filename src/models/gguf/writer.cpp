@@ -8,6 +8,8 @@
 
 #include "base/check.h"
 #include "base/platform.h"
+#include "io/file_system.h"
+#include "io/paths.h"
 
 namespace hearth::models {
 namespace {
@@ -60,18 +62,18 @@ uint64_t GgufWriter::tensor_bytes() const {
 }
 
 Result<> GgufWriter::write(const std::filesystem::path& path, const OnWritten& on_written) const {
-  const auto file = File::open_locked(path.string() + ".partial");
+  const auto file = io::File::open_locked(path.string() + ".partial");
   HEARTH_TRY(file);
   // What a killed run left is dropped first, so that its space counts as free.
   auto written = file->resize(0)
-                     .and_then([&] { return require_space(path, tensor_bytes()); })
+                     .and_then([&] { return io::require_space(path, tensor_bytes()); })
                      .and_then([&] { return write_contents(*file, on_written); })
-                     .and_then([&] { return file->publish(path); });
+                     .and_then([&] { return io::publish(*file, path); });
   if (!written) file->remove();
   return written;
 }
 
-Result<> GgufWriter::write_contents(const File& file, const OnWritten& on_written) const {
+Result<> GgufWriter::write_contents(const io::File& file, const OnWritten& on_written) const {
   std::vector<std::byte> header(gguf_get_meta_size(header_.get()));
   gguf_get_meta_data(header_.get(), header.data());
   HEARTH_TRY(file.write(0, header));

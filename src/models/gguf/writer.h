@@ -1,3 +1,5 @@
+// Writes a GGUF of any size in a few megabytes of memory: tensors are asked for some rows at a time. For one thread at
+// a time.
 #pragma once
 
 #include <ggml.h>
@@ -12,13 +14,12 @@
 #include <vector>
 
 #include "base/result.h"
-#include "models/io/file.h"
+#include "io/file.h"
 
 struct gguf_context;
 
 namespace hearth::models {
 
-// Writes a GGUF of any size in a few megabytes of memory: tensors are asked for some rows at a time.
 class GgufWriter {
  public:
   // Encodes rows from `first` on, enough to fill `out`. Rows are numbered across all outer dimensions.
@@ -53,7 +54,7 @@ class GgufWriter {
     RowSource source;
   };
 
-  Result<> write_contents(const File& file, const OnWritten& on_written) const;
+  Result<> write_contents(const io::File& file, const OnWritten& on_written) const;
 
   std::unique_ptr<gguf_context, void (*)(gguf_context*)> header_;
   std::vector<Tensor> tensors_;

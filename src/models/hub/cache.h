@@ -1,3 +1,11 @@
+// The cache that Hugging Face's own tools keep, with their layout and their locks:
+//
+//   models--OWNER--REPO/blobs/DIGEST            a file's contents
+//                      /snapshots/COMMIT/PATH   a link to its blob
+//                      /refs/main               a commit
+//                      /hearth/COMMIT           our addition: the size and path of every file of the commit
+//                      /hearth-choice           another: the quantisation that was chosen for this machine
+// Safe from any thread.
 #pragma once
 
 #include <filesystem>
@@ -8,13 +16,6 @@
 #include "base/result.h"
 #include "models/hub/client.h"
 
-// The cache that Hugging Face's own tools keep, with their layout and their locks:
-//
-//   models--OWNER--REPO/blobs/DIGEST            a file's contents
-//                      /snapshots/COMMIT/PATH   a link to its blob
-//                      /refs/main               a commit
-//                      /hearth/COMMIT           our addition: the size and path of every file of the commit
-//                      /hearth-choice           another: the quantisation that was chosen for this machine
 namespace hearth::models {
 
 // What is on disk of one commit.

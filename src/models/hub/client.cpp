@@ -51,7 +51,7 @@ Result<Page> get_page(const std::string& url) {
     return text.size() <= kMaxPageBytes;
   });
   HEARTH_TRY(response);
-  Page page{parse_json(text)};
+  Page page{io::parse_json<Json>(text)};
   // Only the link's query is used: its host could be anyone's, and a mirror passes on the hub's own.
   const std::string& link = response->link;
   const size_t end = link.find(">; rel=\"next\"");

@@ -1,3 +1,5 @@
+// Hugging Face's API, at HF_ENDPOINT and with the user's token. Errors read well after the repository's name. Safe from
+// any thread.
 #pragma once
 
 #include <cstdint>
@@ -8,7 +10,6 @@
 #include "base/result.h"
 #include "models/hub/http.h"
 
-// Hugging Face's API, at HF_ENDPOINT and with the user's token. Errors read well after the repository's name.
 namespace hearth::models {
 
 struct HubFile {

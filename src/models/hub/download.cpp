@@ -8,14 +8,15 @@
 
 #include "base/log.h"
 #include "base/units.h"
-#include "models/io/file.h"
+#include "io/file.h"
+#include "io/file_system.h"
 #include "models/io/progress.h"
 
 namespace hearth::models {
 namespace {
 
 // Hashes what is on disk rather than what arrived, so that a resumed file is covered from its first byte.
-Result<bool> matches_digest(const File& partial, const HubFile& file) {
+Result<bool> matches_digest(const io::File& partial, const HubFile& file) {
   const bool is_git_blob = file.digest.size() == 40;
   const std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> hash(EVP_MD_CTX_new(), EVP_MD_CTX_free);
   if (EVP_DigestInit_ex(hash.get(), is_git_blob ? EVP_sha1() : EVP_sha256(), nullptr) != 1) {
@@ -39,7 +40,7 @@ Result<bool> matches_digest(const File& partial, const HubFile& file) {
 }
 
 // Fills `partial` from `have` bytes to the file's size, across broken connections.
-Result<> fill(const File& partial, uint64_t have, HttpRequest request, const HubFile& file) {
+Result<> fill(const io::File& partial, uint64_t have, HttpRequest request, const HubFile& file) {
   Progress progress("downloading", file.size, have);
   Result<> stored;
   const BodySink sink = [&](uint64_t offset, std::span<const std::byte> bytes) {
@@ -70,7 +71,7 @@ Result<> fill(const File& partial, uint64_t have, HttpRequest request, const Hub
 }  // namespace
 
 Result<> download(const Revision& revision, const HubFile& file, const std::filesystem::path& to) {
-  const auto partial = File::open_locked(partial_path(to));
+  const auto partial = io::File::open_locked(partial_path(to));
   HEARTH_TRY(partial);
   const auto size = partial->size();
   HEARTH_TRY(size);
@@ -82,14 +83,14 @@ Result<> download(const Revision& revision, const HubFile& file, const std::file
     HEARTH_TRY(fill(*partial, have, file_request(revision, file), file));
     const auto intact = matches_digest(*partial, file);
     HEARTH_TRY(intact);
-    if (*intact) return partial->publish(to);
+    if (*intact) return io::publish(*partial, to);
     if (have == 0) break;
   }
   partial->remove();
   return fail("{} does not match its checksum, and was discarded", file.path);
 }
 
-Result<> download_start(const Revision& revision, const HubFile& file, uint64_t bytes, const File& to) {
+Result<> download_start(const Revision& revision, const HubFile& file, uint64_t bytes, const io::File& to) {
   for (int failures = 1;; ++failures) {
     HEARTH_TRY(to.resize(0));
     uint64_t received = 0;

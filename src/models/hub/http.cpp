@@ -1,95 +1,51 @@
 #include "models/hub/http.h"
 
-#include <curl/curl.h>
-
 #include <algorithm>
 #include <cctype>
-#include <memory>
 #include <thread>
 
 #include "base/log.h"
-#include "base/platform.h"
+#include "io/curl.h"
 
 namespace hearth::models {
 namespace {
 
-constexpr long kConnectSeconds = 15;
 // A mirror that fetches on demand can be silent this long before a large file.
 constexpr long kStallSeconds = 120;
 constexpr std::chrono::milliseconds kFirstPause{250};
 constexpr std::chrono::seconds kLongestPause{300};
 
-struct Transfer {
-  CURL* curl;
-  uint64_t from;
-  const BodySink& sink;
-  uint64_t received = 0;
-};
-
-long status_of(CURL* curl) {
-  long status = 0;
-  curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
-  return status;
-}
-
-size_t on_body(char* data, size_t /*one*/, size_t size, void* context) {
-  Transfer& transfer = *static_cast<Transfer*>(context);
-  const long status = status_of(transfer.curl);
-  if (!transfer.sink || (status != 200 && status != 206)) return size;
-  const uint64_t offset = (status == 206 ? transfer.from : 0) + transfer.received;
-  transfer.received += size;
-  return transfer.sink(offset, std::as_bytes(std::span(data, size))) ? size : 0;
-}
-
-// Only the curl program reads these variables; the library does not.
-void trust_configured_roots(CURL* curl) {
-  for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
-    if (const auto bundle = env(name)) curl_easy_setopt(curl, CURLOPT_CAINFO, bundle->c_str());
-  }
-  if (const auto folder = env("SSL_CERT_DIR")) curl_easy_setopt(curl, CURLOPT_CAPATH, folder->c_str());
-}
-
 }  // namespace
 
 Result<HttpResponse> http_fetch(const HttpRequest& request, const BodySink& sink) {
-  const std::unique_ptr<CURL, void (*)(CURL*)> handle(curl_easy_init(), curl_easy_cleanup);
-  CURL* curl = handle.get();
-  if (curl == nullptr) return fail("libcurl cannot start");
-  Transfer transfer{curl, request.from, sink};
-  curl_easy_setopt(curl, CURLOPT_URL, request.url.c_str());
-  curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, request.url.starts_with("http:") ? "http,https" : "https");
-  curl_easy_setopt(curl, CURLOPT_FOLLOWLOCATION, 1L);
-  curl_easy_setopt(curl, CURLOPT_MAXREDIRS, 10L);
-  curl_easy_setopt(curl, CURLOPT_USERAGENT, "hearth");
-  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
-  curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kStallSeconds);
-  curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 1L << 19);
-  curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
-  curl_easy_setopt(curl, CURLOPT_WRITEDATA, &transfer);
-  curl_easy_setopt(curl, CURLOPT_NOBODY, request.head ? 1L : 0L);
-  if (request.from > 0) curl_easy_setopt(curl, CURLOPT_RANGE, fmt::format("{}-", request.from).c_str());
+  auto curl = io::Curl::open(request.url);
+  HEARTH_TRY(curl);
+  curl->set(CURLOPT_FOLLOWLOCATION, 1L);
+  curl->set(CURLOPT_MAXREDIRS, 10L);
+  curl->set(CURLOPT_LOW_SPEED_LIMIT, 1L);
+  curl->set(CURLOPT_LOW_SPEED_TIME, kStallSeconds);
+  curl->set(CURLOPT_BUFFERSIZE, 1L << 19);
+  curl->set(CURLOPT_NOBODY, request.head ? 1L : 0L);
+  if (request.from > 0) curl->set(CURLOPT_RANGE, fmt::format("{}-", request.from).c_str());
   if (!request.token.empty()) {
     // Given this way, libcurl withholds it once a redirect changes the host, the port or the scheme.
-    curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-    curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, request.token.c_str());
+    curl->set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    curl->set(CURLOPT_XOAUTH2_BEARER, request.token.c_str());
   }
-  trust_configured_roots(curl);
 
-  if (const CURLcode code = curl_easy_perform(curl); code != CURLE_OK) return fail("{}", curl_easy_strerror(code));
-  HttpResponse response{status_of(curl)};
-  curl_header* link = nullptr;
-  if (curl_easy_header(curl, "Link", 0, CURLH_HEADER, -1, &link) == CURLHE_OK) response.link = link->value;
-  long redirects = 0;
-  const char* url = nullptr;
-  curl_easy_getinfo(curl, CURLINFO_REDIRECT_COUNT, &redirects);
-  curl_easy_getinfo(curl, CURLINFO_EFFECTIVE_URL, &url);
-  if (redirects > 0 && url != nullptr) response.url = url;
-  curl_off_t seconds = 0;
-  curl_easy_getinfo(curl, CURLINFO_RETRY_AFTER, &seconds);
-  response.retry_after = std::chrono::seconds(seconds);
-  return response;
+  uint64_t received = 0;
+  HEARTH_TRY(curl->perform([&](std::string_view bytes) {
+    const long status = curl->status();
+    if (!sink || bytes.empty() || (status != 200 && status != 206)) return true;
+    const uint64_t offset = (status == 206 ? request.from : 0) + received;
+    received += bytes.size();
+    return sink(offset, std::as_bytes(std::span(bytes)));
+  }));
+  const char* url = curl->info<const char*>(CURLINFO_EFFECTIVE_URL);
+  return HttpResponse{.status = curl->status(),
+                      .url = curl->info<long>(CURLINFO_REDIRECT_COUNT) > 0 && url != nullptr ? url : "",
+                      .link = curl->header("Link"),
+                      .retry_after = std::chrono::seconds(curl->info<curl_off_t>(CURLINFO_RETRY_AFTER))};
 }
 
 void back_off(int failures, std::chrono::seconds asked) {

@@ -1,3 +1,4 @@
+// HTTP requests to a model hub, and the pause between retries. Safe from any thread.
 #pragma once
 
 #include <chrono>

@@ -2,7 +2,7 @@
 
 #include "base/platform.h"
 #include "base/text.h"
-#include "models/io/file.h"
+#include "io/file.h"
 
 namespace hearth::models {
 namespace {
@@ -34,7 +34,7 @@ std::string hub_endpoint() {
 std::string hub_token() {
   if (is_true(env("HF_HUB_DISABLE_IMPLICIT_TOKEN"))) return "";
   std::string token = env("HF_TOKEN").value_or(env("HUGGING_FACE_HUB_TOKEN").value_or(""));
-  if (token.empty()) token = read_text(env_path("HF_TOKEN_PATH", hub_home() / "token")).value_or("");
+  if (token.empty()) token = io::read_text(env_path("HF_TOKEN_PATH", hub_home() / "token")).value_or("");
   std::erase_if(token, [](unsigned char c) { return c <= ' '; });
   return token;
 }

@@ -1,9 +1,9 @@
+// The HF_ variables, with the meanings and defaults that Hugging Face's own tools give them. Safe from any thread.
 #pragma once
 
 #include <filesystem>
 #include <string>
 
-// The HF_ variables, with the meanings and defaults that Hugging Face's own tools give them.
 namespace hearth::models {
 
 // Without a trailing slash.

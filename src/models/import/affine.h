@@ -1,3 +1,5 @@
+// MLX's affine quantisation, in which a weight is scale * code + bias, and its nearest relatives among ggml's types.
+// Safe from any thread.
 #pragma once
 
 #include <ggml.h>
@@ -7,7 +9,6 @@
 #include <cstdint>
 #include <span>
 
-// MLX's affine quantisation, in which a weight is scale * code + bias, and its nearest relatives among ggml's types.
 namespace hearth::models {
 
 // Divides each of MLX's group sizes, and is the block size of Q4_1, Q5_1 and Q8_0.

@@ -1,3 +1,4 @@
+// Reads a checkpoint's configuration. Safe from any thread.
 #pragma once
 
 #include <filesystem>

@@ -5,6 +5,7 @@
 #include "base/platform.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "io/paths.h"
 #include "models/import/config.h"
 #include "models/import/tensors.h"
 #include "models/import/tokenizer.h"
@@ -141,11 +142,11 @@ Result<fs::path> converted_gguf(const Checkpoint& checkpoint, std::string_view q
   const std::string stem = fmt::format("{}-{}-{:.8}", checkpoint.name, plan->quantisation.name,
                                        Hasher().add(checkpoint.origin).digest().hex());
   fs::path out = folder / fmt::format("{}-{:.16}.gguf", stem, version->hex());
-  if (is_file(out)) return out;
+  if (io::is_file(out)) return out;
 
-  const auto lock = File::open_locked(folder / (stem + ".lock"));
+  const auto lock = io::File::open_locked(folder / (stem + ".lock"));
   HEARTH_TRY(lock);
-  const auto done = is_file(out) ? Result<>() : convert(checkpoint, *plan, stem + "-", out);
+  const auto done = io::is_file(out) ? Result<>() : convert(checkpoint, *plan, stem + "-", out);
   lock->remove();
   HEARTH_TRY(done);
   return out;

@@ -1,3 +1,4 @@
+// Converts a safetensors checkpoint to a GGUF, once. For one thread at a time.
 #pragma once
 
 #include <array>

@@ -1,3 +1,4 @@
+// Finds a checkpoint's tensors by name. For one thread at a time.
 #pragma once
 
 #include <cstdint>

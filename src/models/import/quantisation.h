@@ -1,3 +1,4 @@
+// The quantisations that a conversion can have. Plain values, for any thread.
 #pragma once
 
 #include <ggml.h>

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "base/units.h"
+#include "io/paths.h"
 #include "models/io/json.h"
 
 namespace hearth::models {
@@ -25,7 +26,7 @@ struct Header {
   int64_t data_bytes;
 };
 
-Result<Header> read_header(const File& file) {
+Result<Header> read_header(const io::File& file) {
   const auto size = file.size();
   HEARTH_TRY(size);
   uint64_t length = 0;
@@ -35,7 +36,7 @@ Result<Header> read_header(const File& file) {
   std::string text(length, '\0');
   HEARTH_TRY(file.read(sizeof length, std::as_writable_bytes(std::span(text))));
   const uint64_t data_offset = sizeof length + length;
-  Header header{parse_json(text), data_offset, static_cast<int64_t>(*size - data_offset)};
+  Header header{io::parse_json<Json>(text), data_offset, static_cast<int64_t>(*size - data_offset)};
   if (!header.tensors.is_object()) return fail("{} has a damaged header", file.path().string());
   return header;
 }
@@ -43,9 +44,9 @@ Result<Header> read_header(const File& file) {
 int64_t value_bytes(const StoredTensor& tensor) { return tensor.dtype == "F32" || tensor.dtype == "U32" ? 4 : 2; }
 
 Result<> add_tensors(const fs::path& path, StoredTensors& tensors) {
-  auto opened = File::open(path);
+  auto opened = io::File::open(path);
   HEARTH_TRY(opened);
-  const auto file = std::make_shared<const File>(std::move(*opened));
+  const auto file = std::make_shared<const io::File>(std::move(*opened));
   const auto header = read_header(*file);
   HEARTH_TRY(header);
 
@@ -121,7 +122,7 @@ Result<> StoredTensor::read(int64_t first, std::span<float> values) const {
 
 Result<std::vector<std::string>> weight_files(const fs::path& folder, std::span<const std::string> available) {
   const fs::path path = folder / "model.safetensors.index.json";
-  if (!is_file(path)) return std::vector<std::string>{"model.safetensors"};
+  if (!io::is_file(path)) return std::vector<std::string>{"model.safetensors"};
   const auto index = read_json_object(path);
   HEARTH_TRY(index);
   std::set<std::string> names;
@@ -141,7 +142,7 @@ Result<std::vector<std::string>> weight_files(const fs::path& folder, std::span<
 }
 
 Result<std::vector<std::string>> weight_files(const fs::path& folder) {
-  return weight_files(folder, list_files(folder));
+  return weight_files(folder, io::list_files(folder));
 }
 
 Result<StoredTensors> open_safetensors(const fs::path& folder) {

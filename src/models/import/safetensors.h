@@ -1,3 +1,4 @@
+// Reads safetensors files. Safe from any thread.
 #pragma once
 
 #include <cstdint>
@@ -9,13 +10,13 @@
 #include <vector>
 
 #include "base/result.h"
-#include "models/io/file.h"
+#include "io/file.h"
 
 namespace hearth::models {
 
 // A tensor whose bytes are known to lie within its file.
 struct StoredTensor {
-  std::shared_ptr<const File> file;
+  std::shared_ptr<const io::File> file;
   uint64_t offset = 0;
   std::string dtype;
   std::vector<int64_t> shape;  // The outermost dimension first.

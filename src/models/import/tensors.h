@@ -1,3 +1,4 @@
+// Maps a checkpoint's tensors to a GGUF's. For one thread at a time.
 #pragma once
 
 #include "base/result.h"

@@ -4,7 +4,8 @@
 #include <array>
 #include <unordered_set>
 
-#include "models/io/file.h"
+#include "io/file.h"
+#include "io/paths.h"
 #include "models/io/json.h"
 
 namespace hearth::models {
@@ -96,7 +97,7 @@ Result<> read_tokens(const Json& tokenizer, const Json& settings, Vocabulary& vo
     HEARTH_TRY(place_added(vocabulary, count_of(member(token, "id")), token));
   }
   for (const auto& item : member(settings, "added_tokens_decoder").items()) {
-    HEARTH_TRY(place_added(vocabulary, count_of(parse_json(item.key())), item.value()));
+    HEARTH_TRY(place_added(vocabulary, count_of(io::parse_json<Json>(item.key())), item.value()));
   }
   // libllama aborts on a repeated token.
   std::unordered_set<std::string_view> seen;
@@ -152,7 +153,7 @@ Result<> read_ends(const fs::path& folder, const Json& settings, Vocabulary& voc
 }
 
 Result<std::string> read_chat_template(const fs::path& folder, const Json& settings) {
-  if (const fs::path path = folder / "chat_template.jinja"; is_file(path)) return read_text(path);
+  if (const fs::path path = folder / "chat_template.jinja"; io::is_file(path)) return io::read_text(path);
   const Json& templates = member(settings, "chat_template");
   for (const Json& named : templates) {
     if (text_of(member(named, "name")) == "default") return text_of(member(named, "template"));

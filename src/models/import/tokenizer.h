@@ -1,3 +1,4 @@
+// Reads a checkpoint's tokeniser. Safe from any thread.
 #pragma once
 
 #include <cstdint>

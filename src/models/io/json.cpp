@@ -1,27 +1,23 @@
 #include "models/io/json.h"
 
-#include "base/json_shape.h"
-#include "models/io/file.h"
+#include "io/file.h"
+#include "io/json.h"
+#include "io/paths.h"
 
 namespace hearth::models {
 
-Json parse_json(std::string_view text) {
-  if (json_exceeds(text, kMaxJsonDepth)) return Json::value_t::discarded;
-  return Json::parse(text, nullptr, /*allow_exceptions=*/false);
-}
-
 Result<Json> read_json_object(const std::filesystem::path& path) {
-  const auto text = read_text(path);
+  const auto text = io::read_text(path);
   HEARTH_TRY(text);
-  Json json = parse_json(*text);
+  Json json = io::parse_json<Json>(*text);
   if (json.is_object()) return json;
-  if (json_exceeds(*text, kMaxJsonDepth))
-    return fail("{} is nested more than {} levels deep", path.string(), kMaxJsonDepth);
+  if (io::json_exceeds(*text, io::kMostDepth<Json>))
+    return fail("{} is nested more than {} levels deep", path.string(), io::kMostDepth<Json>);
   return fail("{} is not a JSON object", path.string());
 }
 
 Result<Json> read_optional_json_object(const std::filesystem::path& path) {
-  if (!is_file(path)) return Json::object();
+  if (!io::is_file(path)) return Json::object();
   return read_json_object(path);
 }
 

@@ -1,3 +1,4 @@
+// Reading JSON that others wrote, without exceptions. Safe from any thread.
 #pragma once
 
 #include <cstdint>
@@ -8,17 +9,12 @@
 #include <string_view>
 
 #include "base/result.h"
+#include "io/json.h"
 
-// Reading JSON that others wrote, without exceptions.
 namespace hearth::models {
 
-using Json = nlohmann::json;
+using Json = io::SortedJson;
 
-// Copying and comparing a value recurse. A tokenizer, the deepest file that we read, has under ten levels.
-inline constexpr size_t kMaxJsonDepth = 64;
-
-// Discarded if `text` is not JSON, or is nested deeper than `kMaxJsonDepth`.
-Json parse_json(std::string_view text);
 Result<Json> read_json_object(const std::filesystem::path& path);
 // An empty object if there is no such file.
 Result<Json> read_optional_json_object(const std::filesystem::path& path);

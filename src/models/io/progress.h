@@ -1,3 +1,5 @@
+// Shows a long job on standard error: a bar on a terminal, and otherwise a log line now and then. A job that ends
+// within a moment shows nothing. For one thread at a time.
 #pragma once
 
 #include <chrono>
@@ -11,8 +13,6 @@ class ProgressBar;
 
 namespace hearth::models {
 
-// Shows a long job on standard error: a bar on a terminal, and otherwise a log line now and then. A job that ends
-// within a moment shows nothing. For one thread at a time.
 class Progress {
  public:
   // `done` is what an earlier run achieved, which does not count towards the rate.

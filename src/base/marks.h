@@ -1,0 +1,25 @@
+// Marks: the places in a prompt where a snapshot is worth taking. chat/ finds them, and cache/ acts on them.
+// Plain values.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace hearth {
+
+// Why a snapshot is kept, from the shortest-lived to the longest. The values are stored.
+enum class Retention : uint8_t {
+  rolling,  // progress through a prefill or a reply
+  tip,      // before the generation prompt, or at the end of a reply
+  turn,     // at the start of a user message
+  shared,   // at the end of the tools or the system text, or where prompts were seen to fork
+};
+
+struct Mark {
+  size_t position = 0;
+  Retention retention = Retention::rolling;
+
+  bool operator==(const Mark&) const = default;
+};
+
+}  // namespace hearth

@@ -1,0 +1,164 @@
+#include "explain/miss_explainer.h"
+
+#include <unordered_set>
+
+#include "base/text.h"
+#include "chat/prompt/text_change.h"
+#include "explain/advice.h"
+
+namespace hearth::explain {
+namespace {
+
+// Enough for an excerpt, after the markup that opens a turn.
+constexpr size_t kExcerptTokens = 48;
+constexpr std::string_view kRetentionNames[] = {"rolling", "tip", "turn", "shared"};
+
+size_t beyond(size_t position, size_t start) { return position - std::min(position, start); }
+
+template <class Part>
+std::string name_of(const std::vector<Part>& parts, size_t index, std::string_view list) {
+  return parts[index].place.empty() ? fmt::format("{}[{}]", list, index) : parts[index].place;
+}
+
+// A turn may hold the tools and a system message, or several tool results. Names the one at byte `offset`.
+std::string place_in(const chat::Conversation& conversation, const chat::Prompt& prompt, size_t index, size_t offset,
+                     bool in_tools, const engine::Vocabulary& vocabulary) {
+  const chat::PromptTurn& turn = prompt.turns[index];
+  const std::string text = vocabulary.text_of(TokenSpan(prompt.tokens).subspan(turn.tokens.begin, turn.tokens.size()));
+  size_t end = 0;
+  const auto reaches = [&](std::string_view part) {
+    const size_t at = part.empty() ? std::string::npos : text.find(part, end);
+    if (at != std::string::npos) end = at + part.size();
+    return at != std::string::npos && offset <= end;
+  };
+  const size_t last = index + 1 < prompt.turns.size() ? prompt.turns[index + 1].message : conversation.messages.size();
+  if (in_tools || (turn.origin.tools_end > 0 && last == turn.message)) {
+    for (size_t i = 0; i < conversation.tools.size(); ++i) {
+      if (reaches(conversation.tools[i].definition)) return name_of(conversation.tools, i, "tools");
+    }
+    return "tools";
+  }
+  size_t message = std::min(turn.message, conversation.messages.size() - 1);
+  while (message + 1 < last && !reaches(strip_unicode(conversation.messages[message].content))) ++message;
+  return name_of(conversation.messages, message, "messages");
+}
+
+// The place of the first token that is computed. A snapshot may stand a little before the turn that it serves.
+std::string place_at(const chat::Conversation& conversation, const chat::Prompt& prompt, size_t cached,
+                     const engine::Vocabulary& vocabulary) {
+  if (prompt.turns.empty()) return "prompt";
+  const size_t position = cached + cache::kSlack;
+  size_t index = 0;
+  while (index + 1 < prompt.turns.size() && prompt.turns[index].tokens.end <= position) ++index;
+  const chat::PromptTurn& turn = prompt.turns[index];
+  const TokenSpan passed = TokenSpan(prompt.tokens).subspan(turn.tokens.begin, beyond(position, turn.tokens.begin));
+  const size_t offset = vocabulary.text_of(passed).size();
+  return place_in(conversation, prompt, index, offset, offset < turn.origin.tools_end, vocabulary);
+}
+
+// The last place up to `position` that keeps its snapshot while the budgets have room.
+size_t last_kept(const chat::Prompt& prompt, size_t position) {
+  size_t last = 0;
+  for (const Mark& mark : prompt.marks) {
+    if (mark.retention >= Retention::turn && mark.position <= position) last = std::max(last, mark.position);
+  }
+  return last;
+}
+
+// The words that follow position `from` on a snapshot's path, on one line and without markers.
+std::string words_after(const cache::Snapshot& snapshot, size_t from, const engine::Vocabulary& vocabulary) {
+  Tokens tokens(std::min(kExcerptTokens, snapshot.position - from));
+  size_t end = from + tokens.size();
+  for (const cache::Segment* segment = snapshot.segment; end > from; segment = segment->parent) {
+    for (; end > std::max(from, segment->begin); --end)
+      tokens[end - 1 - from] = segment->tokens[end - 1 - segment->begin];
+  }
+  std::string text;
+  for (const Token token : tokens) {
+    const std::string_view piece = vocabulary.piece(token);
+    for (const char c : vocabulary.marker(piece) ? " " : piece) {
+      if (kSpaces.find(c) == std::string_view::npos) {
+        text += c;
+      } else if (!text.ends_with(' ')) {
+        text += ' ';
+      }
+    }
+  }
+  return chat::excerpt(trim(text), 0);
+}
+
+}  // namespace
+
+std::optional<Explanation> MissExplainer::explain(const chat::Conversation& conversation, const chat::Prompt& prompt,
+                                                  const cache::Hit& hit) {
+  const size_t cached = hit.cached;
+  if (beyond(prompt.history, cached) <= kWarmTokens) return std::nullopt;
+  const TokenSpan history = TokenSpan(prompt.tokens).first(prompt.history);
+  const size_t seen = chat::seen_tokens(prompt, journal_);
+  const size_t elsewhere = cache_.match_other_models(history);
+  // A file that is missing from a store which another server holds was evicted by that one.
+  const bool evicted = hit.reject == cache::Reject::missing && !cache_.store().owned();
+  const bool rejected = hit.reject && hit.reject != cache::Reject::other_model && !evicted;
+  const auto change = chat::find_divergence(prompt, cached, journal_, vocabulary_);
+
+  // The prompt stands as it once did up to here.
+  size_t unchanged = std::max(elsewhere, change ? prompt.turns[change->turn].tokens.begin : seen);
+  if (rejected && prompt.turns.empty()) unchanged = prompt.history;
+  const size_t changed = change ? change->tokens : 0;
+  Explanation miss{.tokens =
+                       std::clamp(beyond(unchanged, cached) + changed, beyond(seen, cached), prompt.history - cached)};
+  if (miss.tokens <= kWarmTokens) return std::nullopt;
+
+  // Where the tree still has the tokens, only the snapshots that it means to keep count as lost.
+  const bool in_tree = cache_.match(history.first(unchanged)).common + cache::kSlack >= unchanged;
+  const size_t lost = beyond(in_tree && !rejected ? last_kept(prompt, unchanged) : unchanged, cached);
+  if (change && (lost <= kWarmTokens || changed >= lost) && (changed > 0 || seen <= unchanged)) {
+    miss.cause = cause_of(*change);
+    miss.place = place_in(conversation, prompt, change->turn, change->offset, change->in_tools, vocabulary_);
+    miss.before = excerpts_ ? change->before : "";
+    miss.after = excerpts_ ? change->after : "";
+    miss.advice = advise(*change, prompt);
+    return miss;
+  }
+
+  if (rejected || cache_.lost_to_damage(history, cached)) {
+    miss.cause = Cause::damaged;
+  } else if (beyond(elsewhere, cached) > kWarmTokens) {
+    miss.cause = Cause::other_model;
+  } else if (lost <= kWarmTokens && cache_.match(history).common + cache::kSlack >= seen) {
+    // A new conversation may open as another did.
+    if (prompt.continues == Hash()) return std::nullopt;
+    miss.cause = Cause::no_snapshot;
+  }
+  miss.place = place_at(conversation, prompt, cached, vocabulary_);
+  miss.advice = advise(miss.cause, cache_.store());
+  return miss;
+}
+
+std::vector<SnapshotNode> MissExplainer::snapshots(std::span<const engine::Slot> slots) {
+  std::unordered_set<const cache::Snapshot*> resident;
+  for (const engine::Slot& slot : slots) {
+    for (const cache::Snapshot* snapshot : cache_.along(slot.tokens())) resident.insert(snapshot);
+  }
+  const cache::Config& config = cache_.config();
+  std::vector<SnapshotNode> nodes;
+  for (const cache::Ranked& ranked : cache_.snapshots()) {
+    if (ranked.identity != config.identity) continue;
+    const cache::Snapshot& snapshot = *ranked.snapshot;
+    const size_t from = ranked.parent != nullptr ? ranked.parent->position : 0;
+    nodes.push_back({.id = snapshot.name.id.hex(),
+                     .parent = ranked.parent != nullptr ? ranked.parent->name.id.hex() : "",
+                     .position = snapshot.position,
+                     .retention = kRetentionNames[static_cast<size_t>(snapshot.retention)],
+                     .resident = resident.contains(&snapshot),
+                     .in_ram = snapshot.ram != nullptr,
+                     .on_disk = snapshot.disk == cache::Entry::Disk::written,
+                     .bytes = snapshot.bytes + (snapshot.position - from) * config.layout.token_bytes,
+                     .used = snapshot.used,
+                     .excerpt = excerpts_ ? words_after(snapshot, from, vocabulary_) : ""});
+  }
+  std::ranges::stable_sort(nodes, {}, &SnapshotNode::position);
+  return nodes;
+}
+
+}  // namespace hearth::explain

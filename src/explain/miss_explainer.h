@@ -1,0 +1,30 @@
+// Answers questions about the cache: why a prompt missed, and what the tree holds. For the model's thread.
+#pragma once
+
+#include "cache/cache.h"
+#include "chat/prompt/prompt.h"
+#include "engine/context.h"
+#include "explain/reports.h"
+
+namespace hearth::explain {
+
+// What it is given must outlive it.
+class MissExplainer {
+ public:
+  MissExplainer(cache::Cache& cache, chat::Journal& journal, const engine::Vocabulary& vocabulary, bool excerpts)
+      : cache_(cache), journal_(journal), vocabulary_(vocabulary), excerpts_(excerpts) {}
+
+  // Why a prompt starts no later than it does, if it should have. Leaves the seconds to the caller. Changes nothing.
+  std::optional<Explanation> explain(const chat::Conversation& conversation, const chat::Prompt& prompt,
+                                     const cache::Hit& hit);
+  // Parents first.
+  std::vector<SnapshotNode> snapshots(std::span<const engine::Slot> slots);
+
+ private:
+  cache::Cache& cache_;
+  chat::Journal& journal_;
+  const engine::Vocabulary& vocabulary_;
+  const bool excerpts_;
+};
+
+}  // namespace hearth::explain

@@ -1,0 +1,37 @@
+#include "explain/request_log.h"
+
+#include "base/log.h"
+
+namespace hearth::explain {
+namespace {
+
+// One line, whatever the text holds.
+std::string describe(const Explanation& miss) {
+  std::string text(miss.cause_name());
+  if (!miss.place.empty()) text += " at " + miss.place;
+  if (!miss.before.empty() || !miss.after.empty()) text += fmt::format(", {:?} -> {:?}", miss.before, miss.after);
+  return text + fmt::format(", cost {} tokens and {:.2f}s. {}", miss.tokens, miss.seconds, miss.advice);
+}
+
+}  // namespace
+
+void log_request(const RequestReport& report) {
+  const size_t cached = report.usage.cached_tokens;
+  std::string line = fmt::format("uid={} {} cached={} prefill={} tier={}", report.uid, cached > 0 ? "HIT" : "MISS",
+                                 cached, report.prefilled, report.tier);
+  if (!report.rejected.empty()) line += fmt::format(" rejected={}", report.rejected);
+  if (report.stabilized_lines > 0) line += fmt::format(" stabilized={}", report.stabilized_lines);
+  line += fmt::format(" restore={:.2f}s ttft={:.2f}s prefill_rate={:.1f}/s reply={} decode_rate={:.1f}/s",
+                      report.restore_seconds, report.first_token_seconds, report.prefill_rate(),
+                      report.usage.completion_tokens, report.decode_rate());
+  if (report.drafted > 0) line += fmt::format(" accepted={}/{}", report.accepted, report.drafted);
+  log::info("{} end={}", line, report.phase);
+  if (report.miss) log::info("uid={} why: {}", report.uid, describe(*report.miss));
+}
+
+void log_preparation(const RequestReport& report) {
+  log::info("uid={} prepared the next turn: cached={} prefill={}", report.uid, report.usage.cached_tokens,
+            report.prefilled);
+}
+
+}  // namespace hearth::explain

@@ -1,0 +1,13 @@
+// The lines that the log gets when a job ends. Safe from any thread.
+#pragma once
+
+#include "explain/reports.h"
+
+namespace hearth::explain {
+
+// One line, and a second that explains a miss.
+void log_request(const RequestReport& report);
+// For the background prefill of a conversation's next turn.
+void log_preparation(const RequestReport& report);
+
+}  // namespace hearth::explain

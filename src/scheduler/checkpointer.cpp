@@ -1,0 +1,127 @@
+#include "scheduler/checkpointer.h"
+
+#include "chat/prompt/replay.h"
+
+namespace hearth::scheduler {
+namespace {
+
+// Whether a later request could hold just a part of the reply.
+bool may_be_cut(const Job& job) { return job.request.streamed || !job.request.stop.empty(); }
+
+// Whether its last snapshot no longer serves the place where it stands.
+bool has_moved_on(const Job& job) { return job.position() > job.checkpoints->last + cache::kSlack; }
+
+}  // namespace
+
+cache::Hit Checkpointer::admitted(Job& job, cache::Hit hit) {
+  if (!policy_.reuse) return hit;
+  flusher_.reload_if_store_changed();
+  Job::Checkpoints& checkpoints = job.checkpoints.edit();
+  std::vector<Mark> marks = job.prompt.marks;
+  const cache::Match match = cache_.match(job.prompt.tokens);
+  if (match.forks && match.common > hit.cached + cache::kSlack && match.common < job.prompt.history) {
+    marks.push_back({match.common, Retention::shared});
+  }
+  cache_.promote(job.tokens(), marks);
+  // A resident slot can be ahead of its last snapshot.
+  checkpoints.last = cache_.match((*job.slot)->tokens()).position;
+  std::erase_if(marks, [&](const Mark& mark) { return mark.position < hit.cached; });
+  const auto plan = cache::plan(std::move(marks), checkpoints.last);
+  checkpoints.plan.assign(plan.begin(), plan.end());
+  if (job.status->state == JobState::preempted) return hit;
+
+  checkpoints.lease = cache_.begin(job.prompt.tokens, hit.cached);
+  // The slot holds more than the cache kept, so count this conversation as reused.
+  if (has_moved_on(job)) checkpoints.lease.reuse = std::max(checkpoints.lease.reuse, 1U);
+  if (!hit.reject && cache_.lost_to_other_model(job.prompt.tokens, hit.cached)) hit.reject = cache::Reject::other_model;
+  return hit;
+}
+
+void Checkpointer::plan_snapshot(Job& job, const Mark& mark) {
+  std::deque<Mark>& plan = job.checkpoints.edit().plan;
+  const auto after = std::ranges::upper_bound(plan, mark.position, {}, &Mark::position);
+  if (after == plan.begin() || std::prev(after)->position + cache::kSlack < mark.position) plan.insert(after, mark);
+}
+
+void Checkpointer::advanced(Job& job) {
+  const Job::Checkpoints& checkpoints = *job.checkpoints;
+  const size_t position = job.position();
+  if (!checkpoints.plan.empty() && checkpoints.plan.front().position == position) {
+    save(job, checkpoints.plan.front().retention);
+  } else if (position > 0 && position == job.generation->first_call()) {
+    // Clients drop an unfinished call, and some rewrite a finished one.
+    if (position > checkpoints.last + 2 * cache::kSlack) save(job, Retention::rolling);
+  } else if (job.status->state == JobState::decoding && position >= checkpoints.last + policy_.reply_interval) {
+    save_if_matchable(job);
+  }
+}
+
+size_t Checkpointer::until_snapshot(const Job& job) const {
+  const Job::Checkpoints& checkpoints = *job.checkpoints;
+  if (job.status->state == JobState::prefilling) {
+    return checkpoints.plan.empty() ? SIZE_MAX : checkpoints.plan.front().position - job.position();
+  }
+  const size_t due = checkpoints.last + policy_.reply_interval;
+  return may_be_cut(job) && job.position() < due ? due - std::min(due, job.tokens().size()) : SIZE_MAX;
+}
+
+void Checkpointer::record_progress(Job& job) {
+  if (job.running()) save_if_matchable(job);
+  if (job.request.streamed) journal(job, true);
+}
+
+void Checkpointer::preempted(Job& job) {
+  if (has_moved_on(job)) save(job, Retention::rolling);
+}
+
+void Checkpointer::finished(Job& job, Ending ending) {
+  journal(job, job.request.streamed && (ending == Ending::cancelled || ending == Ending::failed));
+  if (!job.running() || ending == Ending::failed) return;
+  // If the job's snapshots went with deleted files, its slot can still supply the last one in full.
+  if (flusher_.reload_if_store_changed()) job.checkpoints.edit().last = cache_.match((*job.slot)->tokens()).position;
+
+  const chat::Reply& reply = job.generation->reply();
+  size_t matchable = job.prompt.tokens.size();
+  if (ending == Ending::complete || job.prompt.opening == chat::Opening::raw) {
+    matchable = job.tokens().size();
+  } else if (ending != Ending::cancelled || job.request.streamed) {
+    matchable += chat::agreement(reply, reply.message()).tokens;
+  }
+  if (job.generation->first_call() > 0 && ending == Ending::complete) {
+    const Mark call{job.generation->first_call(), Retention::tip};
+    cache_.promote(job.tokens(), {&call, 1});
+  }
+  // A reply that was cut keeps its rolling snapshots, since the client may have less of it than was sent.
+  const Retention retention = ending == Ending::cancelled ? Retention::rolling : Retention::tip;
+  if (job.position() <= matchable && has_moved_on(job)) {
+    save(job, retention);
+  } else if (job.position() <= matchable) {
+    const Mark end{job.position(), retention};
+    cache_.promote(job.tokens(), {&end, 1});
+  }
+  job.checkpoints.edit().lease = {};
+  cache_.abandon(job.tokens(), matchable);
+}
+
+// A client can return neither a reply that it was never shown nor half a call, so no snapshot is taken in those.
+void Checkpointer::save_if_matchable(Job& job) {
+  const size_t prompt = job.prompt.tokens.size();
+  const bool matchable =
+      job.position() <= prompt || (may_be_cut(job) && job.generation->reply().trail()[job.position() - prompt]);
+  if (matchable && has_moved_on(job)) save(job, Retention::rolling);
+}
+
+void Checkpointer::save(Job& job, Retention retention) {
+  Job::Checkpoints& checkpoints = job.checkpoints.edit();
+  engine::Slot& slot = **job.slot;
+  if (policy_.reuse) cache_.save(slot.tokens(), retention, slot, checkpoints.lease);
+  checkpoints.last = job.position();
+  while (!checkpoints.plan.empty() && checkpoints.plan.front().position <= job.position()) checkpoints.plan.pop_front();
+}
+
+void Checkpointer::journal(Job& job, bool interrupted) {
+  flusher_.changed();
+  prompter_.record(job.prompt, job.checkpoints.edit().journal, job.generation->reply(), interrupted);
+}
+
+}  // namespace hearth::scheduler

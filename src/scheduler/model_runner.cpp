@@ -1,0 +1,155 @@
+#include "scheduler/model_runner.h"
+
+namespace hearth::scheduler {
+namespace {
+
+// A chunk bounds the wait of a disconnect, a short request and a checkpoint, so a slow machine gets smaller ones.
+constexpr double kLongestChunkSeconds = 4;
+constexpr size_t kSmallestChunk = 32;
+// The longest pause that a prefill puts into a reply, or background work before a request.
+constexpr double kBriefChunkSeconds = 0.25;
+constexpr size_t kSmallestBriefChunk = 8;
+// Under 32 tokens Metal leaves its matrix kernel, and 32 already read two thirds of the 122B's experts. So on a GPU a
+// chunk smaller than this would take nearly as long, and do a fraction of the work.
+constexpr size_t kSmallestGpuChunk = 128;
+
+// Beyond these, a longer draft adds little speed and makes a wrong one dearer.
+constexpr size_t kLookupTokens = 15;
+constexpr size_t kMtpTokens = 1;
+// A head is right most of the time, so it may lose this many steps before it is doubted.
+constexpr double kMtpRisk = 8;
+
+size_t smallest_chunk(const engine::Context& context, size_t on_cpu) {
+  return context.all_on_gpu() ? kSmallestGpuChunk : on_cpu;
+}
+
+Outcome failure_of(Job& job, const Error& error) { return {&job, Ending::failed, error.message}; }
+
+}  // namespace
+
+ModelRunner::ModelRunner(engine::Context& context, SlotPool& slots, const Policy& policy)
+    : context_(context),
+      slots_(slots),
+      policy_(policy),
+      longest_chunk_(std::min(policy.chunk_tokens.value_or(SIZE_MAX), context.batch_tokens())),
+      chunks_{{kLongestChunkSeconds, smallest_chunk(context, kSmallestChunk), longest_chunk_, longest_chunk_},
+              {kBriefChunkSeconds, smallest_chunk(context, kSmallestBriefChunk), longest_chunk_, kSmallestChunk},
+              {kBriefChunkSeconds, smallest_chunk(context, kSmallestBriefChunk), longest_chunk_, kSmallestBriefChunk}} {
+}
+
+Pacing ModelRunner::pacing() const {
+  return {{chunks_[0].tokens(), chunks_[1].tokens(), chunks_[2].tokens()}, chunks_run_, decode_credit_};
+}
+
+Outcome ModelRunner::prefill(Job& job, size_t tokens, ChunkUse use) {
+  const size_t position = job.position();
+  const bool last = tokens == job.pending();
+  slots_.make_room(tokens);
+  const engine::Append batch{*job.slot, TokenSpan(job.tokens()).subspan(position, tokens), last};
+  const Stopwatch watch;
+  if (const auto ran = context_.decode({&batch, 1}); !ran) return failure_of(job, ran.error());
+  const double seconds = watch.seconds();
+  job.work.edit().prefill_seconds += seconds;
+  job.work.edit().prefilled += tokens;
+  decode_credit_ = seconds;
+  ++chunks_run_;
+  chunks_[static_cast<size_t>(use)].ran(tokens, seconds);
+  // In a batch this small, most of the time goes on reading the weights.
+  if (tokens >= std::min(kSmallestChunk, longest_chunk_)) cost_.ran(position, tokens, seconds);
+  return last ? sample(job, 0) : Outcome{&job};
+}
+
+std::vector<Outcome> ModelRunner::decode(std::vector<Job*> jobs, size_t most_drafted) {
+  const Stopwatch watch;
+  std::ranges::sort(jobs, {}, [](const Job* job) { return *job->slot; });
+  const Result<Tokens> draft = draft_for(*jobs[0], most_drafted);
+  if (!draft) return {failure_of(*jobs[0], draft.error())};
+  std::vector<Outcome> outcomes =
+      draft->empty() ? decode_together(jobs) : std::vector{decode_with_draft(*jobs[0], *draft)};
+  const double seconds = watch.seconds();
+  decode_credit_ -= seconds;
+  for (Job* job : jobs) job->work.edit().decode_seconds += seconds;
+  return outcomes;
+}
+
+std::vector<Outcome> ModelRunner::decode_together(std::span<Job* const> jobs) {
+  std::vector<engine::Append> batch;
+  size_t count = 0;
+  for (const Job* job : jobs) {
+    batch.push_back({*job->slot, TokenSpan(job->tokens()).last(job->pending()), true});
+    count += job->pending();
+  }
+  slots_.make_room(count);
+  const auto ran = context_.decode(batch);
+  std::vector<Outcome> outcomes;
+  for (size_t row = 0; row < jobs.size(); ++row) {
+    Job& job = *jobs[row];
+    job.work.edit().suspect = !ran;
+    job.work.edit().draft_budget.stepped(0, 0);
+    if (ran) {
+      outcomes.push_back(sample(job, row));
+    } else if (jobs.size() == 1) {
+      outcomes.push_back(failure_of(job, ran.error()));
+    }
+  }
+  return outcomes;
+}
+
+Result<Tokens> ModelRunner::draft_for(const Job& job, size_t most) {
+  const bool lookup = policy_.draft == Draft::lookup;
+  const size_t usual = policy_.draft_tokens > 0 ? policy_.draft_tokens : lookup ? kLookupTokens : kMtpTokens;
+  most = std::min({most, usual, kLongestDraft, job.generation->left_to_sample() - 1});
+  Tokens draft;
+  if (policy_.draft == Draft::none || most == 0) return draft;
+  if (lookup) {
+    append(draft, look_up(job.tokens(), most, !job.work->draft_budget.allows(0)));
+  } else if (job.work->draft_budget.allows(kMtpRisk)) {
+    slots_.make_room(most);
+    auto from_head = context_.draft(**job.slot, job.tokens().back(), most);
+    HEARTH_TRY(from_head);
+    draft = std::move(*from_head);
+  }
+  // A reply that ends, or begins a call, in the middle of a draft would have to go back for its snapshot.
+  draft.erase(std::ranges::find_if(draft, [&](Token token) { return job.generation->is_marker(token); }), draft.end());
+  return draft;
+}
+
+// Every token is drawn from the model's own logits, as without a draft. The draft only decides which are at hand.
+Outcome ModelRunner::decode_with_draft(Job& job, TokenSpan draft) {
+  engine::Slot& slot = **job.slot;
+  Tokens tokens = {job.tokens().back()};
+  append(tokens, draft);
+  slots_.make_room(tokens.size());
+  const size_t length = job.tokens().size();
+  const size_t first_call = job.generation->first_call();
+  if (const auto ran = context_.verify_draft(slot, tokens, draft.size()); !ran) return failure_of(job, ran.error());
+
+  size_t accepted = 0;
+  Outcome outcome = sample(job, 0);
+  const auto wants_snapshot = [&] { return outcome.ending || job.generation->first_call() != first_call; };
+  while (!wants_snapshot() && accepted < draft.size() && job.tokens().back() == draft[accepted]) {
+    outcome = sample(job, ++accepted);
+  }
+  Job::Work& work = job.work.edit();
+  work.drafted += draft.size();
+  work.accepted += accepted;
+  work.draft_budget.stepped(draft.size(), accepted);
+
+  Result<> settled = context_.settle_draft(slot, accepted == draft.size());
+  // The tokens that were taken back join the next step's batch, unless there must be a snapshot after them now.
+  const size_t taken_back = length + accepted - job.position();
+  if (settled && taken_back > 0 && wants_snapshot()) {
+    const engine::Append again{&slot, TokenSpan(job.tokens()).subspan(job.position(), taken_back)};
+    settled = context_.decode({&again, 1});
+  }
+  return settled ? outcome : failure_of(job, settled.error());
+}
+
+Outcome ModelRunner::sample(Job& job, size_t row) {
+  const bool first = job.generation->sampled() == 0;
+  const std::optional<Ending> ending = job.generation.edit().advance(context_.logits(row));
+  if (first && job.generation->sampled() > 0) job.work.edit().first_token_seconds = job.age.seconds();
+  return {&job, ending, ending ? job.generation->detail() : ""};
+}
+
+}  // namespace hearth::scheduler

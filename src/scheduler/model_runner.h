@@ -1,0 +1,47 @@
+// Runs the batches that schedule() has chosen, samples from their logits, and measures them. For the model's thread.
+#pragma once
+
+#include "scheduler/cost_model.h"
+#include "scheduler/policy.h"
+#include "scheduler/slot_pool.h"
+
+namespace hearth::scheduler {
+
+// What a batch did for one of its jobs.
+struct Outcome {
+  Job* job;
+  std::optional<Ending> ending;  // nothing: it goes on
+  std::string detail;            // as in Finished
+};
+
+class ModelRunner {
+ public:
+  ModelRunner(engine::Context& context, SlotPool& slots, const Policy& policy);
+
+  // A batch that fails closes the context, which empties every slot.
+  Outcome prefill(Job& job, size_t tokens, ChunkUse use);
+  // If a batch of several jobs fails, none has an outcome, and each tries again alone.
+  std::vector<Outcome> decode(std::vector<Job*> jobs, size_t most_drafted);
+  // Sends the rest of the reply of a job that has ended.
+  static void close_reply(Job& job, Ending ending) { job.generation.edit().close(ending); }
+
+  Pacing pacing() const;
+  const CostModel& cost() const { return cost_; }
+
+ private:
+  std::vector<Outcome> decode_together(std::span<Job* const> jobs);
+  Outcome decode_with_draft(Job& job, TokenSpan draft);
+  Result<Tokens> draft_for(const Job& job, size_t most);
+  Outcome sample(Job& job, size_t row);
+
+  engine::Context& context_;
+  SlotPool& slots_;
+  const Policy policy_;
+  const size_t longest_chunk_;
+  ChunkSize chunks_[3];  // by ChunkUse
+  CostModel cost_;
+  size_t chunks_run_ = 0;
+  double decode_credit_ = 0;
+};
+
+}  // namespace hearth::scheduler

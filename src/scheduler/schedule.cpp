@@ -1,0 +1,155 @@
+#include "scheduler/schedule.h"
+
+#include <algorithm>
+#include <optional>
+
+namespace hearth::scheduler {
+namespace {
+
+using Queue = std::span<const JobView>;
+using Indexes = std::vector<size_t>;
+
+// One chunk in this many goes to the oldest prefill.
+constexpr size_t kOldestTurn = 4;
+
+template <class Predicate>
+Indexes select_jobs(Queue queue, Predicate wanted) {
+  Indexes found;
+  for (size_t i = 0; i < queue.size(); ++i) {
+    if (wanted(queue[i])) found.push_back(i);
+  }
+  return found;
+}
+
+// What running jobs take of the context.
+struct Load {
+  void add(const JobView& job) {
+    ++jobs;
+    used += job.computed;
+    promised += job.pending();
+    if (job.pending() > kShortTokens) {
+      ++long_prefills;
+    } else {
+      promised_to_short += job.pending();
+    }
+  }
+
+  size_t jobs = 0;
+  size_t long_prefills = 0;
+  size_t used = 0;      // cells that two slots share are counted for both
+  size_t promised = 0;  // tokens that they have yet to compute
+  size_t promised_to_short = 0;
+};
+
+// The borrowers from index `lender` on are left out.
+Load load_of(Queue queue, size_t lender = SIZE_MAX) {
+  Load load;
+  for (size_t i = 0; i < queue.size(); ++i) {
+    if (is_running(queue[i].state) && !(i > lender && queue[i].standing.borrows)) load.add(queue[i]);
+  }
+  return load;
+}
+
+// A job that was preempted must find all its room, or it would only be preempted again.
+bool is_short(const JobView& job) { return job.state == JobState::waiting && job.pending() <= kShortTokens; }
+
+bool fits_beside(const Load& load, const JobView& job, const Limits& limits) {
+  if (load.jobs == 0) return true;
+  const size_t needed = load.used + job.tokens + kReplyHeadroom;
+  if (is_short(job)) return needed + load.promised_to_short <= limits.context_tokens;
+  // The last slot is kept for a short request, if all the rest are in for a long time.
+  const bool may_have_slot = limits.slots - load.jobs > 1 || load.long_prefills < load.jobs;
+  return may_have_slot && needed + load.promised <= limits.context_tokens;
+}
+
+// The newest borrower gives way first, and after the borrowers the job that is cheapest to bring back.
+Preempt choose_victim(Queue queue) {
+  const Indexes running = select_jobs(queue, [](const JobView& job) { return is_running(job.state); });
+  const auto borrower =
+      std::find_if(running.rbegin(), running.rend(), [&](size_t i) { return queue[i].standing.borrows; });
+  if (borrower != running.rend()) return {*borrower};
+  return {*std::ranges::min_element(running, {}, [&](size_t i) { return queue[i].tokens; })};
+}
+
+std::optional<Step> choose_admission(Queue queue, const Limits& limits) {
+  const Load load = load_of(queue);
+  if (load.jobs >= limits.most_running) return std::nullopt;
+  Indexes blocked;
+  bool past_overdue = false;
+  for (size_t i = 0; i < queue.size(); ++i) {
+    const JobView& job = queue[i];
+    if (is_running(job.state) || job.kind == JobKind::background || job.behind_twin) continue;
+    const bool overdue = !past_overdue && job.standing.overtaken >= kMostOvertaken;
+    if ((past_overdue && !is_short(job)) || !fits_beside(overdue ? load_of(queue, i) : load, job, limits)) {
+      past_overdue = past_overdue || overdue;
+      blocked.push_back(i);
+      continue;
+    }
+    // Its cached tokens take their room at once, and borrowers may be in it.
+    if (load.used + job.computed >= limits.context_tokens) return choose_victim(queue);
+    return Admit{i, past_overdue, blocked};
+  }
+  return std::nullopt;
+}
+
+// The newest goes first, since its conversation is the likeliest to go on.
+std::optional<Step> switch_background(Queue queue) {
+  const Indexes background = select_jobs(queue, [](const JobView& job) { return job.kind == JobKind::background; });
+  const bool alone = background.size() == queue.size();
+  for (const size_t i : background) {
+    if (is_running(queue[i].state)) return alone ? std::nullopt : std::optional<Step>(Preempt{i});
+  }
+  if (alone && !background.empty()) return Admit{background.back()};
+  return std::nullopt;
+}
+
+std::optional<Prefill> choose_prefill(Queue queue, size_t room, size_t replies, const Pacing& pacing) {
+  const Indexes jobs = select_jobs(queue, [](const JobView& job) { return job.state == JobState::prefilling; });
+  // Prefill leaves the last of the room to the replies that are under way.
+  if (jobs.empty() || room <= replies * kReplyHeadroom) return std::nullopt;
+  size_t chosen = *std::ranges::min_element(jobs, {}, [&](size_t i) { return queue[i].pending(); });
+  if (pacing.chunks_run % kOldestTurn == kOldestTurn - 1 && chosen != jobs.front()) {
+    // The oldest leaves the shortest enough room to finish.
+    if (room > queue[chosen].pending()) {
+      room -= queue[chosen].pending();
+      chosen = jobs.front();
+    }
+  }
+  const JobView& job = queue[chosen];
+  const ChunkUse use = job.kind == JobKind::background ? ChunkUse::background
+                       : replies > 0                   ? ChunkUse::beside_replies
+                                                       : ChunkUse::alone;
+  const size_t chunk = pacing.chunk_tokens[static_cast<size_t>(use)];
+  return Prefill{chosen, std::min({job.pending(), job.until_snapshot, chunk, room}), use};
+}
+
+std::optional<Decode> choose_decode(Queue queue, Indexes jobs, size_t room) {
+  // After a wrong draft a job has several tokens pending, and libllama runs sequences of unequal length apart anyway.
+  const auto apart = std::ranges::find_if(jobs, [&](size_t i) { return queue[i].pending() > 1 || queue[i].suspect; });
+  if (apart != jobs.end()) return queue[*apart].pending() <= room ? std::optional(Decode{{*apart}}) : std::nullopt;
+  if (jobs.empty() || jobs.size() > room) return std::nullopt;
+  // In a batch of several replies, the arithmetic that a draft would use is already at work.
+  const size_t most_drafted = jobs.size() == 1 ? std::min(queue[jobs[0]].until_snapshot, room - 1) : 0;
+  return Decode{std::move(jobs), most_drafted};
+}
+
+}  // namespace
+
+Step schedule(std::span<const JobView> queue, const Limits& limits, const Pacing& pacing) {
+  if (auto step = switch_background(queue)) return std::move(*step);
+  if (auto step = choose_admission(queue, limits)) return std::move(*step);
+  const Load load = load_of(queue);
+  if (load.jobs == 0) return Idle{};
+
+  const size_t room = limits.context_tokens - load.used;
+  const Indexes replies = select_jobs(queue, [](const JobView& job) { return job.state == JobState::decoding; });
+  const auto prefill = choose_prefill(queue, room, replies.size(), pacing);
+  if (auto decode = choose_decode(queue, replies, room); decode && (!prefill || pacing.decode_credit > 0)) {
+    return std::move(*decode);
+  }
+  if (prefill) return *prefill;
+  // The context is full of running jobs.
+  return choose_victim(queue);
+}
+
+}  // namespace hearth::scheduler

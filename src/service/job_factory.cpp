@@ -1,0 +1,125 @@
+#include "service/job_factory.h"
+
+#include "base/units.h"
+
+namespace hearth::service {
+namespace {
+
+using scheduler::Job;
+using scheduler::Refusal;
+using scheduler::Request;
+
+// Sixteen bytes a token in the longest context of any Qwen. Runs of spaces are slow to tokenise and give few tokens, so
+// engine::kMostTokens alone would not make their refusal quick.
+constexpr uint64_t kMostText = 16 * kMiB;
+
+engine::Sampling resolve(const scheduler::SamplingChoices& chosen, engine::Sampling sampling) {
+  sampling.temperature = chosen.temperature.value_or(sampling.temperature);
+  sampling.top_p = chosen.top_p.value_or(sampling.top_p);
+  sampling.top_k = chosen.top_k.value_or(sampling.top_k);
+  sampling.min_p = chosen.min_p.value_or(sampling.min_p);
+  sampling.repetition_penalty = chosen.repetition_penalty.value_or(sampling.repetition_penalty);
+  sampling.frequency_penalty = chosen.frequency_penalty.value_or(sampling.frequency_penalty);
+  sampling.presence_penalty = chosen.presence_penalty.value_or(sampling.presence_penalty);
+  sampling.seed = chosen.seed;
+  sampling.logit_bias.assign(chosen.logit_bias.begin(), chosen.logit_bias.end());
+  return sampling;
+}
+
+tl::unexpected<Refusal> invalid(std::string field, std::string message) {
+  return tl::unexpected(Refusal{Refusal::Kind::invalid, std::move(field), std::move(message)});
+}
+
+tl::unexpected<Refusal> too_long(size_t prompt_tokens, size_t context_tokens) {
+  return tl::unexpected(Refusal{Refusal::Kind::too_long, "messages", "", prompt_tokens, context_tokens});
+}
+
+Result<void, Refusal> check_text(uint64_t bytes) {
+  if (bytes <= kMostText) return {};
+  return tl::unexpected(Refusal{
+      Refusal::Kind::too_long, "messages",
+      fmt::format("prompt is too long: {} bytes of text exceeds the limit of {}", bytes, format_size(kMostText))});
+}
+
+Result<void, Refusal> check_token(const engine::Vocabulary& vocabulary, int64_t id, const char* field) {
+  if (id >= 0 && std::cmp_less(id, vocabulary.size())) return {};
+  return invalid(field, fmt::format("{} names the token {}, which the model does not have", field, id));
+}
+
+}  // namespace
+
+Result<chat::Prepared, Refusal> JobFactory::prepare(const Request& request) const {
+  auto prepared = request.raw_prompt ? prepare_raw(request) : prepare_chat(request);
+  HEARTH_TRY(prepared);
+  const size_t length = prepared->prompt.tokens.size();
+  if (length == 0) return invalid("prompt", "prompt must not be empty");
+  const size_t limit = std::min(context_tokens_, engine::kMostTokens);
+  if (length >= limit) return too_long(length, limit);
+  return prepared;
+}
+
+Result<chat::Prepared, Refusal> JobFactory::prepare_chat(const Request& request) const {
+  if (!request.conversation.tools.empty() && !format_.structured()) {
+    return invalid("tools", "tools cannot be used, since this model's chat format has no tool calls");
+  }
+  HEARTH_TRY(check_text(chat::text_bytes(request.conversation)));
+  return prompter_.prepare(request.conversation, room_for(request.max_tokens));
+}
+
+Result<chat::Prepared, Refusal> JobFactory::prepare_raw(const Request& request) const {
+  const engine::Vocabulary& vocabulary = model_.vocabulary();
+  Tokens tokens;
+  if (const auto* text = std::get_if<std::string>(&*request.raw_prompt)) {
+    HEARTH_TRY(check_text(text->size()));
+    tokens = chat::Markup().trusted(*text).encode(vocabulary);
+    const auto bos = vocabulary.bos();
+    if (bos && (tokens.empty() || tokens[0] != *bos)) tokens.insert(tokens.begin(), *bos);
+  } else {
+    for (const int64_t id : std::get<1>(*request.raw_prompt)) {
+      HEARTH_TRY(check_token(vocabulary, id, "prompt"));
+      tokens.push_back(static_cast<Token>(id));
+    }
+  }
+  return chat::Prepared{chat::Prompter::raw(std::move(tokens))};
+}
+
+chat::Prompt JobFactory::prompt_for(const chat::Conversation& conversation, std::optional<size_t> max_tokens) const {
+  return prompter_.build(conversation, room_for(max_tokens));
+}
+
+Result<size_t, Refusal> JobFactory::count(const chat::Conversation& conversation) const {
+  HEARTH_TRY(check_text(chat::text_bytes(conversation)));
+  const size_t length = prompt_for(conversation, std::nullopt).tokens.size();
+  if (length > engine::kMostTokens) return too_long(length, context_tokens_);
+  return length;
+}
+
+Result<std::unique_ptr<Job>, Refusal> JobFactory::make(scheduler::JobSpec spec, chat::JournalUpdate update) const {
+  const engine::Vocabulary& vocabulary = model_.vocabulary();
+  const Request& request = spec.request;
+  for (const auto& [token, bias] : request.sampling.logit_bias)
+    HEARTH_TRY(check_token(vocabulary, token, "logit_bias"));
+
+  spec.max_tokens = std::min(request.max_tokens.value_or(SIZE_MAX), context_tokens_ - spec.prompt.tokens.size());
+  const bool thinking = spec.prompt.opening == chat::Opening::reasoning;
+  auto sampler = chat::ConstrainedSampler::make(
+      vocabulary, format_.reply_syntax(), request.rules, request.conversation.tools,
+      resolve(request.sampling, chat::default_sampling(model_, format_, thinking)), spec.max_tokens);
+  if (!sampler) {
+    const std::string field =
+        sampler.error().part == chat::Unmet::Part::tool_choice ? "tool_choice" : request.schema_field;
+    return invalid(field, fmt::format("{} cannot be met: {}", field, sampler.error().message));
+  }
+  return std::make_unique<Job>(std::move(spec), std::move(update), std::move(*sampler), vocabulary, format_);
+}
+
+std::unique_ptr<Job> JobFactory::next_turn_after(const Job& done) const {
+  if (done.prompt.opening == chat::Opening::raw) return nullptr;
+  auto prompt = prompter_.rewritten_after(done.request.conversation, done.generation->reply().message(),
+                                          room_for(done.request.max_tokens));
+  if (!prompt) return nullptr;
+  return make({.uid = done.stream->uid(), .kind = scheduler::JobKind::background, .prompt = std::move(*prompt)}, {})
+      .value_or(nullptr);
+}
+
+}  // namespace hearth::service

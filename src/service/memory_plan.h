@@ -1,0 +1,65 @@
+// How a machine's memory is divided among the weights, the context, the cache and the journal. Safe from any thread.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "base/state.h"
+#include "base/units.h"
+
+namespace hearth::service {
+
+struct Machine {
+  uint64_t host_bytes = 0;
+  uint64_t gpu_bytes = 0;  // what the device itself says that it may use
+  bool gpu_shares_host = false;
+};
+
+// What decides the size of a model's compute buffers. The defaults are the 122B's, for a model that is not loaded yet.
+struct ComputeShape {
+  size_t width = 3072;
+  size_t vocabulary = 248'320;
+  uint64_t layer_token_bytes = 2 * kKiB;  // one token's KV in one attention layer, in half precision
+  bool limits_outputs = false;            // libllama reserves logits for a part of a batch only
+};
+
+struct Demand {
+  uint64_t weight_bytes = 0;
+  double gpu_share = 0;  // of the weights and the state
+  StateLayout layout;
+  size_t slots = 1;
+  size_t trained_context = 0;
+  std::optional<size_t> context;  // these two where the user chose them
+  std::optional<uint64_t> cache_ram;
+  uint64_t cache_disk = 0;
+  std::optional<size_t> batch_tokens;  // where the user chose it
+  bool mtp = false;
+  ComputeShape shape;
+};
+
+struct MemoryPlan {
+  size_t context = 0;
+  size_t batch_tokens = 0;
+  uint64_t token_bytes = 0;    // of one token of context: its KV and its part of the compute buffers
+  uint64_t cache_ram = 0;      // for state
+  uint64_t journal_bytes = 0;  // on disk; it takes up to twice that of memory, beside cache_ram
+  uint64_t gpu_margin = 0;     // of the device's memory, to be left free
+  bool fits = true;
+};
+
+// The journal is sized to outlast the state that needs it: that on disk, or without a disk that in RAM.
+uint64_t journal_bytes(const Machine& machine, uint64_t cache_disk, std::optional<uint64_t> cache_ram);
+
+// Fits the context, the RAM tier and the journal beside the weights, leaving room for the system. Where nothing fits,
+// the plan is for the least context, and says that it does not.
+Result<MemoryPlan> plan_memory(const Machine& machine, const Demand& demand);
+
+// Tells the user that not even the least context fits, and what to change.
+std::string describe_shortage(const Machine& machine, const Demand& demand);
+
+// A plan is an estimate, so this holds it against the device. `make` replaces the context by one of that many tokens,
+// and returns the memory that the device then has free. Returns the size, at most the plan's, that left the margin.
+Result<size_t> shrink_to_fit(const MemoryPlan& plan, const std::function<Result<uint64_t>(size_t tokens)>& make);
+
+}  // namespace hearth::service

@@ -1,0 +1,25 @@
+// All that the flags say about a model's service. Plain values.
+#pragma once
+
+#include <filesystem>
+
+#include "chat/prompt/prompter.h"
+#include "scheduler/policy.h"
+#include "store/store.h"
+
+namespace hearth::service {
+
+struct Options : scheduler::Policy {
+  std::vector<std::filesystem::path> model_files;
+  engine::ModelOptions model;
+  std::optional<size_t> context;  // nothing: what fits
+  size_t slots = 4;
+  int threads = 1;
+  engine::KvType kv_type = engine::KvType::f16;
+  chat::PromptPolicy prompting;
+  bool excerpts = true;  // false: no report and no log line quotes a prompt
+  store::Options store;
+  std::optional<uint64_t> cache_ram;  // nothing: a share of what the model leaves free
+};
+
+}  // namespace hearth::service

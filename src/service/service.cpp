@@ -1,0 +1,104 @@
+#include "service/service.h"
+
+#include "chat/prompt/transcripts.h"
+#include "service/parts.h"
+
+namespace hearth::service {
+namespace {
+
+using scheduler::Refusal;
+using scheduler::Request;
+
+const Refusal kShuttingDown{Refusal::Kind::unavailable, "", "the server is shutting down"};
+
+}  // namespace
+
+Service::Service(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
+
+Service::~Service() { stop(); }
+
+Result<chat::Prepared, Refusal> Service::prepare(const Request& request) const {
+  parts_->scheduler->journal_replies_before(request.conversation.messages);
+  return parts_->jobs->prepare(request);
+}
+
+Result<std::shared_ptr<scheduler::Stream>, Refusal> Service::submit(Request request) {
+  const Stopwatch age;
+  auto prepared = prepare(request);
+  HEARTH_TRY(prepared);
+  auto job =
+      parts_->jobs->make({.uid = ++parts_->requests,
+                          .kind = request.prefill_only ? scheduler::JobKind::prefill : scheduler::JobKind::generate,
+                          .request = std::move(request),
+                          .prompt = std::move(prepared->prompt),
+                          .age = age},
+                         std::move(prepared->update));
+  HEARTH_TRY(job);
+  auto stream = (*job)->stream;
+  if (!parts_->scheduler->submit(std::move(*job))) return tl::unexpected(kShuttingDown);
+  return stream;
+}
+
+Tokens Service::prompt_for(const chat::Conversation& conversation, std::optional<size_t> max_tokens) const {
+  parts_->scheduler->journal_replies_before(conversation.messages);
+  return parts_->jobs->prompt_for(conversation, max_tokens).tokens;
+}
+
+Result<size_t, Refusal> Service::count(const chat::Conversation& conversation) const {
+  parts_->scheduler->journal_replies_before(conversation.messages);
+  return parts_->jobs->count(conversation);
+}
+
+Result<explain::Forecast, Refusal> Service::forecast(const Request& request) {
+  const auto prepared = prepare(request);
+  HEARTH_TRY(prepared);
+  auto forecast = parts_->scheduler->forecast(request, prepared->prompt);
+  if (!forecast) return tl::unexpected(kShuttingDown);
+  forecast->prompt = parts_->model->vocabulary().text_of(prepared->prompt.tokens);
+  return std::move(*forecast);
+}
+
+std::vector<explain::SnapshotNode> Service::snapshots() {
+  return parts_->scheduler->snapshots().value_or(std::vector<explain::SnapshotNode>());
+}
+
+Result<> Service::clear_cache() { return parts_->scheduler->clear_cache().value_or(fail("{}", kShuttingDown.message)); }
+
+explain::Activity Service::activity() const { return parts_->board.activity(); }
+
+void Service::observe(std::function<void(const explain::RequestReport&)> observer) {
+  parts_->board.observe(std::move(observer));
+}
+
+void Service::keep_transcript(std::string_view id, std::span<const std::string> items) {
+  chat::keep_transcript(parts_->storage->journal(), id, items);
+}
+
+std::optional<std::vector<std::string>> Service::find_transcript(std::string_view id) {
+  return chat::find_transcript(parts_->storage->journal(), id);
+}
+
+size_t Service::context_tokens() const { return parts_->plan.context; }
+
+explain::Stats Service::stats() const {
+  const size_t undelivered = parts_->scheduler->undelivered_jobs();
+  explain::Stats stats = parts_->board.stats();
+  stats.waiting += undelivered;
+  const store::Usage usage = parts_->storage->store().usage();
+  stats.journal_bytes = parts_->storage->journal().bytes();
+  stats.journal_budget = parts_->plan.journal_bytes;
+  stats.ram_budget = parts_->plan.cache_ram;
+  stats.disk_bytes = usage.bytes;
+  stats.disk_budget = parts_->storage->store().options().capacity;
+  stats.bytes_written = usage.bytes_written;
+  stats.snapshots_written = usage.snapshots_written;
+  stats.bytes_read = usage.bytes_read;
+  stats.write_failures = usage.write_failures;
+  stats.set_aside_files = usage.set_aside_files;
+  stats.disk_writable = parts_->storage->store().writable();
+  return stats;
+}
+
+void Service::stop() { parts_->scheduler->stop(); }
+
+}  // namespace hearth::service

@@ -1,0 +1,59 @@
+// A model that is ready to answer, with its cache and the thread that runs it. Safe from any thread.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "explain/stats.h"
+#include "scheduler/stream.h"
+#include "service/memory_plan.h"
+#include "service/storage.h"
+
+namespace hearth::service {
+
+// What a service with these options would take of this machine.
+Result<MemoryPlan> plan_memory(const engine::Model& model, const StateLayout& layout, const Options& options);
+
+class Service {
+ public:
+  // Without a `storage`, it opens that of the options once the model has loaded.
+  static Result<std::unique_ptr<Service>> open(const Options& options, std::shared_ptr<Storage> storage = nullptr);
+  ~Service();
+
+  // Builds the prompt on the calling thread, and queues the request.
+  Result<std::shared_ptr<scheduler::Stream>, scheduler::Refusal> submit(scheduler::Request request);
+
+  // The tokens that the model would see. Runs nothing.
+  Tokens prompt_for(const chat::Conversation& conversation, std::optional<size_t> max_tokens = {}) const;
+  // Their number, even where it is beyond the context.
+  Result<size_t, scheduler::Refusal> count(const chat::Conversation& conversation) const;
+
+  // These three run nothing, but wait for the model's step to end.
+  Result<explain::Forecast, scheduler::Refusal> forecast(const scheduler::Request& request);
+  std::vector<explain::SnapshotNode> snapshots();  // of this model, parents first
+  // Forgets all state and the journal, but for what running requests hold.
+  Result<> clear_cache();
+
+  explain::Activity activity() const;
+  // From now on `observer` gets each request that ends, on the model's thread and before the request's last event.
+  // Replacing it waits for a call that is under way.
+  void observe(std::function<void(const explain::RequestReport&)> observer);
+
+  // Histories that clients refer to by id. They last as long as the journal keeps them.
+  void keep_transcript(std::string_view id, std::span<const std::string> items);
+  std::optional<std::vector<std::string>> find_transcript(std::string_view id);
+
+  size_t context_tokens() const;
+  explain::Stats stats() const;
+  // Ends the requests that are running, and returns once all state is on disk.
+  void stop();
+
+ private:
+  struct Parts;
+  explicit Service(std::unique_ptr<Parts> parts);
+  Result<chat::Prepared, scheduler::Refusal> prepare(const scheduler::Request& request) const;
+
+  std::unique_ptr<Parts> parts_;
+};
+
+}  // namespace hearth::service

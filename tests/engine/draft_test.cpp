@@ -1,0 +1,143 @@
+#include <gmock/gmock.h>
+
+#include "engine/logits.h"
+
+namespace hearth::engine {
+namespace {
+
+using test::distance;
+using test::must;
+using test::random_tokens;
+using test::run;
+
+struct DraftVariant {
+  const char* name;
+  const char* shape;
+  ModelOptions model;
+};
+
+class Trial : public testing::TestWithParam<DraftVariant> {
+ protected:
+  void SetUp() override {
+    start_runtime(GetParam().model.own_kernels);
+    if (GetParam().model.gpu_layers != 0 && find_gpu().name.empty()) {
+      ASSERT_FALSE(env("HEARTH_REQUIRE_GPU")) << "no GPU was found";
+      GTEST_SKIP() << "no GPU";
+    }
+    model = test::load_model(GetParam().shape, GetParam().model);
+    layout = must(probe(*model, {})).layout;
+  }
+
+  std::unique_ptr<Context> fresh() { return must(Context::create(*model, {.tokens = 1024, .slots = 3}, layout)); }
+
+  std::unique_ptr<Model> model;
+  StateLayout layout;
+};
+
+// The neighbours make libllama move the recurrent states about between the trials.
+TEST_P(Trial, ThoseThatAreTakenBackLeaveNoTrace) {
+  const float tolerance = test::tolerance_for(*model);
+  const auto tried = fresh();
+  const auto plain = fresh();
+  for (unsigned round = 0; round < 12; ++round) {
+    const size_t id = round * round % 5 % 3;
+    const Tokens next = random_tokens(1 + round % 4, round);
+    ASSERT_LT(distance(run(*tried, tried->slots()[id], next), run(*plain, plain->slots()[id], next)), tolerance);
+
+    Slot& slot = tried->slots()[id];
+    const Tokens trial = random_tokens(5, 100 + round);
+    must(tried->verify_draft(slot, trial, 4));
+    const std::vector<float> last(tried->logits(4).begin(), tried->logits(4).end());
+    const bool keep = round % 3 == 0;
+    must(tried->settle_draft(slot, keep));
+    if (keep) {
+      must(plain->verify_draft(plain->slots()[id], trial, 4));
+      EXPECT_LT(distance(last, {plain->logits(4).begin(), plain->logits(4).end()}), tolerance);
+      must(plain->settle_draft(plain->slots()[id], true));
+    }
+    ASSERT_EQ(slot.tokens(), plain->slots()[id].tokens());
+    if (model->uses_mtp()) {
+      EXPECT_EQ(must(tried->draft(slot, 7, 3)), must(plain->draft(plain->slots()[id], 7, 3)));
+    }
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(On, Trial,
+                         testing::Values(DraftVariant{"hybrid", "tiny", {0}},
+                                         DraftVariant{"ggml_kernels", "tiny", {0, false}},
+                                         DraftVariant{"attention_only", "tiny-attention", {0}},
+                                         DraftVariant{"mtp", "tiny-mtp", {0, true, true}},
+                                         DraftVariant{"gpu", "tiny", {}}),
+                         [](const auto& info) { return info.param.name; });
+
+TEST(TrialLogits, AreThoseOfDecodingOneByOne) {
+  const auto model = test::load_model();
+  const auto context = must(Context::create(*model, {.slots = 2}, must(probe(*model, {})).layout));
+  for (Slot& slot : context->slots()) run(*context, slot, random_tokens(20, 1));
+  const Tokens trial = random_tokens(4, 2);
+  std::vector<std::vector<float>> expected;
+  for (const Token token : trial) expected.push_back(run(*context, context->slots()[0], Tokens{token}));
+  must(context->verify_draft(context->slots()[1], trial, 3));
+  for (size_t row = 0; row < trial.size(); ++row) {
+    EXPECT_LT(distance({context->logits(row).begin(), context->logits(row).end()}, expected[row]), test::kTolerance);
+  }
+}
+
+class Head : public testing::Test {
+ protected:
+  struct Saved {
+    Buffer segment;
+    Buffer snapshot;
+  };
+
+  Saved save(TokenSpan tokens) {
+    source.clear();
+    run(*context, source, tokens);
+    Saved saved{Buffer(layout.segment_bytes(tokens.size())), Buffer(layout.snapshot_bytes)};
+    must(source.save_segment({0, tokens.size()}, saved.segment.span()));
+    must(source.save_snapshot(saved.snapshot.span()));
+    return saved;
+  }
+
+  Tokens drafts(const Slot& slot) {
+    Tokens all;
+    for (Token next = 0; next < 20; ++next) append(all, must(context->draft(slot, next, 2)));
+    return all;
+  }
+
+  Tokens drafts_after(TokenSpan tokens, Buffer& segment, Buffer& snapshot) {
+    must(target.begin_restore(tokens, target, 0));
+    must(target.load_segment({0, tokens.size()}, {0, tokens.size()}, segment.span()));
+    must(target.load_snapshot(tokens.size(), snapshot.span()));
+    return drafts(target);
+  }
+
+  const std::unique_ptr<Model> model = test::load_model("tiny-mtp", {.gpu_layers = 0, .mtp = true});
+  const StateLayout layout = must(probe(*model, {})).layout;
+  const std::unique_ptr<Context> context = must(Context::create(*model, {.slots = 2}, layout));
+  Slot& source = context->slots()[0];
+  Slot& target = context->slots()[1];
+};
+
+TEST_F(Head, ItsKvAndItsHiddenRowAreRestoredWithTheRest) {
+  const Tokens tokens = random_tokens(30, 1);
+  Saved other = save(random_tokens(30, 2));
+  Saved own = save(tokens);
+  const Tokens live = drafts(source);
+  ASSERT_EQ(live.size(), 40U);
+  EXPECT_EQ(drafts_after(tokens, own.segment, own.snapshot), live);
+  EXPECT_NE(drafts_after(tokens, other.segment, own.snapshot), live);
+  EXPECT_NE(drafts_after(tokens, own.segment, other.snapshot), live);
+}
+
+TEST_F(Head, StateWithItIsNeverTakenForStateWithoutIt) {
+  EXPECT_NE(must(probe(*model, {})).fingerprint, must(probe(*test::load_model("tiny-mtp"), {})).fingerprint);
+}
+
+TEST_F(Head, AFileWithoutOneIsRefused) {
+  const auto plain = test::load_model("tiny", {.gpu_layers = 0, .mtp = true});
+  EXPECT_THAT(probe(*plain, {}).error().message, testing::HasSubstr("no Qwen3.5 MTP head"));
+}
+
+}  // namespace
+}  // namespace hearth::engine

@@ -1,0 +1,198 @@
+// The queue's policy against a simulated runner, with no model.
+#include "scheduler/schedule.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <functional>
+#include <random>
+
+namespace hearth::scheduler {
+namespace {
+
+struct Simulated {
+  size_t id = 0;
+  size_t reply = 0;  // tokens left to sample
+  size_t saved = 0;  // where it goes on from when it is admitted
+  JobView view;
+};
+
+// Does what each step says, as the Scheduler would, and checks what must hold at every step.
+class Simulation {
+ public:
+  Simulation(const Limits& limits, unsigned seed) : limits(limits), random(seed) {}
+
+  size_t below(size_t bound) { return random() % bound; }
+
+  size_t add(size_t prompt, size_t cached, size_t reply, JobKind kind = JobKind::generate) {
+    reply = std::min(reply, limits.context_tokens - prompt);
+    jobs.push_back({++added, reply, cached, {.kind = kind, .tokens = prompt, .computed = cached}});
+    return added;
+  }
+
+  const Simulated* find(size_t id) const {
+    const auto found = std::ranges::find(jobs, id, &Simulated::id);
+    return found == jobs.end() ? nullptr : &*found;
+  }
+
+  size_t count(const std::function<bool(const JobView&)>& wanted) const {
+    return std::ranges::count_if(jobs, wanted, &Simulated::view);
+  }
+
+  void step() {
+    std::vector<JobView> views(jobs.size());
+    std::ranges::transform(jobs, views.begin(), &Simulated::view);
+    const Step next = schedule(views, limits, pacing);
+    const bool runs_batch = std::holds_alternative<Prefill>(next) || std::holds_alternative<Decode>(next);
+    if (runs_batch) {
+      EXPECT_FALSE(holds_short_request_that_fits());
+      const auto background = [](const JobView& job) { return job.kind == JobKind::background; };
+      const bool background_runs =
+          count([&](const JobView& job) { return background(job) && is_running(job.state); }) > 0;
+      EXPECT_TRUE(!background_runs || count(background) == jobs.size());
+    }
+    std::visit([this](const auto& chosen) { run(chosen); }, next);
+    EXPECT_LE(used(), limits.context_tokens);
+    EXPECT_LE(count([](const JobView& job) { return is_running(job.state); }), limits.most_running);
+    std::erase_if(jobs, [](const Simulated& job) { return job.reply == 0; });
+  }
+
+  const Limits limits;
+  std::vector<Simulated> jobs;
+  size_t preemptions = 0;
+  bool keeps_state = true;  // false: the cache has no room for a job that is preempted
+
+ private:
+  size_t used() const {
+    size_t sum = 0;
+    for (const Simulated& job : jobs) sum += is_running(job.view.state) ? job.view.computed : 0;
+    return sum;
+  }
+
+  // It fits if a slot is free, and the context has room for it, its reply and the other short requests.
+  bool holds_short_request_that_fits() const {
+    size_t taken = used();
+    for (const Simulated& job : jobs) {
+      if (is_running(job.view.state) && job.view.pending() <= kShortTokens) taken += job.view.pending();
+    }
+    const auto fits = [&](const JobView& job) {
+      return job.state == JobState::waiting && job.kind != JobKind::background && job.pending() <= kShortTokens &&
+             taken + job.tokens + kReplyHeadroom <= limits.context_tokens;
+    };
+    return count([](const JobView& job) { return is_running(job.state); }) < limits.most_running && count(fits) > 0;
+  }
+
+  void run(Idle /*idle*/) { EXPECT_TRUE(jobs.empty()); }
+
+  void run(const Admit& admission) {
+    for (const size_t older : admission.overtakes) ++jobs[older].view.standing.overtaken;
+    Simulated& job = jobs[admission.job];
+    EXPECT_FALSE(is_running(job.view.state));
+    job.view.standing = {.borrows = admission.borrows};
+    job.view.state = JobState::prefilling;
+  }
+
+  void run(const Preempt& preemption) {
+    JobView& job = jobs[preemption.job].view;
+    EXPECT_TRUE(is_running(job.state));
+    job.state = JobState::preempted;
+    if (!keeps_state) job.computed = jobs[preemption.job].saved;
+    ++preemptions;
+  }
+
+  void run(const Prefill& prefill) {
+    Simulated& job = jobs[prefill.job];
+    EXPECT_EQ(job.view.state, JobState::prefilling);
+    EXPECT_TRUE(prefill.tokens > 0 && prefill.tokens <= job.view.pending());
+    job.view.computed += prefill.tokens;
+    ++pacing.chunks_run;
+    pacing.decode_credit = 4;
+    if (job.view.pending() == 0) sample(job);
+  }
+
+  void run(const Decode& decode) {
+    size_t tokens = decode.most_drafted;
+    for (const size_t index : decode.jobs) tokens += jobs[index].view.pending();
+    EXPECT_LE(used() + tokens, limits.context_tokens);
+    for (const size_t index : decode.jobs) {
+      Simulated& job = jobs[index];
+      EXPECT_EQ(job.view.state, JobState::decoding);
+      // A wrong draft takes back the step's own token too.
+      if (decode.most_drafted == 0 || below(8) != 0) job.view.computed = job.view.tokens;
+      sample(job);
+    }
+    --pacing.decode_credit;
+  }
+
+  static void sample(Simulated& job) {
+    job.reply = job.view.kind == JobKind::generate ? job.reply - 1 : 0;
+    ++job.view.tokens;
+    job.view.state = JobState::decoding;
+  }
+
+  std::mt19937 random;
+  Pacing pacing{{512, 32, 8}};
+  size_t added = 0;
+};
+
+// Later requests keep coming for as long as any of the first ones is here, so the test ends only if none starves.
+TEST(Schedule, NothingStarvesAndTheContextIsNeverOvercommitted) {
+  size_t preemptions = 0;
+  for (unsigned seed = 0; seed < 150 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    const size_t most_running = 1 + seed % 5;
+    Simulation queue({size_t{4096} << (seed % 4), most_running + seed / 5 % 2, most_running}, seed);
+    queue.keeps_state = seed % 3 != 0;
+    const auto add = [&](size_t longest_prompt, size_t longest_reply) {
+      const size_t prompt = 1 + queue.below(std::min(longest_prompt, queue.limits.context_tokens - 1));
+      const JobKind kind = queue.below(8) == 0 ? JobKind::prefill : JobKind::generate;
+      return queue.add(prompt, queue.below(2) * queue.below(prompt), 1 + queue.below(longest_reply), kind);
+    };
+    size_t last_watched = queue.add(500, 0, 1, JobKind::background);
+    queue.step();
+    for (int i = 0; i < 5; ++i) last_watched = add(SIZE_MAX, 1500);
+    const auto watched = [&](const Simulated& job) {
+      return job.id <= last_watched && job.view.kind != JobKind::background;
+    };
+    const size_t longest_later_prompt = seed % 7 == 0 ? SIZE_MAX : 100 << (seed % 7);
+    size_t steps = 0;
+    for (; std::ranges::any_of(queue.jobs, watched) && steps < 300'000 && !HasFailure(); ++steps) {
+      if (queue.jobs.size() < 14) add(longest_later_prompt, seed % 2 == 0 ? 1 : 100);
+      queue.step();
+    }
+    ASSERT_LT(steps, 300'000U) << "a request starves";
+    for (steps = 0; !queue.jobs.empty() && steps < 300'000 && !HasFailure(); ++steps) queue.step();
+    ASSERT_TRUE(queue.jobs.empty()) << "the queue does not drain";
+    preemptions += queue.preemptions;
+  }
+  EXPECT_GT(preemptions, 100U);
+}
+
+TEST(Schedule, EveryTitleOvertakesARequestThatWaitsForRoom) {
+  Simulation queue({16384, 4, 4}, 1);
+  const size_t running = queue.add(9000, 8990, 3000);
+  const size_t waiting = queue.add(9000, 0, 10);
+  for (size_t i = 0; i < 3 * kMostOvertaken; ++i) {
+    const size_t title = queue.add(100, 0, 10);
+    for (int steps = 0; steps < 40; ++steps) queue.step();
+    ASSERT_EQ(queue.find(title), nullptr) << "title " << i + 1;
+  }
+  ASSERT_NE(queue.find(running), nullptr);
+  EXPECT_EQ(queue.find(waiting)->view.state, JobState::waiting);
+}
+
+TEST(Schedule, AnOverdueRequestDoesNotWaitForThoseThatBorrowedItsRoom) {
+  Simulation queue({16384, 4, 4}, 1);
+  const size_t first = queue.add(9000, 8990, 200);
+  const size_t overdue = queue.add(14000, 13990, 10);
+  queue.jobs.back().view.standing.overtaken = kMostOvertaken;
+  const size_t borrower = queue.add(3000, 2990, 4000);
+  while (queue.find(first) != nullptr && !HasFailure()) queue.step();
+  EXPECT_EQ(queue.find(borrower)->view.state, JobState::decoding);
+  for (int steps = 0; steps < 15; ++steps) queue.step();
+  EXPECT_EQ(queue.find(overdue), nullptr);
+  EXPECT_EQ(queue.preemptions, 1U);
+}
+
+}  // namespace
+}  // namespace hearth::scheduler

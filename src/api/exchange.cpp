@@ -27,7 +27,7 @@ void Exchange::conclude(scheduler::Finished& finished) {
     finished.detail = fmt::format("the request took longer than {} s (--timeout)", terms_.timeout_seconds);
     status_ = 504;
   }
-  if (auto& miss = finished.report.miss; miss && !terms_.excerpts) miss->before = miss->after = "";
+  if (auto& miss = finished.report.miss; miss && !terms_.excerpts) miss->hide_excerpts();
   // Before the client hears of the end, so that its next request finds room.
   ticket_.reset();
 }

@@ -4,6 +4,7 @@
 
 #include "api/caller.h"
 #include "api/json/status.h"
+#include "base/text.h"
 #include "chat/tool_results.h"
 
 namespace hearth::api {
@@ -99,6 +100,14 @@ Result<Call, Refusal> PromptRoutes::read_call(const HttpRequest& request, std::s
   if (document.fault) return tl::unexpected(*document.fault);
   chat::Conversation& conversation = call.request.conversation;
   chat::pair_results(conversation.messages);
+  if (const std::string mode = lower_case(request.header("x-hearth-stabilize")); !mode.empty()) {
+    const auto name = std::ranges::find(chat::kStabilizeNames, mode);
+    if (name == chat::kStabilizeNames.end()) {
+      return tl::unexpected(
+          Refusal{.field = "X-Hearth-Stabilize", .message = "X-Hearth-Stabilize must be off, ids, agents or all"});
+    }
+    conversation.stabilize = static_cast<chat::Stabilize>(name - chat::kStabilizeNames.begin());
+  }
   conversation.caller = read_caller(request, Field(document));
   // The server's own key is everyone's, and changing it makes nobody a stranger.
   if (!options_.api_key.empty()) conversation.caller.api_key = {};

@@ -11,7 +11,7 @@ namespace hearth {
 enum class Retention : uint8_t {
   rolling,  // progress through a prefill or a reply
   tip,      // before the generation prompt, or at the end of a reply
-  turn,     // at the start of a user message
+  turn,     // at the start of a user message, or where snapshots would otherwise be too far apart
   shared,   // at the end of the tools or the system text, or where prompts were seen to fork
 };
 
@@ -21,5 +21,8 @@ struct Mark {
 
   bool operator==(const Mark&) const = default;
 };
+
+// The most tokens between two lasting snapshots: 4,096, less the slack with which a snapshot serves a mark.
+inline constexpr size_t kMostTokensApart = 4096 - 32;
 
 }  // namespace hearth

@@ -158,6 +158,28 @@ size_t Cache::match_other_models(TokenSpan tokens) {
   return deepest;
 }
 
+std::vector<Foreign> Cache::foreign_conversations(UnixTime since, size_t least_tokens, size_t most) {
+  std::vector<Ranked> ends = snapshots();
+  std::erase_if(ends, [&](const Ranked& end) {
+    return !end.leaf || end.identity == config_.identity || end.used < since || end.snapshot->position < least_tokens;
+  });
+  std::ranges::stable_sort(ends, std::greater(), &Ranked::used);
+  ends.resize(std::min(ends.size(), most));
+  std::vector<Foreign> found;
+  for (const Ranked& end : ends) {
+    const Path path = Tree::path_to(*end.snapshot);
+    Foreign conversation;
+    for (const auto& [segment, left_at] : path.steps) {
+      append(conversation.tokens, TokenSpan(segment->tokens).first(left_at - segment->begin));
+    }
+    if (match(conversation.tokens).common + kSlack >= conversation.tokens.size()) continue;
+    for (const Snapshot* snapshot : path.snapshots)
+      conversation.marks.push_back({snapshot->position, snapshot->retention});
+    found.push_back(std::move(conversation));
+  }
+  return found;
+}
+
 bool Cache::lost_to_other_model(TokenSpan prompt, size_t start) {
   const bool lost = match_other_models(prompt) > start + kSlack;
   if (lost) count(Reject::other_model);

@@ -54,6 +54,12 @@ struct Hit {
   double seconds = 0;
 };
 
+// A conversation whose state is another identity's.
+struct Foreign {
+  Tokens tokens;
+  std::vector<Mark> marks;  // where it has snapshots
+};
+
 struct Miss {
   Reject reason;
   size_t good = 0;  // a snapshot at or before this position may still work
@@ -101,6 +107,10 @@ class Cache {
   void clear();
   // Reads every entry of this store in full, and deals with the broken ones as a restore would. Returns their count.
   size_t verify();
+
+  // The conversations that only other identities have state for, and that were used since `since`: the latest first,
+  // and at most `most`.
+  std::vector<Foreign> foreign_conversations(UnixTime since, size_t least_tokens, size_t most);
 
   std::vector<Ranked> snapshots() { return rank(tree_, store_.now()); }
   Stats stats();

@@ -12,6 +12,7 @@ using Disk = Entry::Disk;
 
 // Each eviction changes its neighbours' values, so the ranking is redone after this share of it has gone.
 constexpr size_t kRankingsPerSweep = 32;
+constexpr int64_t kFirstTurnSeconds = 10 * kMinute;
 
 // The bytes that an entry needs in a tier; `own` tells whether the snapshot that wants room depends on it.
 uint64_t ram_cost(const Entry& entry, bool /*own*/) { return entry.disk == Disk::written ? 0 : entry.bytes; }
@@ -22,6 +23,14 @@ uint64_t disk_cost(const Entry& entry, bool own) { return own || entry.disk != D
 bool serves_a_file(const Segment& segment) {
   return std::ranges::any_of(segment.snapshots, [](const auto& at) { return at.second.disk != Disk::absent; }) ||
          std::ranges::any_of(segment.children, [](const auto& at) { return at.second->disk != Disk::absent; });
+}
+
+bool is_wanted(const Ranked& ranked, Flush scope, UnixTime now) {
+  // A first turn looks like a one-off request, so a restart right after it must still find it.
+  if (scope == Flush::all) return !ranked.small_one_off || now - ranked.used < kFirstTurnSeconds;
+  if (ranked.small_one_off) return false;
+  if (ranked.leaf || ranked.snapshot->retention >= Retention::turn) return true;
+  return scope == Flush::idle && !ranked.superseded;
 }
 
 bool lacks_a_segment_file(const Snapshot& snapshot) {
@@ -45,6 +54,7 @@ std::shared_ptr<Buffer> Tiers::allocate(Entry& entry, Snapshot& owner) {
   while (!fits()) {
     collect();
     if (fits() || release_written()) continue;
+    if (writing_.empty()) flush(Flush::idle);
     if (writing_.empty()) flush(Flush::all);
     if (!writing_.empty()) {
       if (const Entry* first = tree_.find(writing_.front()); first != nullptr && first->write.valid())
@@ -88,7 +98,7 @@ void Tiers::flush(Flush scope) {
   std::vector<store::Name> unsaved;
   for (const Ranked& ranked : rank(tree_, store_.now())) {
     const Snapshot& snapshot = *ranked.snapshot;
-    const bool wanted = scope == Flush::all || ranked.leaf || snapshot.retention >= Retention::turn;
+    const bool wanted = is_wanted(ranked, scope, store_.now());
     if (snapshot.disk == Disk::absent ? wanted : lacks_a_segment_file(snapshot)) unsaved.push_back(snapshot.name);
   }
   for (auto name = unsaved.rbegin(); name != unsaved.rend(); ++name) {

@@ -11,8 +11,9 @@
 namespace hearth::cache {
 
 enum class Flush {
-  tips,  // what a crash must not lose
-  all,
+  tips,  // what a crash in the middle of a request must not lose
+  idle,  // what the next turn of each conversation needs
+  all,   // everything, except small one-off requests that have not come back for a while
 };
 
 // Keeps a tree's bytes within their budgets: decides what is in RAM, what is on disk, and what goes.

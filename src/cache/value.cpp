@@ -10,6 +10,10 @@ namespace {
 constexpr double kReuseBonus = 16;
 // At this age an entry is worth half. With the bonus, a live conversation outranks fresh one-offs for hours.
 constexpr double kHalfValueAge = 10 * kMinute;
+// A few seconds of prefill on the 122B, where its snapshot alone is 149 MiB to write.
+constexpr size_t kSmallRequestTokens = 1024;
+// Where its KV is more than this many snapshots, the snapshots are not what a request costs to write.
+constexpr double kSmallRequestSnapshots = 4;
 
 // A snapshot among snapshots, with what is known of those beyond it.
 struct Node {
@@ -20,6 +24,7 @@ struct Node {
   uint32_t reuse = 0;
   size_t tip = 0;             // the position at the end of the line of heirs
   size_t base = 0;            // where this line of heirs begins
+  size_t reused = 0;          // the position of the nearest one up to here that a request has started from
   size_t undemoted = 0;       // the position of the nearest one up to here that has not lost its place on disk
   bool saved_beyond = false;  // a snapshot beyond it is on disk
   double best_beyond = 0;
@@ -50,6 +55,10 @@ std::vector<Node> snapshot_forest(Tree& tree) {
   return nodes;
 }
 
+double token_bytes_of(const Snapshot& snapshot) {
+  return static_cast<double>(snapshot.segment->bytes) / snapshot.segment->tokens.size();
+}
+
 // What a snapshot is worth. The cache evicts the lowest value first.
 //
 //   density(n) = the KV bytes of n tokens / (those bytes + the snapshot's bytes)
@@ -63,7 +72,7 @@ std::vector<Node> snapshot_forest(Tree& tree) {
 double value_of(const Node& node, size_t previous, UnixTime now) {
   const Snapshot& snapshot = *node.ranked.snapshot;
   // The share of the bytes that is KV, and so stands for time saved, if the snapshot spares `tokens` tokens.
-  const double token_bytes = static_cast<double>(snapshot.segment->bytes) / snapshot.segment->tokens.size();
+  const double token_bytes = token_bytes_of(snapshot);
   const auto density = [&](double tokens) {
     return tokens * token_bytes / (tokens * token_bytes + snapshot.disk_bytes);
   };
@@ -97,6 +106,8 @@ std::vector<Ranked> rank(Tree& tree, UnixTime now) {
     Node& parent = nodes[*node.parent];
     node.ranked.parent = parent.ranked.snapshot;
     ++parent.children;
+    parent.ranked.superseded =
+        parent.ranked.superseded || node.ranked.superseded || node.ranked.snapshot->retention >= Retention::tip;
     parent.reuse = std::max(parent.reuse, node.reuse);
     parent.saved_beyond = parent.saved_beyond || node.saved_beyond || written(node);
     parent.ranked.used = std::max(parent.ranked.used, node.ranked.used);
@@ -112,6 +123,10 @@ std::vector<Ranked> rank(Tree& tree, UnixTime now) {
     const Snapshot& snapshot = *node.ranked.snapshot;
     const size_t undemoted_above = node.parent ? nodes[*node.parent].undemoted : 0;
     node.undemoted = snapshot.demoted ? undemoted_above : snapshot.position;
+    node.reused = node.reuse > 0 ? snapshot.position : node.parent ? nodes[*node.parent].reused : 0;
+    const size_t own_tokens = node.tip - node.reused;
+    node.ranked.small_one_off = node.reuse == 0 && own_tokens < kSmallRequestTokens &&
+                                own_tokens * token_bytes_of(snapshot) < kSmallRequestSnapshots * snapshot.bytes;
     node.ranked.value = value_of(node, snapshot.demoted ? position_above(node) : undemoted_above, now);
   }
 

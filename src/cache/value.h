@@ -12,8 +12,10 @@ struct Ranked {
   const Snapshot* parent = nullptr;  // the one before it on its path
   Hash identity;
   double value = 0;
-  bool leaf = false;  // no snapshot lies beyond it
-  UnixTime used = 0;  // of it, or of any beyond it
+  bool leaf = false;           // no snapshot lies beyond it
+  bool superseded = false;     // a later prompt or reply of its conversation has a snapshot too
+  bool small_one_off = false;  // of a request that has never come back, and that is cheap to compute again
+  UnixTime used = 0;           // of it, or of any beyond it
 };
 
 // Every snapshot, from the least worth keeping to the most. Segments have no value of their own: one goes with the

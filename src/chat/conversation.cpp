@@ -30,4 +30,16 @@ void apply(const Delta& delta, Message& message) {
   }
 }
 
+namespace {
+
+bool both_differ(const Hash& a, const Hash& b) { return a != b && a != Hash() && b != Hash(); }
+
+}  // namespace
+
+bool Caller::is_other_person(const Caller& other) const {
+  return both_differ(user, other.user) || both_differ(api_key, other.api_key);
+}
+
+bool Caller::is_other_conversation(const Caller& other) const { return both_differ(conversation, other.conversation); }
+
 }  // namespace hearth::chat

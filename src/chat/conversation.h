@@ -1,6 +1,7 @@
 // What every API dialect is turned into. All text is valid UTF-8. Plain values, for any thread.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -41,6 +42,15 @@ enum class ReasoningHistory {
   as_template,  // it goes at each new user message
 };
 
+// Which of a client's rewrites the stabiliser hides from the cache. Each mode includes those before it.
+enum class Stabilize {
+  off,
+  ids,     // lines of system text that changed only in a UUID, a long hex string, a labelled id, a date or a time
+  agents,  // what agents rewrite as they work, where obeying would be slow
+  all,     // the same whatever it would cost, also without tools, and cleared tool results
+};
+inline constexpr std::array<std::string_view, 4> kStabilizeNames = {"off", "ids", "agents", "all"};
+
 // Hashes of what a request says about its sender. A field is zero where the request is silent.
 struct Caller {
   Hash user;
@@ -48,6 +58,9 @@ struct Caller {
   Hash conversation;  // a resumed conversation may get a new one
 
   bool operator==(const Caller&) const = default;
+  // These go only by what both requests say.
+  bool is_other_person(const Caller& other) const;
+  bool is_other_conversation(const Caller& other) const;
 };
 
 struct Conversation {
@@ -57,6 +70,7 @@ struct Conversation {
   std::optional<ReasoningHistory> reasoning_history;
   std::string reply_start;  // words that the reply goes on from; only without thinking
   Caller caller;
+  std::optional<Stabilize> stabilize;  // nothing: the server's mode
 };
 
 // Of all that the model could be shown.
@@ -69,6 +83,7 @@ struct ReplyRules {
   ToolChoice tool_choice = ToolChoice::automatic;
   std::string tool_name;  // the one that is required, if only one will do
   bool parallel_calls = true;
+  bool only_listed_tools = false;  // the prompt may show tools that the request does not have
   std::optional<std::string> json_schema;
   std::optional<size_t> thinking_budget;  // in tokens
 };

@@ -1,3 +1,3 @@
 hearth_module(explain
-  SOURCES advice.cpp miss_explainer.cpp request_log.cpp stats.cpp status_board.cpp
+  SOURCES advice.cpp miss_explainer.cpp preamble_changes.cpp request_log.cpp stats.cpp status_board.cpp
   USES hearth_base hearth_cache hearth_chat hearth_engine hearth_store)

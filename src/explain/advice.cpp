@@ -5,32 +5,41 @@
 namespace hearth::explain {
 namespace {
 
-using Kind = chat::Divergence::Kind;
+using Kind = chat::Change::Kind;
 
-std::string advise_on_text(const chat::Divergence& divergence, const chat::Prompt& prompt) {
-  if (divergence.remedy && *divergence.remedy > prompt.stabilize) {
+std::string advise_on_text(const chat::Change& change, std::optional<chat::Stabilize> remedy,
+                           const chat::Prompt& prompt) {
+  if (prompt.crowded) {
+    return "The text that Hearth had kept to stay warm no longer left room for the reply. Compact, or raise "
+           "--ctx-size.";
+  }
+  if (remedy && *remedy > prompt.stabilize) {
     return fmt::format("Start Hearth with --stabilize {}, which keeps the old text and tells the model what changed.",
-                       divergence.remedy == chat::Stabilize::ids ? "ids" : "all");
+                       chat::kStabilizeNames[static_cast<size_t>(*remedy)]);
   }
-  if (divergence.kind == Kind::ids) {
-    return "Have the client keep this value fixed, or put it in the newest message: all that follows it is computed "
-           "again.";
+  if (change.kind == Kind::ids) {
+    return "The client puts a changing id or time here, and all that follows it is computed again. Turn that off if it "
+           "has a setting for it, or else tell its makers.";
   }
-  if (divergence.in_tools) {
-    return "Send the same tools in the same order with every request, and limit their use with tool_choice: they "
-           "open the prompt.";
+  if (change.in_tools) {
+    return "The tools open the prompt, and this change was too large for a note. Switch modes, or add and remove MCP "
+           "servers, at the start of a conversation, where it costs least.";
   }
-  switch (prompt.turns[divergence.turn].origin.role) {
+  switch (prompt.turns[change.turn].origin.role) {
     case chat::Role::system:
-      return "Keep system text fixed through a conversation, and put what changes in a new message at its end.";
+      return "This change to the system text was too large for a note, and costs this once. Make large edits to your "
+             "instructions at the start of a conversation.";
     case chat::Role::assistant:
-      return "Have the client send each reply back as it came, with its reasoning and its calls' arguments unchanged.";
+      return "If you edited this reply, nothing is wrong. Otherwise the client changed it: look for a setting that "
+             "trims "
+             "or reformats replies.";
     case chat::Role::tool:
-      return "If the client shortens old tool results, turn that off, or have it do so seldom and to many at once.";
+      return "If the client clears old tool results, turn that off, or start Hearth with --stabilize all, which keeps "
+             "showing them to the model.";
     case chat::Role::user:
       break;
   }
-  return "If you made this edit, nothing is wrong. If the client did, have it add a new message and leave old ones.";
+  return "If you made this edit, nothing is wrong. If the client did, it costs least early in a conversation.";
 }
 
 std::string advise_on_eviction(const store::Store& store) {
@@ -56,14 +65,16 @@ std::string advise_on_eviction(const store::Store& store) {
 
 }  // namespace
 
-Cause cause_of(const chat::Divergence& divergence) {
-  switch (divergence.kind) {
+Cause cause_of(const chat::Change& change) {
+  switch (change.kind) {
     case Kind::ids:
       return Cause::changed_id;
     case Kind::added:
       return Cause::added_message;
     case Kind::removed:
       return Cause::removed_message;
+    case Kind::compacted:
+      return Cause::compaction;
     case Kind::dropped_reply:
     case Kind::cut_reply:
       return Cause::dropped_reply;
@@ -72,17 +83,22 @@ Cause cause_of(const chat::Divergence& divergence) {
     case Kind::edited:
       break;
   }
-  return divergence.in_tools ? Cause::changed_tools : Cause::edited_message;
+  return change.in_tools ? Cause::changed_tools : Cause::edited_message;
 }
 
-std::string advise(const chat::Divergence& divergence, const chat::Prompt& prompt) {
-  switch (divergence.kind) {
+std::string advise(const chat::Change& change, std::optional<chat::Stabilize> remedy, const chat::Prompt& prompt) {
+  switch (change.kind) {
     case Kind::added:
-      return "Have the client add messages only at the end of the history.";
+      return "A message came into the middle of the history. If this recurs, look for a hook or a plug-in that inserts "
+             "it.";
     case Kind::removed:
-      return "A compaction costs this once. If it comes with every turn, turn the client's sliding window off.";
+      return "Messages left the history. If this comes with every turn, turn the client's sliding window off, or give "
+             "it "
+             "a larger context.";
+    case Kind::compacted:
+      return "A compaction costs this once, and no server can avoid it. A larger --ctx-size makes it come less often.";
     case Kind::dropped_reply:
-      return "Have the client keep every reply that it has once sent back, interrupted ones too.";
+      return "The client took out a reply that it had sent back before. This costs once, unless it does so each turn.";
     case Kind::cut_reply:
       return "Only the start of this reply came back. Lower --snapshot-interval to compute less of it again.";
     case Kind::dropped_reasoning:
@@ -93,7 +109,7 @@ std::string advise(const chat::Divergence& divergence, const chat::Prompt& promp
     case Kind::edited:
       break;
   }
-  return advise_on_text(divergence, prompt);
+  return advise_on_text(change, remedy, prompt);
 }
 
 std::string advise(Cause cause, const store::Store& store) {

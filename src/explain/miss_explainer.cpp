@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "chat/prompt/text_change.h"
 #include "explain/advice.h"
+#include "explain/preamble_changes.h"
 
 namespace hearth::explain {
 namespace {
@@ -14,11 +15,6 @@ constexpr size_t kExcerptTokens = 48;
 constexpr std::string_view kRetentionNames[] = {"rolling", "tip", "turn", "shared"};
 
 size_t beyond(size_t position, size_t start) { return position - std::min(position, start); }
-
-template <class Part>
-std::string name_of(const std::vector<Part>& parts, size_t index, std::string_view list) {
-  return parts[index].place.empty() ? fmt::format("{}[{}]", list, index) : parts[index].place;
-}
 
 // A turn may hold the tools and a system message, or several tool results. Names the one at byte `offset`.
 std::string place_in(const chat::Conversation& conversation, const chat::Prompt& prompt, size_t index, size_t offset,
@@ -34,13 +30,13 @@ std::string place_in(const chat::Conversation& conversation, const chat::Prompt&
   const size_t last = index + 1 < prompt.turns.size() ? prompt.turns[index + 1].message : conversation.messages.size();
   if (in_tools || (turn.origin.tools_end > 0 && last == turn.message)) {
     for (size_t i = 0; i < conversation.tools.size(); ++i) {
-      if (reaches(conversation.tools[i].definition)) return name_of(conversation.tools, i, "tools");
+      if (reaches(conversation.tools[i].definition)) return place_of(conversation.tools, i, "tools");
     }
     return "tools";
   }
   size_t message = std::min(turn.message, conversation.messages.size() - 1);
   while (message + 1 < last && !reaches(strip_unicode(conversation.messages[message].content))) ++message;
-  return name_of(conversation.messages, message, "messages");
+  return place_of(conversation.messages, message, "messages");
 }
 
 // The place of the first token that is computed. A snapshot may stand a little before the turn that it serves.
@@ -54,6 +50,15 @@ std::string place_at(const chat::Conversation& conversation, const chat::Prompt&
   const TokenSpan passed = TokenSpan(prompt.tokens).subspan(turn.tokens.begin, beyond(position, turn.tokens.begin));
   const size_t offset = vocabulary.text_of(passed).size();
   return place_in(conversation, prompt, index, offset, offset < turn.origin.tools_end, vocabulary);
+}
+
+// The least mode of the stabiliser that hides a change of preamble which costs this many tokens.
+std::optional<chat::Stabilize> least_mode(const chat::Preamble& before, const chat::Preamble& now, size_t tokens) {
+  const auto note = chat::describe_change(before, now);
+  if (!note || note->text.size() > chat::kLongestNote || (before.tools.empty() && !now.tools.empty()))
+    return std::nullopt;
+  if (note->fit == chat::Fit::ids_only) return chat::Stabilize::ids;
+  return tokens > chat::kAffordableTokens && !before.tools.empty() ? chat::Stabilize::agents : chat::Stabilize::all;
 }
 
 // The last place up to `position` that keeps its snapshot while the budgets have room.
@@ -99,25 +104,22 @@ std::optional<Explanation> MissExplainer::explain(const chat::Conversation& conv
   // A file that is missing from a store which another server holds was evicted by that one.
   const bool evicted = hit.reject == cache::Reject::missing && !cache_.store().owned();
   const bool rejected = hit.reject && hit.reject != cache::Reject::other_model && !evicted;
-  const auto change = chat::find_divergence(prompt, cached, journal_, vocabulary_);
+  const auto divergence = chat::find_divergence(prompt, cached, journal_, vocabulary_);
+  const chat::Change* change = divergence ? &divergence->changes.front() : nullptr;
 
   // The prompt stands as it once did up to here.
   size_t unchanged = std::max(elsewhere, change ? prompt.turns[change->turn].tokens.begin : seen);
   if (rejected && prompt.turns.empty()) unchanged = prompt.history;
-  const size_t changed = change ? change->tokens : 0;
-  Explanation miss{.tokens =
-                       std::clamp(beyond(unchanged, cached) + changed, beyond(seen, cached), prompt.history - cached)};
+  const size_t changed = divergence ? divergence->tokens : 0;
+  Explanation miss;
+  miss.tokens = std::clamp(beyond(unchanged, cached) + changed, beyond(seen, cached), prompt.history - cached);
   if (miss.tokens <= kWarmTokens) return std::nullopt;
 
   // Where the tree still has the tokens, only the snapshots that it means to keep count as lost.
   const bool in_tree = cache_.match(history.first(unchanged)).common + cache::kSlack >= unchanged;
   const size_t lost = beyond(in_tree && !rejected ? last_kept(prompt, unchanged) : unchanged, cached);
   if (change && (lost <= kWarmTokens || changed >= lost) && (changed > 0 || seen <= unchanged)) {
-    miss.cause = cause_of(*change);
-    miss.place = place_in(conversation, prompt, change->turn, change->offset, change->in_tools, vocabulary_);
-    miss.before = excerpts_ ? change->before : "";
-    miss.after = excerpts_ ? change->after : "";
-    miss.advice = advise(*change, prompt);
+    name_changes(conversation, prompt, *divergence, miss);
     return miss;
   }
 
@@ -133,6 +135,43 @@ std::optional<Explanation> MissExplainer::explain(const chat::Conversation& conv
   miss.place = place_at(conversation, prompt, cached, vocabulary_);
   miss.advice = advise(miss.cause, cache_.store());
   return miss;
+}
+
+void MissExplainer::name_changes(const chat::Conversation& conversation, const chat::Prompt& prompt,
+                                 const chat::Divergence& divergence, Explanation& miss) const {
+  const auto in_preamble = [&](const chat::Change& change) {
+    const auto is_system = [](const chat::PromptTurn& turn) { return turn.origin.role == chat::Role::system; };
+    return change.in_tools || std::ranges::all_of(std::span(prompt.turns).first(change.turn + 1), is_system);
+  };
+  // The model may have seen an older preamble than the client last sent, and notes. The user knows of neither.
+  const chat::Change& first = divergence.changes.front();
+  std::vector<Reason> reasons;
+  std::optional<chat::Stabilize> remedy;
+  const auto last_sent = journal_.peek(chat::Record::Kind::preamble, divergence.last_sent_preamble);
+  if (last_sent && (in_preamble(first) || first.in_note)) {
+    const chat::Preamble before = chat::Preamble::decode(last_sent->text);
+    reasons = preamble_changes(before, conversation, prompt.stabilize >= chat::Stabilize::ids);
+    // The stabiliser serves only a conversation that has had a reply.
+    if (prompt.continues != Hash()) remedy = least_mode(before, chat::Preamble::of(conversation), divergence.tokens);
+  }
+  const bool preamble_named = !reasons.empty();
+  for (const chat::Change& change : divergence.changes) {
+    if (change.in_note || (preamble_named && in_preamble(change))) continue;
+    reasons.push_back(
+        {.cause = cause_of(change),
+         .place = place_in(conversation, prompt, change.turn, change.offset, change.in_tools, vocabulary_),
+         .before = change.before,
+         .after = change.after});
+  }
+  if (reasons.empty()) reasons.push_back({cause_of(first), place_of(conversation.messages, 0, "messages")});
+
+  // A compaction explains the changes that come with it.
+  const auto compaction = std::ranges::find(divergence.changes, chat::Change::Kind::compacted, &chat::Change::kind);
+  std::ranges::stable_partition(reasons, [](const Reason& reason) { return reason.cause == Cause::compaction; });
+  static_cast<Reason&>(miss) = reasons.front();
+  miss.also.assign(reasons.begin() + 1, reasons.end());
+  miss.advice = advise(compaction != divergence.changes.end() ? *compaction : first, remedy, prompt);
+  if (!excerpts_) miss.hide_excerpts();
 }
 
 std::vector<SnapshotNode> MissExplainer::snapshots(std::span<const engine::Slot> slots) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cache/cache.h"
-#include "chat/prompt/prompt.h"
+#include "chat/prompt/lineage.h"
 #include "engine/context.h"
 #include "explain/reports.h"
 
@@ -21,6 +21,9 @@ class MissExplainer {
   std::vector<SnapshotNode> snapshots(std::span<const engine::Slot> slots);
 
  private:
+  void name_changes(const chat::Conversation& conversation, const chat::Prompt& prompt,
+                    const chat::Divergence& divergence, Explanation& miss) const;
+
   cache::Cache& cache_;
   chat::Journal& journal_;
   const engine::Vocabulary& vocabulary_;

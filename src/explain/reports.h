@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -32,6 +33,7 @@ struct RequestReport {
   size_t drafted = 0;
   size_t accepted = 0;  // of those drafted
   size_t stabilized_lines = 0;
+  std::set<std::string_view> stabilized;  // the kinds of change, as in chat::Stabilization
   double restore_seconds = 0;
   double prefill_seconds = 0;
   double decode_seconds = 0;
@@ -54,6 +56,7 @@ struct Forecast {
   size_t prompt_tokens = 0;
   size_t cached_tokens = 0;
   size_t stabilized_lines = 0;
+  std::set<std::string_view> stabilized;  // the kinds of change, as in chat::Stabilization
   std::optional<double> prefill_seconds;  // known once the model has computed something
   std::optional<Explanation> miss;
 };

@@ -5,11 +5,17 @@
 namespace hearth::explain {
 namespace {
 
+std::string name_of(const Reason& reason) {
+  std::string text(reason.cause_name());
+  if (!reason.place.empty()) text += " at " + reason.place;
+  return reason.tool.empty() ? text : text + fmt::format(" ({:?})", reason.tool);
+}
+
 // One line, whatever the text holds.
 std::string describe(const Explanation& miss) {
-  std::string text(miss.cause_name());
-  if (!miss.place.empty()) text += " at " + miss.place;
+  std::string text = name_of(miss);
   if (!miss.before.empty() || !miss.after.empty()) text += fmt::format(", {:?} -> {:?}", miss.before, miss.after);
+  for (const Reason& reason : miss.also) text += ", also " + name_of(reason);
   return text + fmt::format(", cost {} tokens and {:.2f}s. {}", miss.tokens, miss.seconds, miss.advice);
 }
 
@@ -30,8 +36,9 @@ void log_request(const RequestReport& report) {
 }
 
 void log_preparation(const RequestReport& report) {
-  log::info("uid={} prepared the next turn: cached={} prefill={}", report.uid, report.usage.cached_tokens,
-            report.prefilled);
+  const std::string what =
+      report.uid == 0 ? "rewarmed a conversation" : fmt::format("uid={} prepared the next turn", report.uid);
+  log::info("{}: cached={} prefill={} end={}", what, report.usage.cached_tokens, report.prefilled, report.phase);
 }
 
 }  // namespace hearth::explain

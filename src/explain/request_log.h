@@ -7,7 +7,7 @@ namespace hearth::explain {
 
 // One line, and a second that explains a miss.
 void log_request(const RequestReport& report);
-// For the background prefill of a conversation's next turn.
+// For the background prefill of a conversation's next turn, or without a uid, of a conversation that is rewarmed.
 void log_preparation(const RequestReport& report);
 
 }  // namespace hearth::explain

@@ -11,6 +11,12 @@ bool may_be_cut(const Job& job) { return job.request.streamed || !job.request.st
 // Whether its last snapshot no longer serves the place where it stands.
 bool has_moved_on(const Job& job) { return job.position() > job.checkpoints->last + cache::kSlack; }
 
+// A long reply gets lasting snapshots too. A draft can pass the exact place, so each is due a little early.
+bool is_spacing_due(const Job& job) {
+  const size_t since = std::max(job.prompt.history, job.checkpoints->last_in_reply);
+  return job.position() + kLongestDraft >= since + kMostTokensApart;
+}
+
 }  // namespace
 
 cache::Hit Checkpointer::admitted(Job& job, cache::Hit hit) {
@@ -51,6 +57,9 @@ void Checkpointer::advanced(Job& job) {
   } else if (position > 0 && position == job.generation->first_call()) {
     // Clients drop an unfinished call, and some rewrite a finished one.
     if (position > checkpoints.last + 2 * cache::kSlack) save(job, Retention::rolling);
+  } else if (job.status->state == JobState::decoding && is_spacing_due(job)) {
+    save(job, Retention::turn);
+    job.checkpoints.edit().last_in_reply = position;
   } else if (job.status->state == JobState::decoding && position >= checkpoints.last + policy_.reply_interval) {
     save_if_matchable(job);
   }

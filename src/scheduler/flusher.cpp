@@ -30,7 +30,7 @@ void Flusher::flush(cache::Flush scope) {
 void Flusher::idle(double seconds) {
   if (seconds < kIdleFlush || (!dirty_ && since_upkeep_.seconds() < kUpkeep)) return;
   cache_.expire();
-  flush(cache::Flush::all);
+  flush(cache::Flush::idle);
   dirty_ = false;
   since_upkeep_ = {};
 }

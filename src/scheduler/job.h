@@ -66,8 +66,9 @@ struct Job {
   struct Checkpoints {
     chat::JournalUpdate journal;
     cache::Lease lease;
-    std::deque<Mark> plan;  // the snapshots that its prefill has yet to take
-    size_t last = 0;        // the position of its last snapshot
+    std::deque<Mark> plan;     // the snapshots that its prefill has yet to take
+    size_t last = 0;           // the position of its last snapshot
+    size_t last_in_reply = 0;  // and of the last lasting one inside its reply
   };
 
   Job(JobSpec spec, chat::JournalUpdate journal, chat::ConstrainedSampler sampler, const engine::Vocabulary& vocabulary,

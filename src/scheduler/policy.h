@@ -9,6 +9,8 @@
 
 namespace hearth::scheduler {
 
+// Beyond this many, the oldest background job is dropped.
+inline constexpr size_t kMostBackgroundJobs = 8;
 // With the tokens that it may bring back, a draft stays far inside one batch.
 inline constexpr size_t kLongestDraft = 64;
 static_assert(kLongestDraft + 1 < engine::kMostOutputs);

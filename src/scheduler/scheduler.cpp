@@ -23,7 +23,7 @@ Scheduler::Scheduler(const Parts& parts, const Policy& policy, Successor success
 void Scheduler::journal_replies_before(const std::vector<chat::Message>& messages) {
   if (!inbox_.has_open()) return;
   const chat::History history = chat::History::of(messages);
-  const auto earlier = std::span(history.keys).first(messages.size()).subspan(history.first);
+  const auto earlier = std::span(history.thread_keys).first(messages.size()).subspan(history.first);
   if (!inbox_.has_open(earlier)) return;
   inbox_.call([&] {
     finish_cancelled();
@@ -41,7 +41,8 @@ std::optional<explain::Forecast> Scheduler::forecast(const Request& request, con
     const size_t cached = slots_.cached(prompt.tokens);
     return explain::Forecast{.prompt_tokens = prompt.tokens.size(),
                              .cached_tokens = cached,
-                             .stabilized_lines = prompt.stabilized_lines,
+                             .stabilized_lines = prompt.stabilized.lines,
+                             .stabilized = prompt.stabilized.kinds,
                              .prefill_seconds = runner_.cost().seconds(cached, prompt.tokens.size() - cached),
                              .miss = explain_miss(request, prompt, {.cached = cached})};
   });

@@ -5,7 +5,6 @@
 namespace hearth::scheduler {
 namespace {
 
-constexpr ptrdiff_t kMostBackgroundJobs = 4;
 constexpr auto kIdleTick = std::chrono::milliseconds(200);
 
 bool is_background(const std::unique_ptr<Job>& job) { return job->kind == JobKind::background; }
@@ -185,7 +184,7 @@ void Scheduler::queue_successor(const Job& done) {
     if (auto next = successor_(done)) jobs_.push_back(std::move(next));
   });
   // No background job has a slot, since a request was running.
-  if (std::ranges::count_if(jobs_, is_background) > kMostBackgroundJobs) {
+  if (std::cmp_greater(std::ranges::count_if(jobs_, is_background), kMostBackgroundJobs)) {
     jobs_.erase(std::ranges::find_if(jobs_, is_background));
   }
 }

@@ -101,6 +101,7 @@ Result<std::unique_ptr<Job>, Refusal> JobFactory::make(scheduler::JobSpec spec, 
     HEARTH_TRY(check_token(vocabulary, token, "logit_bias"));
 
   spec.max_tokens = std::min(request.max_tokens.value_or(SIZE_MAX), context_tokens_ - spec.prompt.tokens.size());
+  spec.request.rules.only_listed_tools = spec.prompt.may_show_withdrawn_tools;
   const bool thinking = spec.prompt.opening == chat::Opening::reasoning;
   auto sampler = chat::ConstrainedSampler::make(
       vocabulary, format_.reply_syntax(), request.rules, request.conversation.tools,
@@ -120,6 +121,21 @@ std::unique_ptr<Job> JobFactory::next_turn_after(const Job& done) const {
   if (!prompt) return nullptr;
   return make({.uid = done.stream->uid(), .kind = scheduler::JobKind::background, .prompt = std::move(*prompt)}, {})
       .value_or(nullptr);
+}
+
+std::unique_ptr<Job> JobFactory::rewarm(cache::Foreign conversation) const {
+  const size_t length = conversation.tokens.size();
+  const auto is_token = [&](Token token) { return check_token(model_.vocabulary(), token, "").has_value(); };
+  if (length + 1 >= context_tokens_ || !std::ranges::all_of(conversation.tokens, is_token) ||
+      !prompter_.has_rendered(conversation.tokens)) {
+    return nullptr;
+  }
+  // A prompt's last token is never computed for a prefill, so any will do.
+  conversation.tokens.push_back(0);
+  chat::Prompt prompt = chat::Prompter::raw(std::move(conversation.tokens));
+  conversation.marks.push_back({length, Retention::tip});
+  prompt.marks = std::move(conversation.marks);
+  return make({.kind = scheduler::JobKind::background, .prompt = std::move(prompt)}, {}).value_or(nullptr);
 }
 
 }  // namespace hearth::service

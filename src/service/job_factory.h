@@ -27,6 +27,9 @@ class JobFactory {
   Checked<std::unique_ptr<scheduler::Job>> make(scheduler::JobSpec spec, chat::JournalUpdate update) const;
   // Where the next user message would rewrite the history, a background job that computes the new one. Otherwise null.
   std::unique_ptr<scheduler::Job> next_turn_after(const scheduler::Job& done) const;
+  // A background job that computes a conversation which has state for other weights or another libllama. Null if its
+  // tokens are not this model's, or do not fit.
+  std::unique_ptr<scheduler::Job> rewarm(cache::Foreign conversation) const;
 
  private:
   Checked<chat::Prepared> prepare_chat(const scheduler::Request& request) const;

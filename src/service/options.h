@@ -18,6 +18,7 @@ struct Options : scheduler::Policy {
   engine::KvType kv_type = engine::KvType::f16;
   chat::PromptPolicy prompting;
   bool excerpts = true;  // false: no report and no log line quotes a prompt
+  bool rewarm = true;    // recompute the recent conversations whose state is another model's
   store::Options store;
   std::optional<uint64_t> cache_ram;  // nothing: a share of what the model leaves free
 };

@@ -16,7 +16,11 @@ enum class Mark { user_field, conversation_id, user_in_system, call_ids, returne
 class Person {
  public:
   Person(Mark mark, unsigned number, unsigned seed)
-      : mark_(mark), number_(number), random_(seed * 100 + number), conversation_{.tools = {{"read", "{}", "{}"}}} {
+      : mark_(mark),
+        number_(number),
+        reminds_((seed + number) % 3 != 0),
+        random_(seed * 100 + number),
+        conversation_{.tools = {{"read", "{}", "{}"}}} {
     const Hash own{number, number};
     if (mark == Mark::user_field) conversation_.caller.user = own;
     if (mark == Mark::conversation_id) conversation_.caller.conversation = own;
@@ -39,7 +43,12 @@ class Person {
     const std::string script =
         fmt::format("{} plan {}\n</think>\n\nHere is what I found out about that{}", tag(), ++attempts_,
                     calls ? ":\n\n<tool_call>\n<function=read>\n</function>\n</tool_call>" : ".");
-    const test::Written written = server.write(conversation_, script, !interrupted);
+    // Some agents add a reminder to the newest message, and take it out again.
+    Conversation request = conversation_;
+    if (reminds_ && messages.back().role == Role::user) {
+      request.messages.back().content += "<system-reminder>" + tag() + "</system-reminder>";
+    }
+    const test::Written written = server.write(request, script, !interrupted);
 
     Message reply = written.message;
     if (mark_ != Mark::returned_reasoning) reply.reasoning.reset();
@@ -62,6 +71,7 @@ class Person {
 
   Mark mark_;
   unsigned number_;
+  bool reminds_;
   std::mt19937 random_;
   Conversation conversation_;
   size_t attempts_ = 0;
@@ -75,10 +85,11 @@ TEST_P(Neighbours, ChangeNoPromptOfAConversationThatCanBeToldFromThem) {
   const engine::Vocabulary& vocabulary = model->vocabulary();
   size_t lent = 0;
   size_t noted = 0;
-  for (unsigned seed = 0; seed < 24U * test::effort(); ++seed) {
+  size_t reminded = 0;
+  for (unsigned seed = 0; seed < 32U * test::effort(); ++seed) {
     SCOPED_TRACE(seed);
-    const PromptPolicy policy{.stabilize = static_cast<Stabilize>(seed / 2 % 3),
-                              .restore_interrupted = seed / 6 % 2 == 1};
+    const PromptPolicy policy{.stabilize = static_cast<Stabilize>(seed / 2 % 4),
+                              .restore_interrupted = seed / 8 % 2 == 1};
     test::Server shared(vocabulary, policy);
     std::vector<Person> together;
     std::vector<Person> alone;
@@ -101,6 +112,7 @@ TEST_P(Neighbours, ChangeNoPromptOfAConversationThatCanBeToldFromThem) {
       }
       lent += text.find(" plan ") != std::string::npos ? 1 : 0;
       noted += text.find("Update to") != std::string::npos ? 1 : 0;
+      reminded += text.find("<system-reminder>") != text.rfind("<system-reminder>") ? 1 : 0;
       // Where nothing tells them apart, the prompt is the client's own text, which alone it need not be.
       if (GetParam() == Mark::nothing) continue;
       const Tokens expected = alone[who].step(own[who]);
@@ -111,6 +123,7 @@ TEST_P(Neighbours, ChangeNoPromptOfAConversationThatCanBeToldFromThem) {
   if (GetParam() == Mark::nothing) return;
   EXPECT_GT(lent, 100U);
   EXPECT_GT(noted, 100U);
+  EXPECT_GT(reminded, 10U);
 }
 
 INSTANTIATE_TEST_SUITE_P(Seeded, Neighbours,

@@ -58,7 +58,7 @@ def test_nothing_far_fetched_is_suggested_and_no_key_is_echoed():
     assert "there is no flag --zebra; see `hearth serve --help`" in misuse("serve", "model", "--zebra")
     assert "secret" not in misuse("serve", "model", "--apikey=secret")
     assert "'two' was not expected" in misuse("serve", "one", "two")
-    assert "MODEL" in misuse("serve")
+    assert "MODEL" in misuse("pull")
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ class Client {
   explicit Client(uint8_t options)
       : most_tokens_((options & 16) != 0 ? 200 : SIZE_MAX),
         prompter_(vocabulary(), *format_, journal_,
-                  {static_cast<ReasoningHistory>((options >> 2) & 1), static_cast<Stabilize>(options % 3),
+                  {static_cast<ReasoningHistory>((options >> 2) & 1), static_cast<Stabilize>(options % 4),
                    (options & 8) != 0}) {
     conversation_.thinking = (options & 32) != 0;
   }

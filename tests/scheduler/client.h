@@ -83,12 +83,13 @@ class Client : public testing::Test {
   // The reply is `max_tokens` long, or with `may_end`, ends by itself after a few.
   Pending send(std::vector<Message> messages, size_t max_tokens = 40, bool may_end = false) {
     if (!service) restart();
-    scheduler::Request request{.conversation = {std::move(messages), tools, thinking},
-                               .sampling = {.temperature = temperature, .presence_penalty = 0, .seed = ++seed},
-                               .max_tokens = max_tokens,
-                               .stop = stop,
-                               .logprobs = 3,
-                               .streamed = streamed};
+    scheduler::Request request{
+        .conversation = {.messages = std::move(messages), .tools = tools, .thinking = thinking, .caller = caller},
+        .sampling = {.temperature = temperature, .presence_penalty = 0, .seed = ++seed},
+        .max_tokens = max_tokens,
+        .stop = stop,
+        .logprobs = 3,
+        .streamed = streamed};
     if (may_end) request.sampling.logit_bias = {{ids.at("<|im_end|>"), 3.0F}};
     const Tokens prompt = service->prompt_for(request.conversation, max_tokens);
     return {service->submit(std::move(request)).value(), {prompt}};
@@ -135,6 +136,7 @@ class Client : public testing::Test {
   service::Options options{.model = {.gpu_layers = 0}, .context = 16384};
   std::unique_ptr<service::Service> service;
   std::vector<chat::Tool> tools;
+  chat::Caller caller;
   std::vector<std::string> stop;
   float temperature = 1;
   bool thinking = false;

@@ -51,7 +51,9 @@ class Explain : public test::Client {
   }
 
   Forecast forecast(const Messages& messages) {
-    return service->forecast({.conversation = {messages, tools, thinking}}).value();
+    return service
+        ->forecast({.conversation = {.messages = messages, .tools = tools, .thinking = thinking, .caller = caller}})
+        .value();
   }
 
   // Runs the request, whose explanation must be the one that was forecast.
@@ -230,12 +232,61 @@ TEST_F(Explain, ChangedToolsAreNamedOneByOne) {
   EXPECT_THAT(found.after, HasSubstr("Only in plans."));
   EXPECT_THAT(found.advice, HasSubstr("--stabilize all"));
   std::swap(tools[0], tools[2]);
-  EXPECT_THAT(miss(messages, "changed_tools", "tools[0]").advice, HasSubstr("same order"));
+  found = miss(messages, "changed_tools", "tools[0]");
+  EXPECT_EQ(found.before + ' ' + found.after, "read shell");
   tools.pop_back();
-  miss(messages, "changed_tools", "tools");
-  tools.clear();
-  found = miss(messages, "changed_tools", "tools");
+  EXPECT_EQ(miss(messages, "changed_tools", "tools").tool, "read");
+  tools = {tool("search", prose(7, 2000))};
+  found = miss(messages, "changed_tools", "tools[0]");
+  EXPECT_EQ(found.also.size(), 2U);
   EXPECT_THAT(found.advice, Not(HasSubstr("--stabilize")));
+}
+
+TEST_F(Explain, EveryChangeIsNamedAndNoneOfHearthsOwn) {
+  tools = {tool("read"), tool("write")};
+  options.prompting.stabilize = chat::Stabilize::all;
+  Messages messages = talk(1);
+  // The model is told of this one in a note, and it is not named later.
+  tools[0] = tool("read", "Reads.");
+  messages.pop_back();
+  messages = talk(3, messages);
+  options.prompting.stabilize = chat::Stabilize::ids;
+  restart();
+  tools[1] = tool("write", "Only in plans.");
+  messages[0].content += "\nUse tabs.";
+  messages[3].content += " or not";
+  messages.erase(messages.begin() + 5);
+  const Explanation found = miss(messages, "changed_tools", "tools[1]");
+  EXPECT_EQ(found.tool, "write");
+  std::vector<std::string> also;
+  for (const Reason& reason : found.also) also.push_back(fmt::format("{} {}", reason.cause_name(), reason.place));
+  EXPECT_THAT(also, testing::ElementsAre("edited_message messages[0]", "edited_message messages[3]",
+                                         "removed_message messages[5]"));
+}
+
+TEST_F(Explain, AChangeOfWhiteSpaceShows) {
+  Messages messages = talk(2);
+  messages[1].content[messages[1].content.find(' ', 30)] = '\t';
+  const Explanation found = miss(messages, "edited_message", "messages[1]");
+  EXPECT_THAT(found.after, HasSubstr("⇥"));
+  EXPECT_THAT(found.before, Not(HasSubstr("⇥")));
+}
+
+TEST_F(Explain, ACompactionCountsAllThatComesAgainAfterItsSummary) {
+  const Message reminder{Role::system, prose(3, 700)};
+  Messages messages = talk(3, {{Role::system, system_text()}, {Role::user, prose(4, 40)}, reminder});
+  const std::string summary = prose(5, 100);
+  messages.insert(messages.end(), {{Role::assistant, summary}, {Role::user, "Is that all?"}});
+  ask(messages, 1);
+  messages = {messages[0], {Role::user, "So far:\n" + summary}, reminder, {Role::user, "Go on."}};
+  EXPECT_GT(miss(messages, "compaction", "messages[1]").tokens, 700U);
+}
+
+TEST_F(Explain, AnotherPersonsTextIsNeverQuoted) {
+  caller.user = {1, 1};
+  talk(1, {{Role::system, system_text("session_id: 17")}});
+  caller.user = {2, 2};
+  EXPECT_EQ(cause(talk(0, {{Role::system, system_text("session_id: 18")}})), "none");
 }
 
 TEST_F(Explain, MessagesThatGoOrComeInTheMiddle) {
@@ -251,7 +302,7 @@ TEST_F(Explain, MessagesThatGoOrComeInTheMiddle) {
   Messages compacted = messages;
   compacted.erase(compacted.begin() + 2, compacted.begin() + 6);
   compacted[1].content = "A summary.";
-  const Explanation found = miss(compacted, "removed_message", "messages[1]");
+  const Explanation found = miss(compacted, "compaction", "messages[1]");
   EXPECT_THAT(found.before, testing::StartsWith(messages[1].content.substr(0, 20)));
   EXPECT_EQ(found.after, "A summary.");
 }

@@ -65,7 +65,7 @@ TEST_P(StoreFixture, OpensWhole) {
     EXPECT_EQ(std::ranges::count(update.unrecorded, chat::Record::Kind::turn, &chat::Record::kind), kept == 7 ? 0 : 1);
   }
   conversation.messages[0].content = "Be brief. Date: 2026-01-02";
-  EXPECT_EQ(prompter->build(conversation).stabilized_lines, 1U);
+  EXPECT_EQ(prompter->build(conversation).stabilized.lines, 1U);
   EXPECT_EQ(chat::find_transcript(*journal, "resp_1"), items);
 }
 
@@ -86,7 +86,7 @@ TEST_P(StoreFixture, ItsConversationGoesOnAndIsLentToNoOther) {
   }
   conversation.messages.resize(3);
   conversation.messages[2].content = "Welcome to the shop.";
-  EXPECT_EQ(prompter->build(conversation).stabilized_lines, 0U);
+  EXPECT_EQ(prompter->build(conversation).stabilized.lines, 0U);
 }
 
 INSTANTIATE_TEST_SUITE_P(Version1, StoreFixture, testing::Values("store-v1", "store-v1-owners"));

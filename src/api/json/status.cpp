@@ -13,10 +13,21 @@ using explain::RequestReport;
 
 Json or_null(const std::optional<double>& value) { return value ? Json(*value) : Json(); }
 
+Json reason_json(const explain::Reason& reason) {
+  return {{"cause", reason.cause_name()},
+          {"place", reason.place},
+          {"tool", reason.tool},
+          {"before", reason.before},
+          {"after", reason.after}};
+}
+
 Json miss_json(const std::optional<explain::Explanation>& miss) {
   if (!miss) return nullptr;
-  return {{"cause", miss->cause_name()}, {"place", miss->place},     {"before", miss->before}, {"after", miss->after},
-          {"tokens", miss->tokens},      {"seconds", miss->seconds}, {"advice", miss->advice}};
+  Json json = reason_json(*miss);
+  json.update(
+      {{"tokens", miss->tokens}, {"seconds", miss->seconds}, {"advice", miss->advice}, {"also", Json::array()}});
+  for (const explain::Reason& reason : miss->also) json["also"].push_back(reason_json(reason));
+  return json;
 }
 
 Json reports_json(const std::vector<RequestReport>& reports) {
@@ -87,6 +98,7 @@ Json report_json(const RequestReport& report) {
           {"drafted", report.drafted},
           {"accepted", report.accepted},
           {"stabilized_lines", report.stabilized_lines},
+          {"stabilized", report.stabilized},
           {"restore_seconds", report.restore_seconds},
           {"prefill_seconds", report.prefill_seconds},
           {"decode_seconds", report.decode_seconds},
@@ -120,6 +132,7 @@ Json forecast_json(const explain::Forecast& forecast) {
   return {{"prompt_tokens", forecast.prompt_tokens},
           {"cached_tokens", forecast.cached_tokens},
           {"stabilized_lines", forecast.stabilized_lines},
+          {"stabilized", forecast.stabilized},
           {"prefill_seconds", or_null(forecast.prefill_seconds)},
           {"miss", miss_json(forecast.miss)},
           {"prompt", forecast.prompt}};

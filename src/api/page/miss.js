@@ -7,10 +7,10 @@ import { counted, duration } from "./format.js";
  */
 const CAUSES = { changed_id: "Changed id or date", damaged: "Damaged entry" };
 
-/** @param {Miss} miss */
+/** @param {Reason} miss */
 export function missTitle(miss) {
   const cause = CAUSES[miss.cause] ?? miss.cause.replaceAll("_", " ").replace(/^./, (first) => first.toUpperCase());
-  return miss.place ? `${cause} at ${miss.place}` : cause;
+  return `${cause}${miss.place && ` at ${miss.place}`}${miss.tool && ` (${miss.tool})`}`;
 }
 
 /**
@@ -50,6 +50,7 @@ export function explanation(miss) {
     "miss",
     element("p", "", element("strong", "", `${missTitle(miss)}.`), ` ${cost}`),
     (miss.before || miss.after) && difference(miss.before, miss.after),
+    miss.also.length > 0 ? element("p", "quiet", `Also: ${miss.also.map(missTitle).join("; ")}.`) : "",
     element("p", "advice", miss.advice),
   );
 }

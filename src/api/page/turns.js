@@ -124,7 +124,7 @@ function body(turn) {
   const parts = [turn.miss ? explanation(turn.miss) : element("p", "", verdict(turn)), steps(turn)];
   if (turn.stabilized_lines === 0) return parts;
   const lines = counted(turn.stabilized_lines, "changed line");
-  return [...parts, element("p", "quiet", `The stabiliser moved ${lines} beside the new turn, which kept the prefix.`)];
+  return [...parts, element("p", "quiet", `The stabiliser kept the text that the model had seen, despite ${lines}.`)];
 }
 
 const list = find("div", "turns");

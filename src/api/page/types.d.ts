@@ -1,10 +1,15 @@
 // What the server sends. Only the type checker reads this file.
 
-interface Miss {
+interface Reason {
   cause: string;
   place: string;
+  tool: string;
   before: string;
   after: string;
+}
+
+interface Miss extends Reason {
+  also: Reason[];
   tokens: number;
   seconds: number;
   advice: string;

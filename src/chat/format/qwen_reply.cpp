@@ -48,6 +48,8 @@ std::unique_ptr<CallParser> make_qwen_call_parser(std::span<const Tool> tools) {
   return std::make_unique<QwenCallParser>(tools);
 }
 
+std::string call_header(std::string_view name) { return fmt::format("\n<function={}>", name); }
+
 }  // namespace
 
 constinit const ReplySyntax kQwenReplySyntax = {.think = "<think>",
@@ -56,6 +58,7 @@ constinit const ReplySyntax kQwenReplySyntax = {.think = "<think>",
                                                 .end_call = "</tool_call>",
                                                 .reasoning_closer = "\n</think>\n\n",
                                                 .make_call_parser = make_qwen_call_parser,
+                                                .call_header = call_header,
                                                 .call_grammar = calls_rule};
 
 }  // namespace hearth::chat

@@ -46,6 +46,8 @@ struct ReplySyntax {
   std::string_view reasoning_closer;
   // The tools must outlive the parser.
   std::unique_ptr<CallParser> (*make_call_parser)(std::span<const Tool> tools) = nullptr;
+  // What follows the `call` marker in a call of this tool, up to where its name has surely ended.
+  std::string (*call_header)(std::string_view name) = nullptr;
   CallGrammar call_grammar = nullptr;
 };
 

@@ -6,19 +6,6 @@
 namespace hearth::chat {
 namespace {
 
-// Many replies begin with the same few words, and an app's own canned reply may be one of those beginnings.
-constexpr size_t kTellingBytes = 32;
-
-// What a message in the history says about a past request's reply.
-enum class Match {
-  none,
-  possible,  // it could be the start of that reply, but is too short to tell
-  edited,    // it has that reply's reasoning, and another answer
-  start,
-  whole,
-  call_id,
-};
-
 struct Candidate {
   PastRequest request;
   Match match = Match::none;
@@ -36,15 +23,14 @@ struct Twins {
   }
 };
 
-bool differ(const Hash& a, const Hash& b) { return a != b && a != Hash() && b != Hash(); }
-
 class Search {
  public:
-  Search(const Conversation& conversation, const History& history, bool restore,
+  Search(const Conversation& conversation, const History& history, const std::set<size_t>& untraceable, bool restore,
          const std::function<Fit(const Hash&)>& fit_of, Journal& journal)
       : messages_(conversation.messages),
         caller_(conversation.caller),
         history_(history),
+        untraceable_(untraceable),
         restore_(restore),
         fit_of_(fit_of),
         journal_(journal) {}
@@ -90,7 +76,7 @@ class Search {
     Candidates candidates = candidates_at(position);
     std::erase_if(candidates, [&](const Candidate& candidate) {
       return candidate.match == Match::none ||
-             (candidate.match != Match::call_id && differ(candidate.request.caller.conversation, caller_.conversation));
+             (candidate.match != Match::call_id && caller_.is_other_conversation(candidate.request.caller));
     });
     candidates = best(std::move(candidates));
     if (candidates.empty() || candidates[0].match <= Match::possible) return std::nullopt;
@@ -107,7 +93,7 @@ class Search {
     std::erase_if(candidates, [&](const Candidate& candidate) {
       const PastRequest& request = candidate.request;
       return !request.as_sent || request.reasoning != history_.reasoning[position] ||
-             differ(request.caller.conversation, caller_.conversation) || fit(request.preamble) != Fit::same;
+             caller_.is_other_conversation(request.caller) || fit(request.preamble) != Fit::same;
     });
     if (candidates.empty()) return std::nullopt;
     // The oldest, so that repeats of one request do not form a chain.
@@ -158,37 +144,19 @@ class Search {
   // The past requests with the first `position` messages of this one, newest first, but for those of other people.
   Candidates candidates_at(size_t position) const {
     Candidates candidates;
+    if (untraceable_.contains(position)) return candidates;
     std::unordered_set<Hash> seen;
     std::optional<ReplyText> sent;
     for (const auto& record : journal_.peek_all(Record::Kind::request, history_.keys[position])) {
       // A long reply is recorded more than once as it grows.
       if (!seen.insert(record->link).second) continue;
       PastRequest request = PastRequest::decode(*record);
-      if (differ(request.caller.user, caller_.user) || differ(request.caller.api_key, caller_.api_key)) continue;
+      if (caller_.is_other_person(request.caller)) continue;
       if (!sent && is_reply(position)) sent = ReplyText::of(messages_[position]);
-      const Match match = sent ? match_of(request, position, *sent) : Match::none;
+      const Match match = sent ? request.match(messages_[position], history_.replies[position], *sent) : Match::none;
       candidates.push_back({std::move(request), match});
     }
     return candidates;
-  }
-
-  Match match_of(const PastRequest& request, size_t position, const ReplyText& sent) const {
-    for (const ToolCall& call : messages_[position].calls) {
-      // Each API adds a prefix to the id, and some clients a suffix.
-      const auto within = [&](const std::string& id) { return call.id.find(id) != std::string::npos; };
-      if (std::ranges::any_of(request.call_ids, within)) return Match::call_id;
-    }
-    const auto& [meaning, reasoning] = history_.replies[position];
-    const bool same_reasoning = reasoning == request.reply_reasoning;
-    if (request.answered && meaning == request.reply_meaning && (same_reasoning || reasoning == Hash())) {
-      return Match::whole;
-    }
-    if (request.reply.reasoning.starts_with(sent.reasoning) && request.reply.answer.starts_with(sent.answer)) {
-      const size_t bytes = sent.reasoning.size() + sent.answer.size();
-      const bool telling = bytes >= (request.complete ? kTellingBytes : 1) || (same_reasoning && reasoning != Hash());
-      return telling ? Match::start : Match::possible;
-    }
-    return same_reasoning && reasoning != Hash() ? Match::edited : Match::none;
   }
 
   // Adds the first of the twins and those before it. Returns the position of one whose parent is gone, if any.
@@ -230,6 +198,7 @@ class Search {
   const std::vector<Message>& messages_;
   const Caller& caller_;
   const History& history_;
+  const std::set<size_t>& untraceable_;
   const bool restore_;
   const std::function<Fit(const Hash&)>& fit_of_;
   Journal& journal_;
@@ -239,9 +208,9 @@ class Search {
 
 }  // namespace
 
-Ancestry find_ancestry(const Conversation& conversation, const History& history, bool restore,
-                       const std::function<Fit(const Hash&)>& fit_of, Journal& journal) {
-  return Search(conversation, history, restore, fit_of, journal).run();
+Ancestry find_ancestry(const Conversation& conversation, const History& history, const std::set<size_t>& untraceable,
+                       bool restore, const std::function<Fit(const Hash&)>& fit_of, Journal& journal) {
+  return Search(conversation, history, untraceable, restore, fit_of, journal).run();
 }
 
 }  // namespace hearth::chat

@@ -32,9 +32,9 @@ struct Ancestry {
   size_t recognised = 0;  // the messages up to the last reply that some past request is known to have got
 };
 
-// Changes nothing in the journal but the times of last use. With `restore`, a conversation that has dropped its
-// interrupted first reply still owns it.
-Ancestry find_ancestry(const Conversation& conversation, const History& history, bool restore,
-                       const std::function<Fit(const Hash& preamble)>& fit_of, Journal& journal);
+// Changes nothing in the journal but the times of last use. `untraceable` is as in Restored. With `restore`, a
+// conversation that has dropped its interrupted first reply still owns it.
+Ancestry find_ancestry(const Conversation& conversation, const History& history, const std::set<size_t>& untraceable,
+                       bool restore, const std::function<Fit(const Hash& preamble)>& fit_of, Journal& journal);
 
 }  // namespace hearth::chat

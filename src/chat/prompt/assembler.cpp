@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "chat/prompt/replay.h"
+#include "chat/prompt/spacing.h"
 
 namespace hearth::chat {
 namespace {
@@ -46,6 +47,10 @@ bool in_doubt(const Records& turns) {
 
 Hash extend_key(const Hash& key, const Hash& meaning) { return Hasher().add(key).add(meaning).digest(); }
 
+Hash first_key(const engine::Vocabulary& vocabulary, std::string_view format) {
+  return Hasher().add(vocabulary.fingerprint()).add(format).digest();
+}
+
 Hash identity_of(const engine::Vocabulary& vocabulary, const Hash& meaning) {
   return extend_key(vocabulary.fingerprint(), meaning);
 }
@@ -64,8 +69,9 @@ Prepared Assembler::assemble(Stabilized stable, const Ancestry& ancestry, Reason
   Rendering rendering = replay ? format_.outline(shown, reasoning) : format_.render(shown, reasoning);
   std::optional<Rendering> in_full;  // needed only for a reply that the model did not write
   Prepared out{.prompt = {.opening = rendering.thinking ? Opening::reasoning : Opening::content,
-                          .stabilized_lines = stable.lines,
-                          .messages_key = history_.keys.back()}};
+                          .stabilized = std::move(stable.done),
+                          .may_show_withdrawn_tools = stable.may_show_withdrawn_tools,
+                          .caller = conversation_.caller}};
   Prompt& prompt = out.prompt;
   out.update.request = {.id = random_hash(),
                         .history = history_.keys.back(),
@@ -76,10 +82,12 @@ Prepared Assembler::assemble(Stabilized stable, const Ancestry& ancestry, Reason
                         .as_sent = ancestry.as_sent && !stable.conversation,
                         .uses_unowned = ancestry.uses_unowned,
                         .preamble = stable.preamble,
-                        .note = std::move(stable.note)};
+                        .note = std::move(stable.note),
+                        .told = stable.told,
+                        .message_note = std::move(stable.message_note)};
   if (stable.record) out.update.unrecorded.push_back(std::move(*stable.record));
   // A rendering without replay has keys of its own, since a turn's record may hold a restored reply.
-  prompt.key = Hasher().add(vocabulary_.fingerprint()).add(replay ? format_.name() : "").digest();
+  prompt.key = first_key(vocabulary_, replay ? format_.name() : "");
   if (const auto bos = vocabulary_.bos()) prompt.tokens.push_back(*bos);
 
   bool in_preamble = true;
@@ -120,6 +128,7 @@ Prepared Assembler::assemble(Stabilized stable, const Ancestry& ancestry, Reason
     previous = turn.role;
   }
   prompt.history = prompt.tokens.size();
+  add_spacing_marks(prompt);
   append(prompt.tokens, rendering.generation_prompt.untrusted(shown.reply_start).encode(vocabulary_));
   if (!shown.reply_start.empty()) prompt.opening = Opening::raw;
   // A repeat must still compute one token, for its logits.

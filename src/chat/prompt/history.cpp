@@ -26,6 +26,13 @@ History History::of(const std::vector<Message>& messages) {
     history.keys[i + 1] = meanings.digest();
     history.reasoning[i + 1] = reasoning.digest();
   }
+  history.thread_keys = history.keys;
+  Hasher replies;
+  for (size_t i = std::ranges::find(messages, Role::assistant, &Message::role) - messages.begin(); i < messages.size();
+       ++i) {
+    if (messages[i].role == Role::assistant) replies.add(history.replies[i].meaning);
+    history.thread_keys[i + 1] = replies.digest();
+  }
   return history;
 }
 

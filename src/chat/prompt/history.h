@@ -19,6 +19,8 @@ struct History {
   // Element n of these two stands for the first n messages: for their meaning, and for the reasoning in them.
   std::vector<Hash> keys;
   std::vector<Hash> reasoning;
+  // The same for what agents never rewrite: the replies alone, or the messages while there is no reply yet.
+  std::vector<Hash> thread_keys;
   std::vector<ReplyHashes> replies;  // by message; zero for one that is no reply
 };
 

@@ -215,9 +215,13 @@ Journal::Batch* Journal::insert(Batch made, std::vector<Record> records, size_t 
   made.cost = cost_of(label_bytes, records.size());
   if (made.cost > capacity_) return nullptr;
   const auto batch = batches_.insert(batches_.end(), std::move(made));
-  for (Record& record : records) {
+  const auto found = std::ranges::find(records, Record::Kind::request, &Record::kind);
+  const auto request = found == records.end() ? nullptr : std::make_shared<const Record>(*found);
+  for (auto record = records.begin(); record != records.end(); ++record) {
+    record->request = request;
     const size_t index = batch->records.size();
-    const auto& kept = batch->records.emplace_back(std::make_shared<const Record>(std::move(record)));
+    const auto& kept =
+        batch->records.emplace_back(record == found ? request : std::make_shared<const Record>(std::move(*record)));
     by_key_.emplace(kept->key, std::pair(batch, index));
     unowned_replies_ += is_unowned_reply(*kept) ? 1 : 0;
     if (!has_origin(*kept)) continue;

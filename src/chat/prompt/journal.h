@@ -33,6 +33,8 @@ struct Record {
     transcript,
     request,  // a PastRequest
     owner,    // only in files, where it gives the owner of the records after it
+    input,    // the messages to which a reply was sampled, as the model saw them
+    verdict,  // whether the stabiliser keeps an input that the client has rewritten
   };
 
   Kind kind = Kind::turn;
@@ -45,6 +47,7 @@ struct Record {
   std::string text;
   Origin origin;  // of a turn, or of a sampled reply that has no turn; stored in place of the text
   Hash owner;     // the request or reply that it came from, if only its own conversation may use it
+  std::shared_ptr<const Record> request;  // the `request` record of the same file, if there is one; not stored
 };
 
 using Records = std::vector<std::shared_ptr<const Record>>;

@@ -1,5 +1,5 @@
-// What a prompt has in common with the conversations that the model has seen. Changes nothing in the journal. Safe from
-// any thread.
+// What a prompt has in common with the conversations that the model has seen, and where it differs from its own earlier
+// version. Changes nothing in the journal. Safe from any thread.
 #pragma once
 
 #include "chat/prompt/prompt.h"
@@ -9,18 +9,23 @@ namespace hearth::chat {
 // How many of the prompt's first tokens the model has computed or written before, just as they stand.
 size_t seen_tokens(const Prompt& prompt, const Journal& journal);
 
-// Where a prompt leaves the earlier version of its own conversation.
-struct Divergence {
-  enum class Kind { ids, edited, added, removed, dropped_reply, cut_reply, dropped_reasoning };
+// One place where a prompt differs from the earlier version of its own conversation.
+struct Change {
+  enum class Kind { ids, edited, added, removed, compacted, dropped_reply, cut_reply, dropped_reasoning };
 
   Kind kind = Kind::edited;
   size_t turn = 0;    // an index into the prompt's turns
   size_t offset = 0;  // in the bytes of that turn
   bool in_tools = false;
-  std::string before;  // excerpts
+  bool in_note = false;  // the text is the stabiliser's own, and not the client's
+  std::string before;    // excerpts
   std::string after;
-  size_t tokens = 0;  // from that turn on and beyond the cached ones, those that the earlier version had too
-  std::optional<Stabilize> remedy;  // the least mode that covers the change
+};
+
+struct Divergence {
+  std::vector<Change> changes;  // at least one, in order
+  size_t tokens = 0;            // from the first on and beyond the cached ones, those that the earlier version had too
+  Hash last_sent_preamble;      // as in PastRequest, of the earlier version's last request
 };
 
 // Nothing for a conversation that is new, or that has only grown; the latter takes one lookup.

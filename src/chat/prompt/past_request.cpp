@@ -6,6 +6,9 @@
 namespace hearth::chat {
 namespace {
 
+// Many replies begin with the same few words, and an app's own canned reply may be one of those beginnings.
+constexpr size_t kTellingBytes = 32;
+
 // The fields in their stored order.
 constexpr std::array kHashes = {&PastRequest::reasoning, &PastRequest::parent,        &PastRequest::prompt,
                                 &PastRequest::preamble,  &PastRequest::reply_meaning, &PastRequest::reply_reasoning};
@@ -30,7 +33,14 @@ PastRequest PastRequest::decode(const Record& record) {
   for (auto count = in.get<uint32_t>(); count > 0 && in.ok(); --count) {
     request.call_ids.push_back(in.get_list<std::string>());
   }
+  // A record from before these two existed ends here, and they read as empty.
+  request.told = in.get<Hash>();
+  request.message_note = in.get_list<std::string>();
   return request;
+}
+
+Caller PastRequest::caller_of(const Record& record) {
+  return record.request ? ByteReader(std::as_bytes(std::span(record.request->text))).get<Caller>() : Caller();
 }
 
 Record PastRequest::encode() const {
@@ -40,9 +50,26 @@ Record PastRequest::encode() const {
   for (const auto flag : kFlags) out.put(static_cast<uint8_t>(this->*flag));
   out.put_list(note).put_list(reply.reasoning).put_list(reply.answer).put(static_cast<uint32_t>(call_ids.size()));
   for (const std::string& call_id : call_ids) out.put_list(call_id);
+  out.put(told).put_list(message_note);
   return {.kind = Record::Kind::request, .key = history, .link = id, .text = std::string(out.text())};
 }
 
 Hash PastRequest::reply_id() const { return Hasher().add(id).digest(); }
+
+Match PastRequest::match(const Message& returned, const History::ReplyHashes& hashes, const ReplyText& text) const {
+  for (const ToolCall& call : returned.calls) {
+    // Each API adds a prefix to the id, and some clients a suffix.
+    const auto within = [&](const std::string& call_id) { return call.id.find(call_id) != std::string::npos; };
+    if (std::ranges::any_of(call_ids, within)) return Match::call_id;
+  }
+  const bool no_reasoning = hashes.reasoning == Hash();
+  const bool same_reasoning = !no_reasoning && hashes.reasoning == reply_reasoning;
+  if (answered && hashes.meaning == reply_meaning && (same_reasoning || no_reasoning)) return Match::whole;
+  if (reply.reasoning.starts_with(text.reasoning) && reply.answer.starts_with(text.answer)) {
+    const size_t bytes = text.reasoning.size() + text.answer.size();
+    return bytes >= (complete ? kTellingBytes : 1) || same_reasoning ? Match::start : Match::possible;
+  }
+  return same_reasoning ? Match::edited : Match::none;
+}
 
 }  // namespace hearth::chat

@@ -2,14 +2,9 @@
 #pragma once
 
 #include "chat/conversation.h"
+#include "chat/prompt/stabilization.h"
 
 namespace hearth::chat {
-
-enum class Stabilize {
-  off,
-  ids,  // lines that changed only in a UUID, a long hex string, a labelled id, a date or a time
-  all,  // any small change to the system text or the tools
-};
 
 // How well an earlier preamble could stand for a request's own.
 enum class Fit { none, small_change, ids_only, same };
@@ -24,14 +19,17 @@ struct Preamble {
   std::vector<std::string> tools;
 };
 
-// What tells the model that its preamble has changed.
+// The name in a tool's definition.
+std::string tool_name(std::string_view definition);
+
+// How one preamble differs from another, in words for the model.
 struct Note {
-  std::string text;
-  size_t lines = 0;
+  std::string text;  // each line after a line break; empty if only the order of the tools differs
+  Stabilization stated;
   Fit fit = Fit::same;
 };
 
-// Nothing when the mode does not cover the change.
-std::optional<Note> describe_change(const Preamble& kept, const Preamble& now, Stabilize mode);
+// Nothing when a note cannot stand for the change: it is too large, has moved lines, or names another person.
+std::optional<Note> describe_change(const Preamble& before, const Preamble& now);
 
 }  // namespace hearth::chat

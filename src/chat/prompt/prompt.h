@@ -2,8 +2,7 @@
 #pragma once
 
 #include "base/marks.h"
-#include "chat/prompt/past_request.h"
-#include "chat/prompt/preamble.h"
+#include "chat/prompt/restorer.h"
 #include "chat/reply/parser.h"
 
 namespace hearth::chat {
@@ -29,20 +28,24 @@ struct Prompt {
   std::vector<Mark> marks;  // where a later prompt is likely to part from this one
   size_t history = 0;       // the tokens before the generation prompt
   Opening opening = Opening::content;
-  size_t stabilized_lines = 0;
-  Hash key;                       // of the whole history
-  Hash continues;                 // the key before its last reply
-  Hash messages_key;              // of the client's messages, as in History
+  Stabilization stabilized;
+  bool may_show_withdrawn_tools = false;  // so that the model must be kept to those that the request has
+  Hash key;                               // of the whole history
+  Hash continues;                         // the key before its last reply
+  Hash messages_key;                      // History::thread_keys of the client's messages
+  Caller caller;
   std::vector<PromptTurn> turns;  // none in a raw text
   Stabilize stabilize = Stabilize::off;
   bool overflowed = false;   // earlier reasoning was dropped to make it fit
+  bool crowded = false;      // what the stabiliser had kept was dropped to leave the reply room
   size_t lent = 0;           // tokens of reasoning that the client did not send
   size_t unowned_reach = 0;  // the messages up to the last reply that is known from a record without an owner
 };
 
 // What the journal is to learn from one request. Prompter::record() writes it, in several parts for a long reply.
 struct JournalUpdate {
-  PastRequest request;             // all but its reply
+  PastRequest request;  // all but its reply
+  Input input;
   std::vector<Record> unrecorded;  // what the journal does not have yet
   Hash progress;                   // the journal's id for a part of the reply, which the next record replaces
 };

@@ -3,13 +3,37 @@
 #include <utility>
 
 #include "chat/prompt/assembler.h"
+#include "chat/prompt/lineage.h"
 #include "chat/prompt/replay.h"
+#include "chat/prompt/spacing.h"
 
 namespace hearth::chat {
 namespace {
 
 // A request without max_tokens is left this share of the context for its reply.
 constexpr size_t kDefaultReplyShare = 4;
+
+// Text that the stabiliser keeps must leave this share, since agents compact when their context is nine tenths full.
+constexpr size_t kLeastReplyShare = 16;
+
+// Whether the text that the stabiliser has kept leaves the reply less than it would have had, and too little.
+bool stabilizer_crowds_reply(const Prompt& prompt, const Room& room) {
+  if (prompt.stabilized.bytes == 0) return false;
+  if (prompt.overflowed || prompt.tokens.size() > room.tokens) return true;
+  const size_t left = room.tokens - prompt.tokens.size();
+  if (room.reply && *room.reply <= left) return false;
+  // No token is shorter than a byte, so a larger max_tokens would not fit in any case.
+  return left < room.tokens / kLeastReplyShare || (room.reply && *room.reply <= left + prompt.stabilized.bytes);
+}
+
+// The tokens that `exact` computes again and `stable` does not.
+size_t tokens_saved(const Prompt& stable, const Prompt& exact, const Journal& journal) {
+  size_t reused = seen_tokens(exact, journal);
+  const size_t common = common_prefix(stable.tokens, exact.tokens);
+  for (const Mark& mark : exact.marks) reused = mark.position <= common ? std::max(reused, mark.position) : reused;
+  const size_t seen = seen_tokens(stable, journal);
+  return seen - std::min(seen, reused);
+}
 
 // Whether reasoning that the client did not send leaves too little for the reply.
 bool crowds_reply(const Prompt& prompt, const Room& room) {
@@ -27,58 +51,109 @@ bool fits(const Prompt& prompt, const Room& room) {
 
 // Records without an owner do not say which conversation they are from. The request continues one if a reply after its
 // first `recognised` messages was sampled under its own preamble, or else under just one other.
-std::optional<Ancestry> find_unowned_ancestry(const Assembler& assembler, const Stabilizer& stabilizer,
-                                              ReasoningHistory reasoning, size_t recognised) {
-  std::vector<Hash> preambles = stabilizer.unowned_preambles();
-  preambles.push_back(stabilizer.preamble());
+std::optional<Ancestry> find_unowned_ancestry(std::vector<Hash> preambles, const Hash& own, size_t recognised,
+                                              const std::function<Prepared(const Ancestry&)>& replay) {
+  preambles.push_back(own);
   std::optional<Ancestry> found;
   size_t reach = recognised;
   for (const Hash& preamble : preambles) {
     Ancestry tried{.as_sent = false, .uses_unowned = true, .preambles = {preamble}};
-    const size_t reached = assembler.replay(stabilizer.apply(tried), tried, reasoning).prompt.unowned_reach;
+    const size_t reached = replay(tried).prompt.unowned_reach;
     if (reached < reach || reached == recognised) continue;
-    const bool in_doubt = std::exchange(reach, reached) == reached && preamble != stabilizer.preamble();
+    const bool in_doubt = std::exchange(reach, reached) == reached && preamble != own;
     found = in_doubt ? std::nullopt : std::optional(std::move(tried));
   }
   return found;
+}
+
+bool has_reply(std::span<const Message> messages) {
+  return std::ranges::count(messages, Role::assistant, &Message::role) > 0;
 }
 
 }  // namespace
 
 Prepared Prompter::prepare(const Conversation& conversation, Room room) const {
   const History history = History::of(conversation.messages);
-  const Stabilizer stabilizer(conversation, policy_.stabilize, journal_);
-  const auto fit_of = [&](const Hash& preamble) { return stabilizer.fit_of(preamble); };
-  Ancestry ancestry = find_ancestry(conversation, history, policy_.restore_interrupted, fit_of, journal_);
-  const Assembler assembler(vocabulary_, format_, journal_, conversation, history, policy_.restore_interrupted);
-  const ReasoningHistory reasoning = conversation.reasoning_history.value_or(policy_.reasoning_history);
+  const Stabilizer stabilizer(conversation, conversation.stabilize.value_or(policy_.stabilize), journal_);
+  Prepared prepared = prepare_keeping(conversation, history, stabilizer, Keep::all, room);
+  if (prepared.prompt.stabilized.optional) {
+    Prepared exact = prepare_keeping(conversation, history, stabilizer, Keep::settled, room);
+    if (tokens_saved(prepared.prompt, exact.prompt, journal_) <= kAffordableTokens) prepared = std::move(exact);
+  }
+  if (stabilizer_crowds_reply(prepared.prompt, room)) {
+    prepared = prepare_keeping(conversation, history, stabilizer, Keep::none, room);
+    prepared.prompt.crowded = true;
+  }
+  return prepared;
+}
 
-  Prepared prepared = assembler.replay(stabilizer.apply(ancestry), ancestry, reasoning);
+Prepared Prompter::prepare_keeping(const Conversation& sent, const History& sent_history, const Stabilizer& stabilizer,
+                                   Keep keep, Room room) const {
+  const Stabilize mode = sent.stabilize.value_or(policy_.stabilize);
+  const auto fit_of = [&](const Hash& preamble) { return stabilizer.fit_of(preamble); };
+  Restored restored = restore_inputs(sent, sent_history, mode, keep, fit_of, journal_);
+  const Conversation& conversation = restored.conversation ? *restored.conversation : sent;
+  const History restored_history = restored.conversation ? History::of(conversation.messages) : History();
+  const History& history = restored.conversation ? restored_history : sent_history;
+
+  Ancestry ancestry =
+      find_ancestry(conversation, history, restored.untraceable, policy_.restore_interrupted, fit_of, journal_);
+  const Assembler assembler(vocabulary_, format_, journal_, conversation, history, policy_.restore_interrupted);
+  ReasoningHistory reasoning = conversation.reasoning_history.value_or(policy_.reasoning_history);
+  const auto replay = [&](const Ancestry& of) {
+    return assembler.replay(stabilizer.apply(conversation, of, keep, restored.notes), of, reasoning);
+  };
+
+  Prepared prepared = replay(ancestry);
   Prompt& prompt = prepared.prompt;
   if (prompt.tokens.size() > engine::kMostTokens) return prepared;
   const auto later = std::span(conversation.messages).subspan(ancestry.recognised);
-  const auto has_reply = [](std::span<const Message> messages) {
-    return std::ranges::count(messages, Role::assistant, &Message::role) > 0;
-  };
   if (has_reply(later) && !ancestry.uses_unowned && journal_.has_unowned_replies()) {
-    if (auto older = find_unowned_ancestry(assembler, stabilizer, reasoning, ancestry.recognised)) {
+    if (auto older = find_unowned_ancestry(stabilizer.unowned_preambles(conversation.messages), stabilizer.preamble(),
+                                           ancestry.recognised, replay)) {
       ancestry = std::move(*older);
-      prepared = assembler.replay(stabilizer.apply(ancestry), ancestry, reasoning);
+      prepared = replay(ancestry);
     }
   }
+  prompt.stabilized.add(restored.done);
+  // Text that the stabiliser has kept gives way before reasoning does, which is the caller's next try.
   if (!fits(prompt, room) && has_reply(conversation.messages)) {
-    prepared = assembler.replay(stabilizer.apply(ancestry), ancestry, ReasoningHistory::as_template);
-    if (!fits(prompt, room)) prepared = assembler.plain(stabilizer.unchanged(), ancestry);
+    if (prompt.stabilized.bytes == 0) {
+      reasoning = ReasoningHistory::as_template;
+      prepared = replay(ancestry);
+      if (!fits(prompt, room)) prepared = assembler.plain(stabilizer.unchanged(), ancestry);
+    }
     prompt.overflowed = true;
   }
-  prompt.stabilize = policy_.stabilize;
+
+  prompt.stabilize = mode;
+  prompt.messages_key = sent_history.thread_keys.back();
+  if (restored.conversation) {
+    for (PromptTurn& turn : prompt.turns)
+      turn.message = restored.sources[std::min(turn.message, restored.sources.size() - 1)];
+    prepared.update.request.as_sent = false;
+  }
+  std::ranges::move(restored.verdicts, std::back_inserter(prepared.update.unrecorded));
+  prepared.update.input = std::move(restored.last_input);
   return prepared;
+}
+
+bool Prompter::has_rendered(TokenSpan tokens) const {
+  constexpr size_t kOpeningsTried = 256;
+  const TokenSpan text = tokens.subspan(vocabulary_.bos() && !tokens.empty() ? 1 : 0);
+  return std::ranges::any_of(
+      journal_.related(first_key(vocabulary_, format_.name()), kOpeningsTried),
+      [&](const auto& turn) { return common_prefix(turn->tokens, text) == turn->tokens.size(); });
 }
 
 Prompt Prompter::raw(Tokens tokens) {
   Prompt prompt{.tokens = std::move(tokens), .opening = Opening::raw};
   prompt.history = prompt.tokens.size();
-  if (!prompt.tokens.empty()) prompt.marks.push_back({prompt.history - 1, Retention::tip});
+  if (prompt.tokens.empty()) return prompt;
+  // A repeat must still compute one token, for its logits.
+  --prompt.history;
+  add_spacing_marks(prompt);
+  prompt.marks.push_back({prompt.history++, Retention::tip});
   return prompt;
 }
 
@@ -117,6 +192,7 @@ void Prompter::record(const Prompt& prompt, JournalUpdate& update, const Reply& 
     request.reply = ReplyText::of(reply.message());
     request.call_ids = reply.call_ids();
     record_reply(prompt, reply, request, records);
+    records.push_back(update.input.record(request));
   }
   if (!prompt.turns.empty()) records.push_back(request.encode());
   const Hash id = journal_.add(std::move(records), prompt.continues, update.progress);

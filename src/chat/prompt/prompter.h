@@ -3,14 +3,15 @@
 #pragma once
 
 #include "chat/prompt/prompt.h"
+#include "chat/prompt/stabilizer.h"
 #include "chat/reply/reply.h"
 
 namespace hearth::chat {
 
 struct PromptPolicy {
   ReasoningHistory reasoning_history = ReasoningHistory::keep;  // unless the request says
-  Stabilize stabilize = Stabilize::ids;
-  bool restore_interrupted = false;  // put back a streamed reply that the client has dropped
+  Stabilize stabilize = Stabilize::agents;                      // unless the request says
+  bool restore_interrupted = false;                             // put back a streamed reply that the client has dropped
 };
 
 // The room that a prompt has.
@@ -38,10 +39,15 @@ class Prompter {
   // and one token of it.
   std::optional<Prompt> rewritten_after(const Conversation& conversation, const Message& reply, Room room) const;
 
+  // Whether the journal shows that these tokens are a prompt in this vocabulary and format.
+  bool has_rendered(TokenSpan tokens) const;
+
   // Journals the prompt, once, and the reply as far as it has come. `interrupted`: a client saw it break off.
   void record(const Prompt& prompt, JournalUpdate& update, const Reply& reply, bool interrupted = false) const;
 
  private:
+  Prepared prepare_keeping(const Conversation& sent, const History& sent_history, const Stabilizer& stabilizer,
+                           Keep keep, Room room) const;
   void record_reply(const Prompt& prompt, const Reply& reply, const PastRequest& request,
                     std::vector<Record>& records) const;
 

@@ -145,8 +145,13 @@ bool differ_only_in_ids(std::string_view before, std::string_view after) {
 }
 
 void compare(std::string_view before, std::string_view after, TextChange& change) {
-  const Views old_lines = split_lines(before);
-  const Views new_lines = split_lines(after);
+  Views old_lines = split_lines(before);
+  Views new_lines = split_lines(after);
+  // Without their common end, a new copy of a line that occurs there is not taken for a line that has moved.
+  while (!old_lines.empty() && !new_lines.empty() && old_lines.back() == new_lines.back()) {
+    old_lines.pop_back();
+    new_lines.pop_back();
+  }
   const auto [old_kept, gone] = partition(old_lines, new_lines);
   const auto [new_kept, come] = partition(new_lines, old_lines);
   change.reordered = change.reordered || old_kept != new_kept;
@@ -168,6 +173,32 @@ void compare(std::string_view before, std::string_view after, TextChange& change
     next = old + 1;
   }
   change.removed.insert(change.removed.end(), next, gone.end());
+}
+
+size_t TextChange::other_bytes() const {
+  size_t bytes = 0;
+  for (const auto* lines : {&added, &removed}) {
+    for (const std::string& line : *lines) bytes += line.size();
+  }
+  return bytes;
+}
+
+std::string TextChange::text() const {
+  std::string text;
+  const auto list = [&](std::string_view heading, const std::vector<std::string>& lines) {
+    if (!lines.empty()) text.append("\n").append(heading);
+    for (const std::string& line : lines) text += '\n' + line;
+  };
+  list("These lines no longer apply:", removed);
+  list("These lines are new:", added);
+  list("These lines now read:", updated);
+  return text;
+}
+
+std::string_view removed_part(std::string_view before, std::string_view after) {
+  const size_t head = common_head(before, after);
+  const size_t tail = common_tail(before.substr(head), after.substr(head));
+  return head + tail == after.size() ? before.substr(head, before.size() - after.size()) : std::string_view();
 }
 
 bool names_another_person(const TextChange& change) {
@@ -232,6 +263,26 @@ std::string excerpt(std::string_view text, size_t at) {
   while (begin < end && (text[begin] & 0xC0) == 0x80) ++begin;
   std::string bytes(text.substr(begin, end - begin));
   return (begin > line ? "…" : "") + take_utf8(bytes) + (end < text.size() ? "…" : "");
+}
+
+std::pair<std::string, std::string> contrast(std::string_view before, size_t before_at, std::string_view after,
+                                             size_t after_at) {
+  std::pair excerpts(excerpt(before, before_at), excerpt(after, after_at));
+  const auto visible = [](std::string text) {
+    std::erase_if(text, [](char c) { return kSpaces.find(c) != std::string_view::npos; });
+    return text;
+  };
+  if (visible(excerpts.first) != visible(excerpts.second)) return excerpts;
+  const size_t head = common_head(before, after);
+  excerpts = {excerpt(before, head), excerpt(after, head)};
+  if (visible(excerpts.first) != visible(excerpts.second)) return excerpts;
+  for (std::string* text : {&excerpts.first, &excerpts.second}) {
+    std::string shown;
+    for (const char c : *text)
+      shown += c == ' ' ? "·" : c == '\n' ? "↵" : c == '\t' ? "⇥" : c == '\r' ? "␍" : std::string(1, c);
+    *text = std::move(shown);
+  }
+  return excerpts;
 }
 
 }  // namespace hearth::chat

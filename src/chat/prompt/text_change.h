@@ -20,10 +20,17 @@ struct TextChange {
   bool reordered = false;  // lines have moved, which these lists cannot tell
 
   size_t lines() const { return updated.size() + added.size() + removed.size(); }
+  // Of the lines that changed in more than ids.
+  size_t other_bytes() const;
+  // The lists under their headings, for a note. Each line follows a line break.
+  std::string text() const;
 };
 
 // Adds to `change`.
 void compare(std::string_view before, std::string_view after, TextChange& change);
+
+// The one run of bytes whose removal turns `before` into `after`. Empty if there is none.
+std::string_view removed_part(std::string_view before, std::string_view after);
 
 // Whether the change takes away a value that is labelled as a user, an account, a customer or a tenant.
 bool names_another_person(const TextChange& change);
@@ -42,5 +49,10 @@ std::vector<Range> new_parts(std::string_view before, std::string_view after);
 
 // A few words of valid UTF-8 around byte `at`. They start in its line.
 std::string excerpt(std::string_view text, size_t at);
+
+// Excerpts of two texts that differ, at the given bytes if they differ visibly there, and else where they first do.
+// Where only white space differs, it is shown as symbols.
+std::pair<std::string, std::string> contrast(std::string_view before, size_t before_at, std::string_view after,
+                                             size_t after_at);
 
 }  // namespace hearth::chat

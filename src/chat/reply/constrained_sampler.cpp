@@ -54,9 +54,16 @@ Result<ConstrainedSampler, Unmet> ConstrainedSampler::make(const engine::Vocabul
   HEARTH_TRY(grammar);
   // The tools stay in the prompt, which keeps it cached.
   const auto call = vocabulary.marker(syntax.call);
-  if (call && rules.tool_choice == ToolChoice::none) sampling.logit_bias.emplace_back(*call, -INFINITY);
-  return ConstrainedSampler(vocabulary, syntax, rules, engine::Sampler(sampling, vocabulary, max_tokens),
-                            std::move(*grammar));
+  const bool no_tool_left = rules.only_listed_tools && tools.empty();
+  if (call && (rules.tool_choice == ToolChoice::none || no_tool_left))
+    sampling.logit_bias.emplace_back(*call, -INFINITY);
+  ConstrainedSampler made(vocabulary, syntax, rules, engine::Sampler(sampling, vocabulary, max_tokens),
+                          std::move(*grammar));
+  if (rules.only_listed_tools && call) {
+    made.call_marker_ = call;
+    for (const Tool& tool : tools) made.headers_.push_back(syntax.call_header(tool.name));
+  }
+  return made;
 }
 
 ConstrainedSampler::ConstrainedSampler(const engine::Vocabulary& vocabulary, const ReplySyntax& syntax,
@@ -72,12 +79,16 @@ ConstrainedSampler::ConstrainedSampler(const engine::Vocabulary& vocabulary, con
 std::optional<Token> ConstrainedSampler::next(std::span<const float> logits, const Reply& reply) {
   const auto token = choose(logits, reply);
   if (token) sampler_.accept(*token);
+  // A grammar has only the request's tools already, but does not bind the reasoning, where a call can count too.
+  if (token && token == call_marker_ && !reply.parser().in_call() && (!grammar_ || reply.parser().reasoning()))
+    header_ = "";
   return token;
 }
 
 std::optional<Token> ConstrainedSampler::choose(std::span<const float> logits, const Reply& reply) {
   const ReplyParser& parser = reply.parser();
   if (!forced_.empty()) return close_reasoning();
+  if (header_) return continue_header(logits);
   if (parser.reasoning()) {
     const size_t length = reply.tokens().size();
     if (thinking_budget_ && length >= *thinking_budget_ + (parser.progress() ? 0 : kGrace)) return close_reasoning();
@@ -98,6 +109,28 @@ std::optional<Token> ConstrainedSampler::choose(std::span<const float> logits, c
   }
   grammar_->accept(token);
   take_utf8(unfinished_.append(vocabulary_.piece(token)));
+  return token;
+}
+
+// Draws a token that leads to the name of one of the request's tools.
+std::optional<Token> ConstrainedSampler::continue_header(std::span<const float> logits) {
+  const auto has_header = [&](const auto& fits) { return std::ranges::any_of(headers_, fits); };
+  const auto allows = [&](Token token) {
+    const std::string text = *header_ + std::string(vocabulary_.piece(token));
+    return text.size() > header_->size() &&
+           has_header([&](const std::string& header) { return header.starts_with(text) || text.starts_with(header); });
+  };
+  Token token = sampler_.draw(logits);
+  if (!allows(token)) {
+    std::vector<float> masked(logits.begin(), logits.end());
+    for (Token other = 0; std::cmp_less(other, masked.size()); ++other) {
+      if (!allows(other)) masked[other] = -INFINITY;
+    }
+    token = sampler_.draw(masked);
+    if (!allows(token)) return std::nullopt;
+  }
+  header_->append(vocabulary_.piece(token));
+  if (has_header([&](const std::string& header) { return header_->starts_with(header); })) header_.reset();
   return token;
 }
 

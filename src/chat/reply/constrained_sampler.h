@@ -31,6 +31,7 @@ class ConstrainedSampler {
   ConstrainedSampler(const engine::Vocabulary& vocabulary, const ReplySyntax& syntax, const ReplyRules& rules,
                      engine::Sampler sampler, std::optional<engine::Grammar> grammar);
   std::optional<Token> choose(std::span<const float> logits, const Reply& reply);
+  std::optional<Token> continue_header(std::span<const float> logits);
   bool breaks_utf8(Token token) const;
   Token close_reasoning();
 
@@ -40,6 +41,10 @@ class ConstrainedSampler {
   bool single_call_;
   engine::Sampler sampler_;
   std::optional<engine::Grammar> grammar_;
+  // With ReplyRules::only_listed_tools: the marker of a call, how each tool's call goes on, and how far this one has.
+  std::optional<Token> call_marker_;
+  std::vector<std::string> headers_;
+  std::optional<std::string> header_;
   std::deque<Token> forced_;
   std::string unfinished_;  // the bytes so far of a character that the grammar is reading
 };

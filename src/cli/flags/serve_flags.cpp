@@ -48,13 +48,15 @@ void add_cache_flags(Command& command, service::Options& service) {
                "The most tokens of a streamed reply that an interrupt can cost");
   chat::PromptPolicy& policy = service.prompting;
   using enum chat::Stabilize;
-  command.flag("--stabilize", choice(policy.stabilize, {{"off", off}, {"ids", ids}, {"all", all}}),
-               "Which changes to a conversation's system text are stated in a note, to keep it cached");
+  command.flag("--stabilize", choice(policy.stabilize, {{"off", off}, {"ids", ids}, {"agents", agents}, {"all", all}}),
+               "Which of a client's rewrites leave the prompt as the model saw it, to keep it cached");
   using enum chat::ReasoningHistory;
   command.flag("--reasoning-history", choice(policy.reasoning_history, {{"keep", keep}, {"template", as_template}}),
                "Keep earlier reasoning in the prompt, or drop it at each user message as the template does");
   command.flag("--interrupted-replies", choice(policy.restore_interrupted, {{"drop", false}, {"restore", true}}),
                "What becomes of an interrupted reply that the client leaves out of its history");
+  command.flag("--rewarm", choice(service.rewarm, {{"on", true}, {"off", false}}),
+               "After a change of weights or of libllama, compute the last day's conversations again while idle");
   command.flag("--no-excerpts", toggle(service.excerpts, false), "Quote no prompt in the log or in a miss's report");
 }
 

@@ -1,0 +1,63 @@
+// Compares a prompt with one earlier conversation in the journal, turn by turn. For one thread.
+#pragma once
+
+#include "chat/prompt/lineage.h"
+#include "chat/prompt/text_change.h"
+
+namespace hearth::chat {
+
+class Comparison {
+ public:
+  // With the conversation that ends in `last`. The prompt's first `seen` turns are known to be the journal's, and its
+  // first `cached` tokens cost nothing. What it is given must outlive it.
+  Comparison(const Prompt& prompt, size_t cached, size_t seen, std::shared_ptr<const Record> last,
+             const Journal& journal, const engine::Vocabulary& vocabulary);
+
+  // False if one only goes on from the other, or if the journal has lost a part. The rest need it to be true.
+  bool differs() const { return differs_; }
+  // Whether the two have so much in common that they are versions of one conversation.
+  bool is_same_conversation() const;
+  // Whether the prompt is the shorter, and quotes the other's last reply, as one that goes on from a summary does.
+  bool is_summary() const;
+  Divergence divergence() const;
+
+ private:
+  // Of the prompt's turns from the first that differs, with the earlier version.
+  struct Overlap {
+    size_t tokens = 0;
+    double first_share = 0;  // of the first turn, if it has changed, what it had before
+    size_t turns = 0;        // that both have
+    size_t reach = 0;        // the turns up to the last of those
+    bool has_reply = false;
+  };
+
+  TokenSpan tokens_of(size_t turn) const {
+    return TokenSpan(prompt_.tokens).subspan(turns_[turn].tokens.begin, turns_[turn].tokens.size());
+  }
+
+  bool trace(std::shared_ptr<const Record> record, size_t seen, const Journal& journal);
+  std::optional<size_t> place_of(size_t turn, size_t from) const;
+  size_t uncached(Range range) const { return std::max(range.end, cached_) - std::max(range.begin, cached_); }
+  Overlap measure(bool only_ids) const;
+  std::pair<size_t, size_t> count_old(const Record& was, size_t turn) const;
+  Change::Kind classify() const;
+  bool has_turn(const Hash& identity) const;
+  Change describe(Change::Kind kind, size_t old, size_t turn) const;
+  void add_later_changes(std::vector<Change>& changes) const;
+  bool is_note(Role role, TokenSpan tokens) const;
+  size_t first_words(std::string_view text) const;
+  std::string_view unclosed(std::string_view text) const;
+
+  const Prompt& prompt_;
+  const std::vector<PromptTurn>& turns_;
+  const size_t cached_;
+  const engine::Vocabulary& vocabulary_;
+  size_t at_ = 0;                                         // the first turn that differs
+  Records old_;                                           // the earlier version from there
+  std::unordered_map<Hash, std::vector<size_t>> places_;  // in old_, by identity
+  bool differs_ = false;
+  Difference difference_;  // in the first turn that differs
+  Overlap overlap_;
+};
+
+}  // namespace hearth::chat

@@ -44,6 +44,10 @@ function(hearth_module name)
   if(HEARTH_SANITIZE STREQUAL "address" AND NOT name STREQUAL "kernels")
     target_compile_options(hearth_${name} PRIVATE -fsanitize=fuzzer-no-link)
   endif()
+  # These spend their time waiting for the others, and take a third longer to compile with -O2.
+  if(CMAKE_BUILD_TYPE STREQUAL "Release" AND name MATCHES "^(api|cli|explain|service)$")
+    target_compile_options(hearth_${name} PRIVATE -O1)
+  endif()
   # A sanitized build is unoptimised, so that it compiles quickly and hides nothing, but for its inner loops.
   if(HEARTH_SANITIZE AND name MATCHES "^(base|kernels|engine)$")
     target_compile_options(hearth_${name} PRIVATE -O2)

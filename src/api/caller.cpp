@@ -41,11 +41,13 @@ UserId split_user_id(std::string_view text) {
 
 chat::Caller read_caller(const HttpRequest& request, const Field& body) {
   const UserId named = split_user_id(body["metadata"].is_object() ? text_of(body["metadata"]["user_id"]) : "");
+  // Codex gives a subagent its parent's session, and a thread of its own.
   return {.user = hash_of({text_of(body["user"]), text_of(body["safety_identifier"]), named.user}),
           .api_key = hash_of({bearer_token(request), request.header("x-api-key")}),
-          .conversation = hash_of({request.header("x-claude-code-session-id"), request.header("session-id"),
-                                   request.header("x-session-id"), request.header("x-session-affinity"), named.session,
-                                   text_of(body["prompt_cache_key"])})};
+          .conversation =
+              hash_of({request.header("x-claude-code-session-id"), request.header("thread-id"),
+                       request.header("session-id"), request.header("x-session-id"),
+                       request.header("x-session-affinity"), named.session, text_of(body["prompt_cache_key"])})};
 }
 
 }  // namespace hearth::api

@@ -21,6 +21,11 @@ std::string advise_on_text(const chat::Change& change, std::optional<chat::Stabi
     return "The client puts a changing id or time here, and all that follows it is computed again. Turn that off if it "
            "has a setting for it, or else tell its makers.";
   }
+  const bool in_opening = change.in_tools || prompt.turns[change.turn].origin.role == chat::Role::system;
+  if (in_opening && prompt.continues == Hash()) {
+    return "This is a new conversation or a subagent, whose opening differs from an earlier one's. It is computed "
+           "once.";
+  }
   if (change.in_tools) {
     return "The tools open the prompt, and this change was too large for a note. Switch modes, or add and remove MCP "
            "servers, at the start of a conversation, where it costs least.";

@@ -282,6 +282,28 @@ TEST_F(Explain, ACompactionCountsAllThatComesAgainAfterItsSummary) {
   EXPECT_GT(miss(messages, "compaction", "messages[1]").tokens, 700U);
 }
 
+TEST_F(Explain, AConversationIsComparedWithItselfAndNotWithItsSideRequests) {
+  caller.conversation = {1, 1};
+  const std::vector<chat::Tool> own_tools = tools = {tool("read"), tool("write")};
+  Messages messages = talk(3);
+  ask(messages);
+  tools = {tool("remember", prose(6, 900))};
+  ask(messages);
+  tools = own_tools;
+  messages[5].content += " or not";
+  miss(messages, "edited_message", "messages[5]");
+
+  tools.clear();
+  const Answer summary =
+      ask({{Role::system, prose(7, 50)}, {Role::user, "Sum this up: " + messages[1].content}}, 60, true);
+  tools = own_tools;
+  messages = {
+      {Role::system, system_text("Use tabs.")}, {Role::user, "So far?"}, summary.message(), {Role::user, "Go on."}};
+  const Explanation found = miss(messages, "compaction", "messages[1]");
+  ASSERT_EQ(found.also.size(), 1U);
+  EXPECT_EQ(found.also[0].place, "messages[0]");
+}
+
 TEST_F(Explain, AnotherPersonsTextIsNeverQuoted) {
   caller.user = {1, 1};
   talk(1, {{Role::system, system_text("session_id: 17")}});

@@ -123,9 +123,12 @@ def test_a_reminder_that_just_goes_is_kept_only_where_that_saves_much_and_the_ch
     assert (REMINDER in agent.shown) == kept
 
 
-def test_a_block_that_the_agent_writes_afresh_is_stated_in_a_note(agent):
+@pytest.mark.parametrize("canned_reply", [False, True])
+def test_a_block_that_the_agent_writes_afresh_is_stated_in_a_note(agent, canned_reply):
     listing = "<system-reminder>\nFiles:\na.py\n{}</system-reminder>Look at the project."
-    agent.ask(listing.format(""), 4500)
+    if canned_reply:
+        agent.history = [{"role": "user", "content": listing.format("")}, {"role": "assistant", "content": "Got it."}]
+    agent.ask("Go on." if canned_reply else listing.format(""), 4500)
     agent.history[0]["content"] = listing.format("b.py\n")
     assert max(agent.ask("What is new?"), agent.ask("And then?")) <= WARM
     assert agent.shown.count("These lines are new:\nb.py") == 1

@@ -50,6 +50,8 @@ Comparison::Comparison(const Prompt& prompt, size_t cached, size_t seen, std::sh
 // each other.
 bool Comparison::is_same_conversation() const {
   if (difference_.only_ids || old_[0] == turns_[at_].sampled) return true;
+  // A request for a summary shares just its reply with the conversation that goes on from it.
+  if (at_ == 0 && overlap_.turns < 2 && overlap_.first_share < kSimilarShare) return false;
   if (overlap_.has_reply && overlap_.turns * 2 + 1 >= overlap_.reach) return true;
   if (at_ + 1 == turns_.size() && overlap_.first_share >= kRetouchedShare &&
       difference_.after < vocabulary_.text_of(tokens_of(at_)).size() * kRetouchedWithin) {
@@ -62,6 +64,12 @@ bool Comparison::is_same_conversation() const {
 bool Comparison::is_summary() const {
   const auto is_old_reply = [](const auto& turn) { return turn->origin.role == Role::assistant; };
   if (turns_.size() - at_ >= old_.size() || std::ranges::count_if(old_, is_old_reply) < 2) return false;
+  // Some agents have the summary written apart, and give it as the first reply of the same conversation.
+  const Hash& id = prompt_.caller.conversation;
+  if (id != Hash() && id == PastRequest::caller_of(*old_.back()).conversation && !in_tools() && !overlap_.has_reply &&
+      std::ranges::none_of(std::span(turns_).first(at_), is_reply) && std::ranges::any_of(turns_, is_reply)) {
+    return true;
+  }
   const Record& last = **std::find_if(old_.rbegin(), old_.rend(), is_old_reply);
   std::string said;
   for (size_t turn = at_; turn < turns_.size(); ++turn) {
@@ -78,16 +86,18 @@ bool Comparison::is_summary() const {
   return false;
 }
 
+bool Comparison::in_tools() const {
+  return difference_.before < old_[0]->origin.tools_end || difference_.after < turns_[at_].origin.tools_end;
+}
+
 Divergence Comparison::divergence() const {
-  const bool in_tools =
-      difference_.before < old_[0]->origin.tools_end || difference_.after < turns_[at_].origin.tools_end;
-  Kind kind = difference_.only_ids ? Kind::ids : in_tools ? Kind::edited : classify();
+  Kind kind = difference_.only_ids ? Kind::ids : in_tools() ? Kind::edited : classify();
   const bool summary = is_summary();
   if (summary && turns_[at_].origin.role != Role::system) kind = Kind::compacted;
   Divergence found{{describe(kind, 0, at_)}, overlap_.tokens};
   if (const auto& request = old_.back()->request)
     found.last_sent_preamble = PastRequest::decode(*request).sent_preamble();
-  found.changes[0].in_tools = in_tools;
+  found.changes[0].in_tools = in_tools();
   if (kind != Kind::compacted) add_later_changes(found.changes);
   const auto first_message =
       std::ranges::find(turns_, Role::user, [](const PromptTurn& turn) { return turn.origin.role; });

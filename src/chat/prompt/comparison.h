@@ -17,8 +17,11 @@ class Comparison {
   bool differs() const { return differs_; }
   // Whether the two have so much in common that they are versions of one conversation.
   bool is_same_conversation() const;
-  // Whether the prompt is the shorter, and quotes the other's last reply, as one that goes on from a summary does.
+  // Whether the prompt goes on from a summary of the other. It is then the shorter, and as a rule quotes its last
+  // reply.
   bool is_summary() const;
+  // Whether they part in the list of tools.
+  bool in_tools() const;
   Divergence divergence() const;
 
  private:

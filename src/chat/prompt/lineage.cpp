@@ -12,6 +12,7 @@ constexpr size_t kRecordsTried = 8;
 constexpr size_t kSharedTurnsTried = 3;
 // With a parent that many share, such as the very start, side requests come between the versions.
 constexpr size_t kSiblingsTried = 16;
+constexpr size_t kNewerVersionsLead = 32;  // in tokens
 
 bool was_seen(bool unanswered, const Hash& key, const Journal& journal) {
   return !unanswered || journal.peek(Record::Kind::sampled, key) != nullptr;
@@ -94,7 +95,12 @@ std::optional<Divergence> find_divergence(const Prompt& prompt, size_t cached, c
     const Comparison& used = whole.differs() ? whole : start;
     if (!start.is_same_conversation() && !used.is_summary()) continue;
     compared.push_back(std::move(last));
-    if (Divergence found = used.divergence(); !best || found.tokens > best->tokens) best = std::move(found);
+    // Versions come newest first, and an older one must fit clearly better. One under other tools is a side request's.
+    Divergence found = used.divergence();
+    const auto rank = [](const Divergence& at, size_t lead) {
+      return std::pair(!at.changes[0].in_tools, at.tokens + lead);
+    };
+    if (!best || rank(found, 0) > rank(*best, kNewerVersionsLead)) best = std::move(found);
   }
   return best;
 }

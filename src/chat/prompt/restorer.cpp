@@ -19,16 +19,13 @@ Hash input_key(const Hash& history, const Hash& reply_meaning) {
   return Hasher().add(history).add(reply_meaning).digest();
 }
 
-Hash hash_of(std::span<const SeenMessage> messages) {
-  Hasher hasher;
-  for (const SeenMessage& message : messages) hasher.add(static_cast<uint64_t>(message.role)).add(message.hash);
-  return hasher.digest();
-}
-
-Hash hash_of(std::span<const Message> messages) {
-  std::vector<SeenMessage> hashed(messages.size());
-  std::ranges::transform(messages, hashed.begin(), [](const Message& at) { return SeenMessage::of(at, false); });
-  return hash_of(hashed);
+// Moves the hash of a history past these messages.
+Hash extend(Hash history, std::span<const SeenMessage> messages) {
+  for (const SeenMessage& message : messages) {
+    const Hash parts[] = {history, {0, static_cast<uint64_t>(message.role)}, message.hash};
+    history = hash_bytes(std::as_bytes(std::span(parts)));
+  }
+  return history;
 }
 
 std::vector<SeenMessage> messages_of(const Record& input) {
@@ -40,15 +37,18 @@ std::vector<SeenMessage> messages_of(const Record& input) {
   return messages;
 }
 
-// Moves the hash of a history past an input and its reply.
-Hash extend(const Hash& history, const Hash& input, const Hash& reply_meaning) {
-  return Hasher().add(history).add(input).add(reply_meaning).digest();
-}
+// A history, up to the client's message `end`.
+struct Version {
+  Hash hash;
+  size_t end = 0;
 
-// An input that got a reply like the one that the client returns. Its record's link is its hash.
+  bool operator==(const Version&) const = default;
+};
+
+// An input that got a reply like the one that the client returns.
 struct PastInput {
-  Hash history;
-  std::shared_ptr<const Record> record;
+  Version before;
+  std::shared_ptr<const Record> record;  // its link is the hash of the history with it
 };
 
 class Restorer {
@@ -64,106 +64,121 @@ class Restorer {
         journal_(journal) {}
 
   Restored run() {
-    const auto is_reply = [](const Message& message) { return message.role == Role::assistant; };
-    const size_t last =
-        std::max<size_t>(sent_.rend() - std::find_if(sent_.rbegin(), sent_.rend(), is_reply), history_.first);
-    newest_ = sent_.subspan(last);
-    for (size_t begin = history_.first, end = begin; begin < last; begin = end + 1) {
-      end = std::find_if(sent_.begin() + begin, sent_.end(), is_reply) - sent_.begin();
-      pass(begin, end);
+    hashed_.reserve(sent_.size());
+    for (size_t i = 0; i < sent_.size(); ++i) {
+      const bool is_reply = sent_[i].role == Role::assistant;
+      hashed_.push_back(is_reply ? SeenMessage{Role::assistant, history_.replies[i].meaning}
+                                 : SeenMessage::of(sent_[i], false));
+      if (is_reply || i < history_.first) newest_ = sent_.subspan(i + 1);
+    }
+    for (size_t i = history_.first; i < sent_.size(); ++i) {
+      if (sent_[i].role == Role::assistant) pass(i);
     }
     if (result_.conversation) copy_up_to(sent_.size());
 
-    result_.last_input.history = versions_[0];
-    for (const Message& message : newest_) {
-      const bool with_text = message.role != Role::tool || mode_ == Stabilize::all;
-      result_.last_input.messages.push_back(SeenMessage::of(message, with_text));
+    result_.last_input.history = traced_.hash;
+    for (size_t i = traced_.end; i < sent_.size(); ++i) {
+      const Message& message = sent_[i];
+      SeenMessage& seen = result_.last_input.messages.emplace_back(hashed_[i]);
+      const bool is_newest = i + newest_.size() >= sent_.size();
+      const bool may_be_needed = message.role == Role::tool ? is_newest && mode_ == Stabilize::all
+                                                            : is_newest || has_agent_block(message.content);
+      if (may_be_needed && message.role != Role::assistant) seen.text = message.content;
     }
     return std::move(result_);
   }
 
  private:
-  // Deals with the input [begin, end), and moves past the reply at `end`.
-  void pass(size_t begin, size_t end) {
-    const std::span input = sent_.subspan(begin, end - begin);
-    const Hash sent = hash_of(input);
-    Hash shown = sent;
-    const std::vector<PastInput> past = own_inputs(input, sent, end);
-    const auto all_are = [&](const Hash& hash) {
-      return std::ranges::all_of(
-          past, [&](const PastInput& at) { return at.history == versions_[0] && at.record->link == hash; });
-    };
-    // The oldest is taken, which a retry of its request does not change.
-    if (!all_are(sent) && all_are(past[0].record->link) && !foreign_preamble_ &&
-        fits_.size() < kMostPreamblesCompared) {
-      if (auto rewrite = decide(*past.back().record, input, sent)) {
-        shown = past[0].record->link;
-        put_back(std::move(*rewrite), begin, end);
-      }
-    }
-    if (!all_are(shown)) result_.untraceable.insert(result_.sources.size() + end - copied_);
+  // The hash of a history that goes on as the client sent it.
+  Hash as_sent(const Version& from, size_t end) const {
+    return extend(from.hash, std::span(hashed_).subspan(from.end, end - from.end));
+  }
 
-    const Hash& meaning = history_.replies[end].meaning;
-    std::vector<Hash> next = {extend(versions_[0], shown, meaning)};
-    const auto follow = [&](const Hash& version) {
+  // Deals with the input before the reply at `reply`, and moves past both.
+  void pass(size_t reply) {
+    Hash shown = as_sent(versions_[0], reply);
+    std::vector<PastInput> past = past_inputs(reply, shown);
+    const bool is_known = !past.empty();
+    const auto all_are = [&](const Hash& hash) {
+      return std::ranges::all_of(past, [&](const PastInput& at) { return at.record->link == hash; });
+    };
+    const bool may_keep = !all_are(shown) && keep_own(past, reply);
+    // The oldest is taken, which a retry of its request does not change.
+    if (may_keep && !all_are(shown) && all_are(past.back().record->link) && decide(past.back(), reply, shown)) {
+      shown = past.back().record->link;
+    }
+    if (!all_are(shown)) result_.untraceable.insert(result_.sources.size() + reply - copied_);
+
+    std::vector<Version> next;
+    const auto follow = [&](const Hash& history) {
+      const Version version{extend(history, {&hashed_[reply], 1}), reply + 1};
       if (next.size() < kMostVersions && std::ranges::count(next, version) == 0) next.push_back(version);
     };
-    for (const PastInput& at : past) follow(extend(at.history, at.record->link, meaning));
-    for (const Hash& version : versions_) follow(extend(version, sent, meaning));
+    follow(shown);
+    for (const PastInput& at : past) follow(at.record->link);
+    for (const Version& version : versions_) follow(as_sent(version, reply));
     versions_ = std::move(next);
+    if (is_known) traced_ = versions_[0];
   }
 
-  // Nothing if the input is to be shown as it was sent.
-  std::optional<Rewrite> decide(const Record& seen, std::span<const Message> input, const Hash& sent) {
-    if (mode_ < Stabilize::agents || input.empty()) return std::nullopt;
-    const Hash key = Hasher().add(seen.request->link).add(sent).digest();
-    const Records verdicts = journal_.find(Record::Kind::verdict, key);
-    const bool settled = !verdicts.empty();
-    if (settled && verdicts[0]->link != kKept) return std::nullopt;
-
-    auto rewrite = recognise_rewrite(messages_of(seen), input, newest_, mode_, settled);
-    if (rewrite && (keep_ == Keep::none || (keep_ == Keep::settled && rewrite->done.optional))) rewrite.reset();
-    if (!settled || !rewrite) {
-      result_.verdicts.push_back({.kind = Record::Kind::verdict, .key = key, .link = rewrite ? kKept : Hash()});
-    }
-    return rewrite;
-  }
-
-  // The inputs for which this conversation may have got the reply at `reply`, newest first. Empty where they all are
-  // just what would be shown.
-  std::vector<PastInput> own_inputs(std::span<const Message> input, const Hash& sent, size_t reply) {
-    const History::ReplyHashes& hashes = history_.replies[reply];
-    const auto is_version_of_input = [&](const Record& record) {
-      return record.link == sent || recognise_rewrite(messages_of(record), input, newest_, Stabilize::all, true);
-    };
+  // The inputs, newest first, that got this reply and that the client's could be a rewrite of. `shown` is the hash of
+  // the history with the client's.
+  std::vector<PastInput> past_inputs(size_t reply, const Hash& shown) const {
+    std::vector<Version> starts = versions_;
+    if (traced_ != versions_[0]) starts.push_back(traced_);
     std::vector<PastInput> inputs;
-    for (const Hash& version : versions_) {
-      for (const Hash& meaning : {hashes.meaning, Hash()}) {
-        for (auto& record : journal_.peek_all(Record::Kind::input, input_key(version, meaning))) {
+    for (const Version& start : starts) {
+      const std::span input = sent_.subspan(start.end, reply - start.end);
+      for (const Hash& meaning : {history_.replies[reply].meaning, Hash()}) {
+        for (auto& record : journal_.peek_all(Record::Kind::input, input_key(start.hash, meaning))) {
           if (!record->request || conversation_.caller.is_other_person(PastRequest::caller_of(*record))) continue;
-          if (is_version_of_input(*record)) inputs.push_back({version, std::move(record)});
+          if (record->link == shown || recognise_rewrite(messages_of(*record), input, newest_, Stabilize::all, true)) {
+            inputs.push_back({start, std::move(record)});
+          }
         }
       }
     }
-    const auto is_plain = [&](const PastInput& at) { return at.history == versions_[0] && at.record->link == sent; };
-    if (std::ranges::all_of(inputs, is_plain)) return {};
+    return inputs;
+  }
 
+  // Leaves the inputs that may be this conversation's own. Returns whether one could be shown again.
+  bool keep_own(std::vector<PastInput>& inputs, size_t reply) {
     const ReplyText text = ReplyText::of(sent_[reply]);
+    const auto request_of = [](const PastInput& at) { return PastRequest::decode(*at.record->request); };
     const auto match = [&](const PastInput& at) {
-      return PastRequest::decode(*at.record->request).match(sent_[reply], hashes, text);
+      return request_of(at).match(sent_[reply], history_.replies[reply], text);
     };
     const bool has_id = std::ranges::count(inputs, Match::call_id, match) > 0;
     std::erase_if(inputs, [&](const PastInput& at) {
       if (has_id) return match(at) != Match::call_id;
       return match(at) < Match::start || conversation_.caller.is_other_conversation(PastRequest::caller_of(*at.record));
     });
-    // Of several, one under a preamble that this request's cannot be a version of is another person's.
-    const auto is_foreign = [&](const PastInput& at) {
-      return fit(PastRequest::decode(*at.record->request).preamble) == Fit::none;
-    };
-    foreign_preamble_ = std::ranges::all_of(inputs, is_foreign);
-    if (!foreign_preamble_) std::erase_if(inputs, is_foreign);
-    return inputs;
+    // Under a preamble that cannot be kept, the prompt is computed afresh anyway, or is another person's.
+    const auto is_foreign = [&](const PastInput& at) { return fit(request_of(at).preamble) == Fit::none; };
+    if (std::ranges::all_of(inputs, is_foreign)) return false;
+    std::erase_if(inputs, is_foreign);
+    return fits_.size() < kMostPreamblesCompared;
+  }
+
+  // Puts the input back as it was seen, unless it is to be shown as it was sent, with the hash `sent`.
+  bool decide(const PastInput& seen, size_t reply, const Hash& sent) {
+    const size_t begin = seen.before.end;
+    if (mode_ < Stabilize::agents || begin == reply || (seen.before != versions_[0] && seen.before != traced_))
+      return false;
+    const Hash key = Hasher().add(seen.record->request->link).add(sent).digest();
+    const Records verdicts = journal_.find(Record::Kind::verdict, key);
+    const bool settled = !verdicts.empty();
+    if (settled && verdicts[0]->link != kKept) return false;
+
+    auto rewrite =
+        recognise_rewrite(messages_of(*seen.record), sent_.subspan(begin, reply - begin), newest_, mode_, settled);
+    if (rewrite && (keep_ == Keep::none || (keep_ == Keep::settled && rewrite->done.optional))) rewrite.reset();
+    if (!settled || !rewrite) {
+      result_.verdicts.push_back({.kind = Record::Kind::verdict, .key = key, .link = rewrite ? kKept : Hash()});
+    }
+    if (!rewrite) return false;
+    put_back(std::move(*rewrite), begin, reply);
+    return true;
   }
 
   Fit fit(const Hash& preamble) {
@@ -198,11 +213,12 @@ class Restorer {
   const Keep keep_;
   const std::function<Fit(const Hash&)>& fit_of_;
   Journal& journal_;
-  std::span<const Message> newest_;
+  std::span<const Message> newest_ = sent_;  // after the last reply
   std::unordered_map<Hash, Fit> fits_;
-  std::vector<Hash> versions_ = {Hash()};  // hashes of the history so far; the first is as it is shown
-  bool foreign_preamble_ = false;          // the last own_inputs() were all seen under one that cannot be kept
-  size_t copied_ = 0;                      // the client's messages that the restored conversation has
+  std::vector<SeenMessage> hashed_;     // the client's messages, without their text
+  Version traced_{{}, history_.first};  // the history as it is shown, up to the last reply that the journal knows
+  std::vector<Version> versions_ = {traced_};  // of the history so far; the first is as it is shown
+  size_t copied_ = 0;                          // the client's messages that the restored conversation has
   Restored result_;
 };
 
@@ -216,7 +232,7 @@ Record Input::record(const PastRequest& answered) const {
   }
   return {.kind = Record::Kind::input,
           .key = input_key(history, answered.complete ? answered.reply_meaning : Hash()),
-          .link = hash_of(messages),
+          .link = extend(history, messages),
           .text = std::string(out.text())};
 }
 

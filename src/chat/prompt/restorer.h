@@ -14,7 +14,8 @@
 
 namespace hearth::chat {
 
-// The messages of a request after its last reply.
+// The messages of a request after the last reply that the journal knows. They can include replies that the client
+// wrote.
 struct Input {
   // For the journal, once the request has its reply.
   Record record(const PastRequest& answered) const;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "chat/prompt/replay.h"
 #include "chat/prompt/text_change.h"
 
 namespace hearth::chat {
@@ -119,7 +120,10 @@ class Recogniser {
 
 }  // namespace
 
+bool has_agent_block(std::string_view text) { return !Tagged(text).blocks.empty(); }
+
 SeenMessage SeenMessage::of(const Message& message, bool with_text) {
+  if (message.role == Role::assistant) return {message.role, meaning_of(message)};
   return {message.role, Hasher().add(message.content).digest(),
           with_text ? std::optional(message.content) : std::nullopt};
 }

@@ -1,5 +1,5 @@
-// Tells an agent's rewrite of earlier messages from a person's edit. An input is the messages between two replies.
-// Safe from any thread.
+// Tells an agent's rewrite of earlier messages from a person's edit. An input is the messages between two replies that
+// the model wrote. Safe from any thread.
 #pragma once
 
 #include <span>
@@ -15,7 +15,7 @@ struct SeenMessage {
   bool is(const Message& message) const;
 
   Role role = Role::user;
-  Hash hash;
+  Hash hash;                        // of its text, or of a reply's meaning
   std::optional<std::string> text;  // only where a later request may need it
 };
 
@@ -26,6 +26,9 @@ struct Rewrite {
   std::string news;             // the lines that the client has added to it, for a note
   Stabilization done;           // optional unless the same rewrite will come again
 };
+
+// Whether a text has a block in tags such as <system-reminder>, which agents add and remove.
+bool has_agent_block(std::string_view text);
 
 // Nothing if the change may be a person's, or if the mode does not cover it. `newest` is the request's last input. With
 // `settled`, an earlier request has shown that this very change is an agent's.

@@ -12,7 +12,6 @@ using Json = io::OrderedJson;
 using io::parse_json;
 
 inline constexpr size_t kMaxJsonDepth = io::kMostDepth<Json>;
-inline constexpr size_t kMaxJsonMembers = io::kMostMembers<Json>;
 
 // As Python's json.dumps(value, ensure_ascii=False), which is the `tojson` of chat templates.
 std::string python_json(const Json& value);

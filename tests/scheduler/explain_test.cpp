@@ -259,6 +259,7 @@ TEST_F(Explain, EveryChangeIsNamedAndNoneOfHearthsOwn) {
   const Explanation found = miss(messages, "changed_tools", "tools[1]");
   EXPECT_EQ(found.tool, "write");
   std::vector<std::string> also;
+  also.reserve(found.also.size());
   for (const Reason& reason : found.also) also.push_back(fmt::format("{} {}", reason.cause_name(), reason.place));
   EXPECT_THAT(also, testing::ElementsAre("edited_message messages[0]", "edited_message messages[3]",
                                          "removed_message messages[5]"));

@@ -15,15 +15,19 @@ constexpr size_t kDefaultReplyShare = 4;
 
 // Text that the stabiliser keeps must leave this share, since agents compact when their context is nine tenths full.
 constexpr size_t kLeastReplyShare = 16;
+// Agents ask for 32,000 tokens or more, and fill their context until just that is left. To make room for all of it
+// would compute the whole conversation again just before its compaction.
+constexpr size_t kLongestUsualReply = 8192;
 
 // Whether the text that the stabiliser has kept leaves the reply less than it would have had, and too little.
 bool stabilizer_crowds_reply(const Prompt& prompt, const Room& room) {
   if (prompt.stabilized.bytes == 0) return false;
   if (prompt.overflowed || prompt.tokens.size() > room.tokens) return true;
   const size_t left = room.tokens - prompt.tokens.size();
-  if (room.reply && *room.reply <= left) return false;
-  // No token is shorter than a byte, so a larger max_tokens would not fit in any case.
-  return left < room.tokens / kLeastReplyShare || (room.reply && *room.reply <= left + prompt.stabilized.bytes);
+  const size_t least = room.tokens / kLeastReplyShare;
+  const size_t wanted = std::min(room.reply.value_or(least), std::max(least, kLongestUsualReply));
+  // No token is shorter than a byte, so a larger reply would not fit in any case.
+  return left < wanted && (left < least || wanted <= left + prompt.stabilized.bytes);
 }
 
 // The tokens that `exact` computes again and `stable` does not.

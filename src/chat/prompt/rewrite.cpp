@@ -52,10 +52,9 @@ class Recogniser {
 
   // Whether `was` is a message that the agent puts at the end of each request.
   bool has_moved(const std::string& was, Role role, bool was_last) {
-    const Tagged tagged(was);
-    const bool recurs =
-        was_last && newest_.size() > 1 && newest_.back().role == role && is_next_edition(was, newest_.back().content);
-    if (!(settled_ && was_last) && !recurs && (tagged.blocks.empty() || !tagged.outside.empty())) return false;
+    const bool recurs = was_last && (settled_ || (newest_.size() > 1 && newest_.back().role == role &&
+                                                  is_next_edition(was, newest_.back().content)));
+    if (const Tagged tagged(was); !recurs && (tagged.blocks.empty() || !tagged.outside.empty())) return false;
     note("moved_message", count_lines(was), was.size(), recurs);
     return true;
   }
@@ -67,7 +66,7 @@ class Recogniser {
     if (before.outside == after.outside && before.blocks != after.blocks) {
       TextChange change;
       compare(fmt::to_string(fmt::join(before.blocks, "\n")), fmt::to_string(fmt::join(after.blocks, "\n")), change);
-      if (names_another_person(change) && !change.added.empty()) return false;
+      if (!change.added.empty() && names_another_person(change)) return false;
       // A block that has gone needs no note. One that is new or has changed does.
       const bool has_news = std::ranges::any_of(
           after.blocks, [&](const auto& block) { return std::ranges::count(before.blocks, block) == 0; });

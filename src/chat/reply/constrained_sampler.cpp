@@ -80,7 +80,7 @@ std::optional<Token> ConstrainedSampler::next(std::span<const float> logits, con
   const auto token = choose(logits, reply);
   if (token) sampler_.accept(*token);
   // A grammar has only the request's tools already, but does not bind the reasoning, where a call can count too.
-  if (token && token == call_marker_ && !reply.parser().in_call() && (!grammar_ || reply.parser().reasoning()))
+  if (token && token == call_marker_ && reply.parser().may_begin_call() && (!grammar_ || reply.parser().reasoning()))
     header_ = "";
   return token;
 }

@@ -36,6 +36,8 @@ class ReplyParser {
   const Message& message() const { return message_; }
   bool reasoning() const { return reasoning_; }
   bool in_call() const { return call_ != nullptr; }
+  // Whether a call's marker would begin one here, and not be a part of a value.
+  bool may_begin_call() const { return !call_ || call_->state() == CallParser::State::done; }
   // The stop string that has appeared in the content. Nothing after it is read.
   const std::optional<std::string>& stopped_by() const { return stopped_by_; }
   // Nothing inside a call, a character or a long run of white space.

@@ -1,6 +1,7 @@
 """What the tests must know about each client: its first-run settings, its tools and its keys."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -20,6 +21,13 @@ NO_TELEMETRY = {
 
 
 @dataclass
+class Modes:
+    key: str  # goes to the next one
+    plan: str  # a pattern for the foot of the screen
+    work: str
+
+
+@dataclass
 class Agent:
     name: str
     # Files under the home folder, given the project's. They answer the first-run questions and allow the tools.
@@ -31,6 +39,15 @@ class Agent:
     keeps: set[str]  # of a reply interrupted in its "text" or in its "reasoning", which it sends back
     quit: str = "/exit"
     interrupt: list[str] = field(default_factory=lambda: ["Escape"])
+    rules: str = "AGENTS.md"
+    reload: str | None = None  # the command that makes it read the rules again
+    modes: Modes | None = None
+    subagent: Callable[[str], str] | None = None
+    # The reply to a tool result which says that the subagent has started in the background.
+    await_subagent: Callable[[str], str] = lambda _result: "I will wait for it."
+    compact: str = "/compact"
+    asks_for_summary: str = "summar"  # in its request for one
+    summary: Callable[[str], str] = lambda text: text
 
 
 def claude_settings(project):
@@ -44,6 +61,15 @@ def codex_settings(project):
     lines = ['approval_policy = "never"', 'sandbox_mode = "danger-full-access"', "check_for_update_on_startup = false"]
     lines += ["[analytics]", "enabled = false", f'[projects."{project}"]', 'trust_level = "trusted"']
     return {".codex/config.toml": "\n".join(lines) + "\n"}
+
+
+def codex_wait(result):
+    return tool_call("multi_agent_v1.wait_agent", targets=json.dumps(re.findall(r'"agent_id":"(.*?)"', result)))
+
+
+def pi_settings(_project):
+    # By default it would keep 20,000 tokens through a compaction, which is all of this day.
+    return {".pi/agent/settings.json": json.dumps({"compaction": {"keepRecentTokens": 2000}})}
 
 
 def qwen_settings(_project):
@@ -62,6 +88,10 @@ AGENTS = {
             write=lambda path, text: tool_call("Write", content=text, file_path=path),
             keeps={"text"},
             resume=["--continue"],
+            rules="CLAUDE.md",
+            modes=Modes("BTab", plan="plan mode on", work="manual mode on"),
+            subagent=lambda task: tool_call("Agent", description="Count a room", prompt=task),
+            summary=lambda text: f"<summary>\n{text}\n</summary>",
         ),
         Agent(
             "codex",
@@ -71,6 +101,9 @@ AGENTS = {
             write=lambda path, text: tool_call("exec_command", cmd=f"cat > {path} <<'END'\n{text}\nEND"),
             keeps=set(),
             resume=["resume", "--last"],
+            modes=Modes("BTab", plan="Plan mode", work=r"\A(?![\s\S]*Plan mode)"),
+            subagent=lambda task: tool_call("multi_agent_v1.spawn_agent", message=task),
+            await_subagent=codex_wait,
         ),
         Agent(
             "opencode",
@@ -81,16 +114,19 @@ AGENTS = {
             keeps={"text"},
             resume=["--continue"],
             interrupt=["Escape", "Escape"],
+            modes=Modes("Tab", plan="Plan · tiny", work="Build · tiny"),
+            subagent=lambda task: tool_call("task", description="Count a room", prompt=task, subagent_type="general"),
         ),
         Agent(
             "pi",
-            lambda _project: {},
+            pi_settings,
             ready="/131k",
             shell=lambda command: tool_call("bash", command=command),
             write=lambda path, text: tool_call("write", content=text, path=path),
             keeps=set(),
             resume=["--continue"],
             quit="/quit",
+            reload="/reload",
         ),
         Agent(
             "qwen",
@@ -101,6 +137,11 @@ AGENTS = {
             keeps={"text", "reasoning"},
             resume=["--continue"],
             quit="/quit",
+            rules="QWEN.md",
+            modes=Modes("BTab", plan="plan mode", work="YOLO mode"),
+            subagent=lambda task: tool_call("agent", description="Count a room", prompt=task),
+            compact="/compress",
+            summary=lambda text: f"<state_snapshot>\n{text}\n</state_snapshot>",
         ),
     ]
 }

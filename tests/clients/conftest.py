@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
+import qwen_vocabulary
 from hearth_server import Server, synthesize
 
 from .agents import AGENTS
@@ -32,7 +33,9 @@ def template():
 
 @pytest.fixture(scope="session")
 def thinker(template, tmp_path_factory):
-    return synthesize(tmp_path_factory.mktemp("thinker") / "tiny.gguf", "tiny", "--template", template)
+    """Random weights under Qwen3.5's real vocabulary and template."""
+    folder = qwen_vocabulary.write_tokenizer(tmp_path_factory.mktemp("thinker"))
+    return synthesize(folder / "tiny.gguf", "tiny-narrow", "--tokenizer", folder, "--template", template)
 
 
 @pytest.fixture

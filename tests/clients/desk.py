@@ -1,6 +1,7 @@
 """One user's machine: a new home folder, a project, a server, and a client in a terminal."""
 
 import os
+import re
 import subprocess
 import time
 
@@ -9,6 +10,9 @@ from hearth_server import BUILD, wait_for
 from .agents import NO_TELEMETRY
 from .proxy import Step
 from .terminal import Terminal
+
+# The two zones are 24 hours apart, so the date moves on by one and no clock has to be set.
+TODAY, TOMORROW = "Etc/GMT+12", "Etc/GMT-12"
 
 
 def client_environment(home):
@@ -21,7 +25,7 @@ class Desk:
     def __init__(self, agent, proxy, folder):
         self.agent, self.proxy, self.folder = agent, proxy, folder
         self.home, self.project = folder / "home", folder / "project"
-        self.environment = client_environment(self.home)
+        self.environment = client_environment(self.home) | {"TZ": TODAY}
         self.terminal = None
         self.home.mkdir()
         self.project.mkdir()
@@ -32,6 +36,9 @@ class Desk:
         for name, text in files.items():
             (self.home / name).parent.mkdir(parents=True, exist_ok=True)
             (self.home / name).write_text(text)
+
+    def turn_the_date(self):
+        self.environment["TZ"] = TOMORROW
 
     def command(self, arguments):
         return [BUILD / "hearth", "launch", self.agent.name, "--url", self.proxy.url, "--", *arguments]
@@ -49,22 +56,39 @@ class Desk:
         self.terminal.see(self.agent.ready)
         self.settle()
 
-    def expect(self, step, cue, script):
-        self.proxy.steps.append(Step(step, cue, script))
+    def expect(self, step, cue, script, any_request=False):
+        self.proxy.steps.append(Step(step, cue, script, any_request))
 
     def request(self, step):
         return self.terminal.wait(lambda: self.proxy.of(step), f"the request for {step}")[0]
 
     def settle(self):
-        """Pauses as a reader would, and until the client's own requests are over."""
+        """Pauses as a reader would, until the client's own requests are over. Nothing is expected after that."""
         count = None
         while count != len(self.proxy.exchanges):
             self.terminal.wait(self.proxy.idle, "an idle server")
             count = len(self.proxy.exchanges)
-            time.sleep(2)
+            time.sleep(1.5)
+        self.proxy.steps.clear()
+
+    def slash(self, command):
+        self.terminal.enter(command)
+        self.settle()
+
+    def switch_mode(self, sign):
+        """Goes round the modes until the foot of the screen shows the sign."""
+        for _ in range(8):
+            before = self.terminal.foot
+            self.terminal.press(self.agent.modes.key)
+            self.terminal.wait(lambda before=before: self.terminal.foot != before, "another mode")
+            time.sleep(0.5)
+            if re.search(sign, self.terminal.foot):
+                return
+        raise AssertionError(f"no mode shows {sign!r}:\n{self.terminal.screen}")
 
     def ask(self, step, question, script, last_words):
-        self.expect(step, question, script)
+        # Below the steps that follow from it, whose requests may quote the question.
+        self.proxy.steps.insert(0, Step(step, question, script))
         self.terminal.enter(question)
         self.terminal.see(last_words)
         self.settle()

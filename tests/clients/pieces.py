@@ -41,12 +41,32 @@ def tool_names(body):
     return [tool["name"] for tool in tools(body)]
 
 
-def latest_text(body):
-    """What the client has added since the last reply, each piece after its role in brackets."""
-    latest = []
+def latest(body):
+    """The pieces since the last reply."""
+    found = []
     for role, text in pieces(body):
-        latest = [] if role == "assistant" else [*latest, f"[{role}] {text}"]
-    return "\n".join(latest)
+        found = [] if role == "assistant" else [*found, (role, text)]
+    return found
+
+
+def latest_text(body):
+    """Each of them after its role in brackets."""
+    return "\n".join(f"[{role}] {text}" for role, text in latest(body))
+
+
+def as_request(units):
+    """A Messages request with these tools and texts, each given after its kind."""
+
+    def of(wanted):
+        return [value for kind, value in units if kind == wanted]
+
+    content = [{"type": "tool_result", "tool_use_id": "0", "content": text} for text in of("tool")]
+    content += [{"type": "text", "text": text} for text in of("user")]
+    return {"tools": of("tools"), "system": "".join(of("system")), "messages": [{"role": "user", "content": content}]}
+
+
+def latest_alone(body):
+    return as_request(latest(body))
 
 
 class Novelty:
@@ -64,13 +84,10 @@ class Novelty:
         for role, text in pieces(body):
             if role != "assistant":
                 units += [(role, part, part) for part in (text.splitlines(True) if role == "system" else [text])]
-        here, new = Counter(), {"tools": [], "system": [], "user": [], "tool": []}
+        here, new = Counter(), []
         for kind, key, value in units:
             here[kind, key] += 1
             if here[kind, key] > self.seen[kind, key]:
-                new[kind].append(value)
+                new.append((kind, value))
         self.seen |= here
-        content = [{"type": "tool_result", "tool_use_id": "0", "content": text} for text in new["tool"]]
-        content += [{"type": "text", "text": text} for text in new["user"]]
-        messages = [{"role": "user", "content": content}]
-        return {"tools": new["tools"], "system": "".join(new["system"]), "messages": messages}
+        return as_request(new)

@@ -7,6 +7,7 @@ import json
 import re
 import socket
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -23,6 +24,8 @@ class Exchange:
     path: str
     body: dict
     step: str | None  # None for what the client asks on its own account, such as a title
+    headers: dict = field(default_factory=dict)
+    script: str = ""
     status: int = 0
     response: bytes = b""
     log: dict = field(default_factory=dict)  # the fields of the server's line about it
@@ -31,9 +34,10 @@ class Exchange:
 
 @dataclass
 class Step:
-    name: str
+    name: str | None
     cue: str  # what the request says after the last reply
-    script: str
+    script: str | Callable[[str], str]  # or a function of what the request says after the last reply
+    any_request: bool = False  # also one without tools
 
 
 class Proxy:
@@ -56,17 +60,19 @@ class Proxy:
     def idle(self):
         return all(exchange.done for exchange in self.exchanges)
 
-    def record(self, path, body):
+    def record(self, path, headers, body):
         """Returns the record of a request, and the body to send in its place."""
         # A title request quotes the user too, but it comes without tools or asks for JSON.
         wants_json = "format" in (body.get("text") or {}) or "format" in (body.get("output_config") or {})
-        latest = latest_text(body) if tool_names(body) and not wants_json else ""
+        latest, is_turn = latest_text(body), tool_names(body) and not wants_json
         with self.lock:
-            step = next((step for step in reversed(self.steps) if step.cue in latest), None)
-            exchange = Exchange(path, body, step and step.name)
+            fitting = [step for step in self.steps if step.cue in latest and (is_turn or step.any_request)]
+            step = fitting[-1] if fitting else Step(None, "", ASIDE)
+            script = step.script(latest) if callable(step.script) else step.script
+            exchange = Exchange(path, body, step.name, headers, script)
             self.exchanges.append(exchange)
             seed = next(self.seeds)
-        (self.scripts / f"{seed}.txt").write_text(step.script if step else ASIDE)
+        (self.scripts / f"{seed}.txt").write_text(script)
         return exchange, json.dumps(body | {"seed": seed}).encode()
 
     def log_of(self, uid):
@@ -82,9 +88,9 @@ class Handler(BaseHTTPRequestHandler):
         path = self.path.partition("?")[0]
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         exchange = Exchange(path, {}, None)
-        if path in GENERATING:
-            exchange, body = proxy.record(path, json.loads(body))
         headers = {name: value for name, value in self.headers.items() if name.lower() != "content-length"}
+        if path in GENERATING:
+            exchange, body = proxy.record(path, headers, json.loads(body))
         with contextlib.closing(http.client.HTTPConnection(proxy.server.url.removeprefix("http://"))) as upstream:
             upstream.request(self.command, self.path, body or None, headers)
             threading.Thread(target=self.hang_up_together, args=[upstream.sock], daemon=True).start()

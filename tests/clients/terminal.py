@@ -22,6 +22,10 @@ class Terminal:
         return self.tmux("capture-pane", "-p", "-J").rstrip()
 
     @property
+    def foot(self):
+        return "\n".join([line for line in self.screen.splitlines() if line.strip()][-4:])
+
+    @property
     def running(self):
         return self.tmux("display-message", "-p", "#{pane_dead}").strip() == "0"
 

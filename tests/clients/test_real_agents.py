@@ -1,55 +1,36 @@
-"""Each real client, in its own interface, through tool calls, questions, interrupts and a resume.
+"""Each real client, in its own interface, through the working day of story.py.
 
 With -s the tests print the figures of docs/clients.md, and with HEARTH_LLAMA_SERVER set, that program's too.
 """
 
 import json
 import os
+import re
 
 import pytest
 
-from . import peer, story
+from . import ledger, peer, story
 from .agents import AGENTS
-from .pieces import Novelty
 
-TOOL_RESULTS = ["after shell", "after write"]
-PHASES = {
-    "work": [*TOOL_RESULTS, "second"],
-    "interrupts": ["cut text", "after text", "cut reasoning", "after reasoning"],
-    "resume": ["resumed"],
-}
-STEPS = ["first", *(step for steps in PHASES.values() for step in steps)]
-FRAMING = 8  # the end of the last reply, and the markers between messages that Novelty joins
+MOST = 1.05  # tokens computed for each new one
+FRAMING = 16  # the end of the last reply, and the markers between messages that the ledger joins
 ROLLING = 256  # a reply has a snapshot this often
+NOTE = 256  # Hearth's words about a change to the system text or the tools
+SPARE = dict.fromkeys(["after text", "after reasoning"], ROLLING)
+SPARE |= dict.fromkeys(["plan", "back from plan", "new rules", "summary", "resumed"], NOTE)
 
 
-def run_story(desk):
+def through_the_night(desk):
     """Returns how many requests came before the server's restart."""
     proxy = desk.proxy
-    desk.open()
-    story.work(desk)
-    story.follow_up(desk, "second", 11)
-    for shelf, part in enumerate(["text", "reasoning"], 12):
-        story.interrupt(desk, part)
-        story.follow_up(desk, f"after {part}", shelf)
-    desk.quit()
     # The figures come from the log, so the engine must have computed no more than the log owns up to.
     assert proxy.server.computed() <= sum(one.log["prefill"] + one.log["reply"] for one in proxy.exchanges)
-
     before_restart = len(proxy.exchanges)
-    proxy.server.restart()
-    desk.open(*desk.agent.resume)
-    story.follow_up(desk, "resumed", 14)
+    story.next_morning(desk)
     assert not proxy.failures
-    assert [one.step for one in proxy.exchanges if one.step] == STEPS
-    assert story.PANTRY.splitlines()[-1] in json.dumps(proxy.of("resumed")[0].body)
+    steps = [one.step for one in proxy.exchanges if one.step and one.step != "summary"]
+    assert len(steps) == len(set(steps)), "a request was sent again"
     return before_restart
-
-
-def new_tokens(proxy):
-    novelty = Novelty()
-    requests = [novelty.news(one.body) | {"thinking": {"type": "adaptive"}} for one in proxy.exchanges]
-    return [proxy.server.http.post("/v1/messages/count_tokens", json=one).json()["input_tokens"] for one in requests]
 
 
 def peer_tokens(desk, template, before_restart):
@@ -57,60 +38,59 @@ def peer_tokens(desk, template, before_restart):
     runs = [exchanges[:before_restart], exchanges[before_restart:]]
     counts = [n for run in runs for n in peer.replay(program, desk.proxy.server.model, template, run, desk.folder)]
     # Live, it would have written each tool call itself, and at best would not compute it again.
-    for step, call in zip(TOOL_RESULTS, STEPS, strict=False):
-        counts[exchanges.index(desk.proxy.of(step)[0])] -= desk.proxy.of(call)[0].log["reply"]
+    bodies = [json.dumps(one.body) for one in exchanges]
+    for one in exchanges:
+        if call := re.search(r'"(?:call|toolu)_([0-9a-f]{8,})"', one.response.decode()):
+            counts[next(index for index, body in enumerate(bodies) if call[1] in body)] -= one.log["reply"]
     return counts
 
 
-def measure(desk, title, **others):
-    """Prints a table, and returns each step's tokens beyond the new ones."""
-    exchanges = desk.proxy.exchanges
-    new, computed = new_tokens(desk.proxy), [one.log["prefill"] for one in exchanges]
-    rows = {"first": ["first"], **PHASES, "after the first": STEPS[1:], "side requests": [None]}
-    print(f"\n{title}")
-    for row, steps in rows.items():
-        if chosen := [index for index, one in enumerate(exchanges) if one.step in steps]:
-            fresh = sum(new[index] for index in chosen)
-            sums = {name: sum(ns[index] for index in chosen) for name, ns in ({"hearth": computed} | others).items()}
-            cells = "".join(f"  {name} {total:6} ({total / fresh:.3f})" for name, total in sums.items())
-            print(f"  {row:16} requests {len(chosen):2}  new {fresh:6}{cells}")
-    return {one.step: done - fresh for one, done, fresh in zip(exchanges, computed, new, strict=True) if one.step}
+def says(desk, step, text):
+    return text in json.dumps(desk.proxy.of(step)[0].body)
 
 
-def sends_back(desk, part):
-    return story.first_words(part) in json.dumps(desk.proxy.of(f"after {part}")[0].body)
-
-
-def assert_warm(excess, but=()):
-    allowed = dict.fromkeys(STEPS[1:], FRAMING) | dict.fromkeys(["after text", "after reasoning"], ROLLING + FRAMING)
-    assert not {step: excess[step] for step in allowed if step not in but and not 0 <= excess[step] <= allowed[step]}
+def cold_turns(entries):
+    """The day's steps that cost more than what they added, with the excess."""
+    excess = {one.exchange.step: one.computed - max(one.new, one.latest) for one in entries if one.row == ledger.DAY}
+    return {step: tokens for step, tokens in excess.items() if tokens > FRAMING + SPARE.get(step, 0)}
 
 
 @pytest.mark.parametrize("name", AGENTS)
-def test_stays_warm_with_the_defaults(seat, template, name):
+def test_stays_warm_all_day_with_the_defaults(seat, template, name):
     desk = seat(name)
-    before_restart = run_story(desk)
+    story.until_evening(desk)
+    before_restart = through_the_night(desk)
+    entries = ledger.entries(desk.proxy)
     others = (
         {"llama-server": peer_tokens(desk, template, before_restart)} if "HEARTH_LLAMA_SERVER" in os.environ else {}
     )
-    excess = measure(desk, f"{name}, defaults", **others)
-    if name == "qwen":
-        # A resume rewrites its first user message, so only the tools and the system text are left to reuse.
-        first, resumed = (desk.proxy.of(step)[0] for step in ["first", "resumed"])
-        assert first.body["messages"][1] != resumed.body["messages"][1]
-        assert resumed.log["cached"] > 0.8 * first.log["prefill"]
-    assert_warm(excess, but=["resumed"] if name == "qwen" else [])
-    assert {part for part in ["text", "reasoning"] if sends_back(desk, part)} == desk.agent.keeps
+    print(f"\n{name}\n{ledger.table(entries, **others)}")
+
+    # The day did to the requests what it was meant to.
+    assert {part for part in story.PARTS if says(desk, f"after {part}", story.first_words(part))} == desk.agent.keeps
+    assert says(desk, "after reasoning", story.last_line("pantry"))
+    assert says(desk, "compacted", story.GIST) and not says(desk, "compacted", story.last_line("pantry"))
+    assert says(desk, "resumed", story.last_line("dairy")) and says(desk, "resumed", story.NEW_RULE.strip())
+
+    assert ledger.ratio(entries) <= MOST, cold_turns(entries)
+    assert not cold_turns(entries)
+    for again in desk.proxy.of("second subagent: task"):
+        assert again.log["cached"] > again.log["prefill"]
 
 
 # Claude Code keeps a cut text, and takes back the question along with cut reasoning. Qwen Code keeps both.
 @pytest.mark.parametrize("name", ["codex", "opencode", "pi"])
 def test_a_dropped_reply_can_be_restored(seat, name):
     desk = seat(name, "--interrupted-replies", "restore")
-    run_story(desk)
-    excess = measure(desk, f"{name}, --interrupted-replies restore")
-    assert_warm(excess)
-    for part in ["text", "reasoning"]:
-        cut, after = (desk.proxy.of(f"{step} {part}")[0].log for step in ["cut", "after"])
-        not_new = after["cached"] + excess[f"after {part}"]
+    desk.open()
+    story.follow_up(desk, "first", 11)
+    story.interrupts(desk)
+    desk.quit()
+    through_the_night(desk)
+    entries = ledger.entries(desk.proxy)
+    assert not cold_turns(entries)
+    for part in story.PARTS:
+        cut = desk.proxy.of(f"cut {part}")[0].log
+        after = next(entry for entry in entries if entry.exchange.step == f"after {part}")
+        not_new = after.exchange.log["cached"] + after.computed - after.new
         assert not_new - (cut["cached"] + cut["prefill"]) > cut["reply"] / 2, part

@@ -1,0 +1,60 @@
+"""Sorts a day's requests, and sets the prompt tokens that each one cost against those that were new in it."""
+
+from dataclasses import dataclass
+
+from .pieces import Novelty, latest_alone, pieces
+from .proxy import Exchange
+
+DAY = "the day"
+APART = {"first": "first request", "compacted": "after compaction", "subagent: task": "first subagent"}
+# The day has one subagent. Another shows how much of the first one's opening can be reused.
+APART |= dict.fromkeys(["second subagent: task", "second subagent: barn"], "second subagent")
+
+
+@dataclass
+class Entry:
+    exchange: Exchange
+    row: str
+    new: int
+    latest: int  # what follows the last reply, which includes old text that the client has moved there
+
+    @property
+    def computed(self):
+        return self.exchange.log["prefill"]
+
+
+def row_of(exchange):
+    """DAY, or the name of something that is counted apart."""
+    if exchange.step == "summary" and all(role != "assistant" for role, _ in pieces(exchange.body)):
+        return "quoting summary"
+    return APART.get(exchange.step, DAY) if exchange.step else "side requests"
+
+
+def entries(proxy):
+    def tokens(request):
+        body = request | {"thinking": {"type": "adaptive"}}
+        return proxy.server.http.post("/v1/messages/count_tokens", json=body).json()["input_tokens"]
+
+    novelty = Novelty()
+    return [
+        Entry(one, row_of(one), tokens(novelty.news(one.body)), tokens(latest_alone(one.body)))
+        for one in proxy.exchanges
+    ]
+
+
+def ratio(ledger):
+    day = [entry for entry in ledger if entry.row == DAY]
+    return sum(entry.computed for entry in day) / sum(entry.new for entry in day)
+
+
+def table(ledger, **others):
+    """`others` has, for each other server, the tokens that it computed for each request."""
+    columns = {"hearth": [entry.computed for entry in ledger]} | others
+    lines = []
+    for row in dict.fromkeys([DAY, *(entry.row for entry in ledger)]):
+        chosen = [index for index, entry in enumerate(ledger) if entry.row == row]
+        new = sum(ledger[index].new for index in chosen)
+        sums = {name: sum(counts[index] for index in chosen) for name, counts in columns.items()}
+        cells = "".join(f"  {name} {total:6} ({total / new:.3f})" for name, total in sums.items())
+        lines.append(f"  {row:16} requests {len(chosen):2}  new {new:6}{cells}")
+    return "\n".join(lines)

@@ -15,7 +15,7 @@ SOFT_GPU := $(wildcard /usr/share/vulkan/icd.d/lvp_icd*.json)
 GPU := $(if $(SOFT_GPU),VK_DRIVER_FILES=$(firstword $(SOFT_GPU)) GGML_VK_VISIBLE_DEVICES=0)
 CTEST := $(IN_BUILD_ENV) ctest --test-dir $(BUILD) --output-on-failure --no-tests=error
 CLIENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.19.5 \
-  @earendil-works/pi-coding-agent@1.10.0 @qwen-code/qwen-code@0.24.4
+  @earendil-works/pi-coding-agent@1.10.0 @qwen-code/qwen-code@0.24.4 cline@3.0.76 openclaw@2026.9.6
 # The clients can reach nothing but loopback, and none outlives the tests.
 ISOLATED := unshare --map-root-user --net --pid --fork --mount-proc --kill-child
 with_sanitizer = $(MAKE) BUILD=$(BUILD)-$(1) CMAKE_ARGS='$(CMAKE_ARGS) --toolchain tests/sanitize.cmake \
@@ -131,6 +131,7 @@ $(DEPS)/clients/.ready: NPM_FLAGS = --global --prefix $(abspath $(@D))
 $(DEPS)/clients/.ready: environment-clients.yml
 	scripts/create-env $< $(@D)
 	scripts/in-env $(@D) npm install $(NPM_FLAGS) --ignore-scripts --no-audit --no-fund $(CLIENTS)
+	scripts/in-env $(@D) python -m pip install --quiet --root-user-action ignore --only-binary :all: hermes-agent==0.19.0
 	$(ISOLATED) env -i HOME=$(abspath $(@D))/home PATH=$(abspath $(@D))/bin:/usr/bin:/bin DO_NOT_TRACK=1 \
 	  npm rebuild $(NPM_FLAGS)
 	touch $@

@@ -101,6 +101,12 @@ void Routes::add_reports() {
   const auto model = [this] { return model_json(model_, service_->context_tokens()); };
   get("/v1/models", Audience::clients, [model] { return Json{{"object", "list"}, {"data", Json::array({model()})}}; });
   get("/v1/models/*", Audience::clients, model);
+  // The part of llama-server's answer that clients read to learn the context size.
+  get("/props", Audience::clients, [this] {
+    return Json{{"default_generation_settings", {{"n_ctx", service_->context_tokens()}}},
+                {"model_alias", model_},
+                {"modalities", {{"vision", false}, {"audio", false}}}};
+  });
   get("/v1/cache/stats", Audience::clients, [this] { return stats_json(service_->stats()); });
   get("/v1/cache/turns", Audience::owner, [this] { return activity_json(service_->activity()); });
   get("/v1/cache/tree", Audience::owner, [this] { return tree_json(service_->snapshots()); });

@@ -127,13 +127,17 @@ class CommandLine {
   }
 
   void add_launch() {
-    Command& command =
-        add(root_, "launch", "Start a coding agent on a running server", [this] { return launch(launch_); });
+    Command& command = add(root_, "launch", "Start a coding agent on a running server", [this]() -> Result<> {
+      if (launch_.print == launch_.client.empty()) return launch(launch_);
+      return fail("give either --print or one of {}", fmt::join(launchable_clients(), ", "));
+    });
     std::vector<std::pair<std::string, std::string>> clients;
     for (const std::string& name : launchable_clients()) clients.emplace_back(name, name);
-    command.argument("CLIENT", choice(launch_.client, clients), "The agent; whatever follows -- goes to it");
+    command.argument("CLIENT", choice(launch_.client, clients), "The agent; whatever follows -- goes to it", false);
+    command.flag("--print", toggle(launch_.print), "Print the settings for any other client, and start none");
     add_remote_flags(command, launch_.remote);
-    command.examples({"hearth launch claude", "hearth launch codex --url 127.0.0.1:8095 -- resume --last"});
+    command.examples(
+        {"hearth launch claude", "hearth launch codex --url 127.0.0.1:8095 -- resume --last", "hearth launch --print"});
   }
 
   void add_chat() {

@@ -12,6 +12,10 @@ NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "DISABLE_TELEMETRY": "1",
     "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "CLINE_DISABLE_CLINE_PASS_NOTICE": "1",
+    "CLINE_NO_AUTO_UPDATE": "1",
+    "CLINE_TELEMETRY_DISABLED": "1",
+    "OPENCLAW_NO_AUTO_UPDATE": "1",
     "OPENCODE_DISABLE_AUTOUPDATE": "1",
     "OPENCODE_DISABLE_MODELS_FETCH": "1",
     "PI_OFFLINE": "1",
@@ -35,18 +39,18 @@ class Agent:
     ready: str  # on the screen once it takes input
     shell: Callable[[str], str]
     write: Callable[[Path, str], str]
-    resume: list[str]
+    resume: Callable[[Path], list[str]]  # the arguments, given the home folder
     keeps: set[str]  # of a reply interrupted in its "text" or in its "reasoning", which it sends back
     quit: str = "/exit"
     interrupt: list[str] = field(default_factory=lambda: ["Escape"])
+    hangs_up: bool = True  # at every interrupt
     rules: str = "AGENTS.md"
     reload: str | None = None  # the command that makes it read the rules again
     modes: Modes | None = None
     subagent: Callable[[str], str] | None = None
     # The reply to a tool result which says that the subagent has started in the background.
     await_subagent: Callable[[str], str] = lambda _result: "I will wait for it."
-    compact: str = "/compact"
-    asks_for_summary: str = "summar"  # in its request for one
+    compact: str | None = "/compact"
     summary: Callable[[str], str] = lambda text: text
 
 
@@ -77,6 +81,15 @@ def qwen_settings(_project):
     return {".qwen/settings.json": json.dumps(settings)}
 
 
+def openclaw_settings(project):
+    defaults = {"workspace": str(project), "skipBootstrap": True}
+    return {".openclaw/openclaw.json": json.dumps({"agents": {"defaults": defaults}})}
+
+
+def cline_resume(home):
+    return ["--id", max(path.name for path in (home / ".cline/data/sessions").iterdir() if "__" not in path.name)]
+
+
 AGENTS = {
     agent.name: agent
     for agent in [
@@ -87,7 +100,7 @@ AGENTS = {
             shell=lambda command: tool_call("Bash", description="Read the list", command=command),
             write=lambda path, text: tool_call("Write", content=text, file_path=path),
             keeps={"text"},
-            resume=["--continue"],
+            resume=lambda _home: ["--continue"],
             rules="CLAUDE.md",
             modes=Modes("BTab", plan="plan mode on", work="manual mode on"),
             subagent=lambda task: tool_call("Agent", description="Count a room", prompt=task),
@@ -100,7 +113,7 @@ AGENTS = {
             shell=lambda command: tool_call("exec_command", cmd=command),
             write=lambda path, text: tool_call("exec_command", cmd=f"cat > {path} <<'END'\n{text}\nEND"),
             keeps=set(),
-            resume=["resume", "--last"],
+            resume=lambda _home: ["resume", "--last"],
             modes=Modes("BTab", plan="Plan mode", work=r"\A(?![\s\S]*Plan mode)"),
             subagent=lambda task: tool_call("multi_agent_v1.spawn_agent", message=task),
             await_subagent=codex_wait,
@@ -112,7 +125,7 @@ AGENTS = {
             shell=lambda command: tool_call("bash", description="Read the list", command=command),
             write=lambda path, text: tool_call("write", content=text, filePath=path),
             keeps={"text"},
-            resume=["--continue"],
+            resume=lambda _home: ["--continue"],
             interrupt=["Escape", "Escape"],
             modes=Modes("Tab", plan="Plan · tiny", work="Build · tiny"),
             subagent=lambda task: tool_call("task", description="Count a room", prompt=task, subagent_type="general"),
@@ -124,7 +137,7 @@ AGENTS = {
             shell=lambda command: tool_call("bash", command=command),
             write=lambda path, text: tool_call("write", content=text, path=path),
             keeps=set(),
-            resume=["--continue"],
+            resume=lambda _home: ["--continue"],
             quit="/quit",
             reload="/reload",
         ),
@@ -135,13 +148,48 @@ AGENTS = {
             shell=lambda command: tool_call("run_shell_command", description="Read the list", command=command),
             write=lambda path, text: tool_call("write_file", content=text, file_path=path),
             keeps={"text", "reasoning"},
-            resume=["--continue"],
+            resume=lambda _home: ["--continue"],
             quit="/quit",
             rules="QWEN.md",
             modes=Modes("BTab", plan="plan mode", work="YOLO mode"),
             subagent=lambda task: tool_call("agent", description="Count a room", prompt=task),
             compact="/compress",
             summary=lambda text: f"<state_snapshot>\n{text}\n</state_snapshot>",
+        ),
+        Agent(
+            "hermes",
+            lambda _project: {},
+            ready="Welcome",
+            shell=lambda command: tool_call("terminal", command=command),
+            write=lambda path, text: tool_call("write_file", content=text, path=path),
+            keeps={"text"},
+            resume=lambda _home: ["--continue"],
+            quit="/quit",
+            interrupt=["C-c"],
+            hangs_up=False,
+            subagent=lambda task: tool_call("delegate_task", goal=task),
+            compact="/compress",
+        ),
+        Agent(
+            "openclaw",
+            openclaw_settings,
+            ready="idle",
+            shell=lambda command: tool_call("exec", command=command),
+            write=lambda path, text: tool_call("write", content=text, path=path),
+            keeps=set(),
+            resume=lambda _home: [],
+            compact=None,  # only through its gateway, as are subagents
+        ),
+        Agent(
+            "cline",
+            lambda _project: {},
+            ready="Plan",
+            shell=lambda command: tool_call("run_commands", commands=json.dumps([command])),
+            write=lambda path, text: tool_call("editor", new_text=text, path=path),
+            keeps=set(),
+            resume=cline_resume,
+            modes=Modes("Tab", plan="● Plan", work="● Act"),
+            subagent=lambda task: tool_call("spawn_agent", systemPrompt="You count jars.", task=task),
         ),
     ]
 }

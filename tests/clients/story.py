@@ -10,7 +10,7 @@ NEW_RULE = "- Report every cracked lid at once.\n"
 GIST = "The user keeps a pantry. Its lists have been read, and summary.md sums them up."
 PARTS = ["text", "reasoning"]  # of a reply
 # Twenty tokens a second.
-SLOWLY = "\x01 and\x01 so\x01 on" * 1000
+SLOWLY = "\x01 and\x01 so\x01 on"
 
 
 def thought(reasoning, reply):
@@ -82,7 +82,7 @@ def delegate(desk, step, room):
     desk.expect(
         f"{step}: started", "[tool]", lambda latest: thought("It is at work.", desk.agent.await_subagent(latest))
     )
-    desk.expect(f"{step}: task", task, read(desk, room))
+    desk.expect(f"{step}: task", f"[user] {task}", read(desk, room))
     desk.expect(f"{step}: {room}", last_line(room), thought("All is in order.", report))
     desk.expect(f"{step}: report", report, thought("The report is in.", answer))
     reply = thought("This is a job for another.", desk.agent.subagent(task))
@@ -95,14 +95,15 @@ def first_words(part):
 
 def interrupt(desk, part):
     """Stops a reply some 40 tokens into its "text" or its "reasoning"."""
-    question, words = f"Tell me the whole history of the pantry, at length in your {part}.", first_words(part) + SLOWLY
+    question = f"Tell me the whole history of the pantry, at length in your {part}."
+    words = first_words(part) + SLOWLY * (1000 if desk.agent.hangs_up else 50)
     script = thought(words, "Never said.") if part == "reasoning" else thought("A long tale.", words)
     desk.expect(f"cut {part}", question, script)
     desk.terminal.enter(question)
     exchange = desk.request(f"cut {part}")
     desk.terminal.wait(lambda: exchange.response.count(b"data:") > 40, "the reply")
     desk.interrupt()
-    assert exchange.log["end"] == "cancelled"
+    assert exchange.log["end"] == "cancelled" or not desk.agent.hangs_up
 
 
 def interrupts(desk):
@@ -113,7 +114,7 @@ def interrupts(desk):
 
 def compact(desk):
     summary = desk.agent.summary(GIST)
-    desk.expect("summary", desk.agent.asks_for_summary, thought("Keep it short.", summary), any_request=True)
+    desk.expect("summary", "", thought("Keep it short.", summary), any_request=True)
     desk.terminal.enter(desk.agent.compact)
     desk.request("summary")
     desk.settle()
@@ -135,8 +136,9 @@ def until_evening(desk):
         delegate(desk, "subagent", "shed")
         delegate(desk, "second subagent", "barn")
     interrupts(desk)
-    compact(desk)
-    survey(desk, "compacted", "larder", "dairy")
+    if desk.agent.compact:
+        compact(desk)
+    survey(desk, "compacted" if desk.agent.compact else "afternoon", "larder", "dairy")
     follow_up(desk, "evening", 24)
     desk.quit()
 
@@ -144,6 +146,6 @@ def until_evening(desk):
 def next_morning(desk):
     desk.proxy.server.restart()
     desk.turn_the_date()
-    desk.open(*desk.agent.resume)
+    desk.open(*desk.agent.resume(desk.home))
     follow_up(desk, "resumed", 25)
     survey(desk, "morning", "scullery")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import sys
 import tomllib
@@ -10,7 +11,7 @@ from pathlib import Path
 import pytest
 from hearth_server import hearth
 
-CLIENTS = ["claude", "codex", "opencode", "pi", "qwen"]
+CLIENTS = ["claude", "codex", "opencode", "pi", "qwen", "hermes", "openclaw", "cline"]
 STAND_IN = f"""#!{sys.executable}
 import json, os, sys
 print(json.dumps([sys.argv[1:], dict(os.environ)]))
@@ -109,6 +110,81 @@ def test_qwen_keeps_the_systems_settings(launch, server, tmp_path):
     assert after("--openai-base-url", arguments) == f"{server.url}/v1" and system.read_text() == text
 
 
+def test_hermes_gets_a_layer_that_holds_only_a_provider_of_ours(launch, server):
+    arguments, variables = launch("hermes")
+    layer = json.loads((Path(variables["HERMES_MANAGED_DIR"]) / "config.yaml").read_text())
+    provider = layer["providers"][after("--provider", arguments)]
+    assert list(layer) == ["providers"] and provider["base_url"] == f"{server.url}/v1"
+    assert provider["models"][after("--model", arguments)] == {"context_length": 32768}
+
+
+def test_hermes_is_not_started_without_an_administrators_settings(server, environment, tmp_path):
+    (tmp_path / "config.yaml").write_text("approvals: {mode: manual}")
+    managed = environment | {"HERMES_MANAGED_DIR": str(tmp_path)}
+    assert f"would replace those in {tmp_path}" in refusal("hermes", "--url", server.url, env=managed)
+
+
+@pytest.mark.parametrize(
+    ("own", "variables"),
+    [
+        (".openclaw/openclaw.json", {}),
+        (".openclaw-work/openclaw.json", {"OPENCLAW_PROFILE": "work"}),
+        ("state/openclaw.json", {"OPENCLAW_STATE_DIR": "~/state"}),
+        ("dotfiles/claw.json", {"OPENCLAW_CONFIG_PATH": "~/dotfiles/claw.json"}),
+    ],
+)
+def test_openclaw_includes_the_users_file_where_there_is_one(launch, server, environment, own, variables):
+    def config(given):
+        return json.loads(Path(given["OPENCLAW_CONFIG_PATH"]).read_text())
+
+    assert "$include" not in config(launch("openclaw", **variables)[1])
+    path = Path(environment["HOME"]).resolve() / own
+    path.parent.mkdir()
+    path.write_text("{ /* JSON5 */ }")
+    _, given = launch("openclaw", OPENCLAW_INCLUDE_ROOTS="/shared", **variables)
+    assert config(given)["$include"] == str(path) and given["OPENCLAW_INCLUDE_ROOTS"] == f"{path.parent}:/shared"
+    assert config(given)["models"]["providers"]["hearth"]["baseUrl"] == f"{server.url}/v1"
+    assert config(given)["agents"]["defaults"]["model"]["primary"] == "hearth/tiny"
+
+
+def test_openclaw_chats_unless_it_is_given_another_command(launch):
+    assert launch("openclaw")[0] == ["chat"]
+    assert launch("openclaw", "--", "--session", "jars")[0] == ["chat", "--session", "jars"]
+    assert launch("openclaw", "--", "gateway")[0] == ["gateway"]
+
+
+def test_cline_gets_a_file_of_providers_in_hearths_folder(launch, server, environment):
+    path = Path(launch("cline")[1]["CLINE_PROVIDER_SETTINGS_PATH"])
+    stored = json.loads(path.read_text())
+    settings = stored["providers"][stored["lastUsedProvider"]]["settings"]
+    assert path.is_relative_to(Path(environment["XDG_CACHE_HOME"]) / "hearth")
+    assert (settings["baseUrl"], settings["model"], settings["contextWindow"]) == (f"{server.url}/v1", "tiny", 32768)
+
+
+def test_print_shows_the_settings_and_starts_nothing(server, environment):
+    done = hearth("launch", "--print", "--url", server.url, "--api-key", "s3cret", env=environment)
+    shown = dict(re.split(r"  +", line) for line in done.stdout.splitlines())
+    assert (shown["OpenAI base URL"], shown["Anthropic base URL"]) == (f"{server.url}/v1", server.url)
+    assert (shown["Model"], shown["Context tokens"], shown["Reply tokens"]) == ("tiny", "32768", "8192")
+    assert done.returncode == 0 and "s3cret" not in done.stdout and not Path(environment["XDG_CACHE_HOME"]).exists()
+    for arguments in [[], ["pi", "--print"]]:
+        assert "either --print or one of claude" in refusal(*arguments, "--url", server.url, env=environment)
+
+
+@pytest.mark.parametrize(("client", "advice"), [("pi", None), ("qwen", 60000), ("hermes", 64000)])
+def test_a_context_that_is_too_small_gets_a_warning(server, environment, client, advice):
+    done = hearth("launch", client, "--url", server.url, env=environment)
+    assert done.returncode == 7
+    assert ("32768" in done.stderr and f"--ctx-size {advice} " in done.stderr) if advice else not done.stderr
+
+
+def test_props_gives_the_context_as_llama_server_does(start):
+    server = start("--ctx-size", "4096", "--api-key", "s3cret")
+    assert server.http.get("/props").status_code == 401
+    props = server.http.get("/props", headers={"Authorization": "Bearer s3cret"}).json()
+    assert (props["default_generation_settings"]["n_ctx"], props["model_alias"]) == (4096, "tiny")
+
+
 def test_any_usual_spelling_of_the_address_will_do(launch, server):
     for url in [f"{server.url}/", f"{server.url}/v1/", server.url.removeprefix("http://")]:
         assert launch("claude", url=url)[1]["ANTHROPIC_BASE_URL"] == server.url
@@ -143,9 +219,10 @@ def test_a_key_reaches_the_client_but_not_its_arguments(launch, environment, cli
     files = [path for path in Path(environment["XDG_CACHE_HOME"]).rglob("*") if path.is_file()]
     holders = [path for path in files if "s3cret" in path.read_text()]
     assert "s3cret" not in " ".join(arguments)
-    assert all(str(path) in arguments and path.parent.stat().st_mode & 0o077 == 0 for path in holders)
-    assert bool(holders) == (client in ("claude", "pi"))
+    named = [*arguments, *variables.values()]
+    assert all(str(path) in named and path.parent.stat().st_mode & 0o077 == 0 for path in holders)
+    assert bool(holders) == (client in ("claude", "pi", "cline"))
     name = {"claude": "ANTHROPIC_AUTH_TOKEN", "opencode": "OPENCODE_CONFIG_CONTENT", "qwen": "OPENAI_API_KEY"}
     if client == "codex":
         name["codex"] = tomllib.loads("\n".join(arguments[1::2]))["model_providers"]["hearth"]["env_key"]
-    assert client == "pi" or "s3cret" in variables[name[client]]
+    assert client in ("pi", "cline") or "s3cret" in variables[name.get(client, "HEARTH_API_KEY")]

@@ -69,7 +69,8 @@ def test_stays_warm_all_day_with_the_defaults(seat, template, name):
     # The day did to the requests what it was meant to.
     assert {part for part in story.PARTS if says(desk, f"after {part}", story.first_words(part))} == desk.agent.keeps
     assert says(desk, "after reasoning", story.last_line("pantry"))
-    assert says(desk, "compacted", story.GIST) and not says(desk, "compacted", story.last_line("pantry"))
+    if desk.agent.compact:
+        assert says(desk, "compacted", story.GIST) and not says(desk, "compacted", story.last_line("pantry"))
     assert says(desk, "resumed", story.last_line("dairy")) and says(desk, "resumed", story.NEW_RULE.strip())
 
     assert ledger.ratio(entries) <= MOST, cold_turns(entries)

@@ -9,6 +9,11 @@ from .agents import AGENTS
 ELSEWHERE = "http://127.0.0.1:9"  # in the tests' own namespace, where nothing listens
 QUESTION = "Which server is this?"
 
+OWN_CLINE = {
+    "settings": {"provider": "ollama", "model": "own", "baseUrl": ELSEWHERE},
+    "updatedAt": "2026-01-01T00:00:00Z",
+    "tokenSource": "manual",
+}
 OWN_PROVIDER = {
     "claude": {
         ".claude/settings.json": json.dumps(
@@ -30,6 +35,20 @@ OWN_PROVIDER = {
             {"$version": 4, "model": {"name": "own"}, "security": {"auth": {"selectedType": "anthropic"}}}
         )
     },
+    "hermes": {".hermes/config.yaml": f"model:\n  provider: custom\n  default: own\n  base_url: {ELSEWHERE}/v1\n"},
+    "openclaw": {
+        ".openclaw/openclaw.json": json.dumps(
+            {
+                "agents": {"defaults": {"model": "own/own", "workspace": "~/desk"}},
+                "models": {"providers": {"own": {"baseUrl": ELSEWHERE, "models": [{"id": "own", "name": "own"}]}}},
+            }
+        )
+    },
+    "cline": {
+        ".cline/data/settings/providers.json": json.dumps(
+            {"version": 1, "lastUsedProvider": "ollama", "providers": {"ollama": OWN_CLINE}}
+        )
+    },
 }
 INSTRUCTIONS = {
     "claude": ".claude/CLAUDE.md",
@@ -37,6 +56,9 @@ INSTRUCTIONS = {
     "opencode": ".config/opencode/AGENTS.md",
     "pi": ".pi/agent/AGENTS.md",
     "qwen": ".qwen/QWEN.md",
+    "hermes": ".hermes/SOUL.md",
+    "openclaw": "desk/AGENTS.md",
+    "cline": ".cline/rules/jars.md",
 }
 ONE_QUESTION = {
     "claude": ["--print"],
@@ -44,6 +66,9 @@ ONE_QUESTION = {
     "opencode": ["run"],
     "pi": ["--print"],
     "qwen": ["--prompt"],
+    "hermes": ["--oneshot"],
+    "openclaw": ["agent", "--local", "--agent", "main", "--message"],
+    "cline": ["--auto-approve", "false"],
 }
 
 
@@ -55,3 +80,4 @@ def test_the_users_provider_gives_way_and_their_instructions_stay(seat, name):
     assert "This is Hearth." in desk.run(*ONE_QUESTION[name], QUESTION)
     body = desk.proxy.of("only")[0].body
     assert body["model"] == "tiny" and "Count jars in dozens." in json.dumps(body)
+    assert {path: (desk.home / path).read_text() for path in OWN_PROVIDER[name]} == OWN_PROVIDER[name]

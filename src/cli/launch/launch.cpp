@@ -5,10 +5,12 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
+#include <thread>
 
 #include "base/check.h"
 #include "base/platform.h"
 #include "cli/launch/plans.h"
+#include "cli/terminal/inert_text.h"
 #include "io/file_system.h"
 
 namespace hearth::cli {
@@ -17,6 +19,10 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::chrono::days kKeptFor{30};
+// Time to read a warning, before the client takes the screen.
+constexpr std::chrono::seconds kWarningShown{3};
+// A client whose opening prompt takes more than a third of the context has to compact after a few tool calls.
+constexpr int64_t kOpeningsInContext = 3;
 
 // A proxy cannot reach this machine's loopback, and the clients do not make the exception themselves.
 void exempt_loopback_from_proxy() {
@@ -57,6 +63,28 @@ void remove_unused_beside(const fs::path& folder) {
   }
 }
 
+void warn_of_small_context(const Client& client, int64_t context_tokens) {
+  const int64_t enough = std::max(client.least_context, client.opening_tokens * kOpeningsInContext);
+  if (context_tokens >= enough) return;
+  const std::string reason = context_tokens < client.least_context
+                                 ? fmt::format("refuses one under {}", client.least_context)
+                                 : fmt::format("takes about {} before your first word", client.opening_tokens);
+  fmt::print(stderr,
+             "warning: the server's context is {} tokens, and {} {}; start the server with --ctx-size {} or more\n",
+             context_tokens, client.program, reason, enough);
+  if (isatty(STDERR_FILENO) != 0) std::this_thread::sleep_for(kWarningShown);
+}
+
+void print_settings(const Endpoint& endpoint) {
+  const auto row = [](std::string_view name, const std::string& value) { fmt::print("{:<20}{}\n", name, value); };
+  row("OpenAI base URL", endpoint.url + "/v1");
+  row("Anthropic base URL", endpoint.url);
+  row("API key", endpoint.api_key.empty() ? "any text" : "the server's own");
+  row("Model", inert_line(endpoint.model));
+  row("Context tokens", std::to_string(endpoint.context_tokens));
+  row("Reply tokens", std::to_string(reply_tokens(endpoint)));
+}
+
 Result<> become(const Client& client, std::vector<std::string> arguments) {
   std::string program(client.program);
   std::vector<char*> argv = {program.data()};
@@ -64,7 +92,7 @@ Result<> become(const Client& client, std::vector<std::string> arguments) {
   argv.push_back(nullptr);
   execvp(program.c_str(), argv.data());
   const int cause = errno;
-  if (cause == ENOENT) return fail("{} is not on PATH; install it with `npm install -g {}`", program, client.package);
+  if (cause == ENOENT) return fail("{} is not on PATH; install it with `{}`", program, client.install);
   return fail("cannot run {}: {}", program, std::generic_category().message(cause));
 }
 
@@ -77,15 +105,25 @@ std::vector<std::string> launchable_clients() {
 }
 
 Result<> launch(const LaunchOptions& options) {
+  exempt_loopback_from_proxy();
+  const auto endpoint = ask_server(options.remote);
+  HEARTH_TRY(endpoint);
+  if (options.print) {
+    print_settings(*endpoint);
+    return {};
+  }
   const auto client = std::ranges::find(clients(), options.client, &Client::program);
   HEARTH_CHECK(client != clients().end());
-  exempt_loopback_from_proxy();
-  auto plan = ask_server(options.remote).and_then(client->plan);
+  auto plan = client->plan(*endpoint);
   HEARTH_TRY(plan);
   for (const auto& [path, text] : plan->files) HEARTH_TRY(write_file(path, text));
   if (!plan->files.empty()) remove_unused_beside(plan->files.begin()->first.parent_path());
   for (const auto& [name, value] : plan->environment) setenv(name.c_str(), value.c_str(), 1);
+  if (!plan->subcommand.empty() && (options.arguments.empty() || options.arguments.front().starts_with('-'))) {
+    plan->arguments.insert(plan->arguments.begin(), plan->subcommand);
+  }
   plan->arguments.insert(plan->arguments.end(), options.arguments.begin(), options.arguments.end());
+  warn_of_small_context(*client, endpoint->context_tokens);
   return become(*client, std::move(plan->arguments));
 }
 

@@ -9,7 +9,8 @@
 namespace hearth::cli {
 
 struct LaunchOptions {
-  std::string client;  // one of launchable_clients()
+  std::string client;  // one of launchable_clients(), or empty with `print`
+  bool print = false;
   Remote remote;
   std::vector<std::string> arguments;
 };
@@ -17,6 +18,7 @@ struct LaunchOptions {
 std::vector<std::string> launchable_clients();
 
 // Replaces this process with the client, pointed at the server. Returns only if that fails.
+// With `print`, prints the settings that any other client needs instead.
 Result<> launch(const LaunchOptions& options);
 
 }  // namespace hearth::cli

@@ -23,8 +23,8 @@ constexpr const char* kQwenSystemSettings = "/Library/Application Support/QwenCo
 constexpr const char* kQwenSystemSettings = "/etc/qwen-code/settings.json";
 #endif
 
-// Clients keep this much of the context free, and their own figure would fill a small one.
-int64_t reply_tokens(const Endpoint& endpoint) { return std::min<int64_t>(32000, endpoint.context_tokens / 4); }
+// A cold prompt on a slow machine can take 20 minutes, and the reply as long again.
+constexpr int kPatienceSeconds = 3600;
 
 // Named by its contents, so that clients of different servers can start together.
 std::string add_file(LaunchPlan& plan, std::string_view name, std::string text) {
@@ -146,13 +146,95 @@ Result<LaunchPlan> plan_qwen(const Endpoint& endpoint) {
   return plan;
 }
 
-constexpr Client kClients[] = {{"claude", "@anthropic-ai/claude-code", plan_claude},
-                               {"codex", "@openai/codex", plan_codex},
-                               {"opencode", "opencode-ai", plan_opencode},
-                               {"pi", "@earendil-works/pi-coding-agent", plan_pi},
-                               {"qwen", "@qwen-code/qwen-code", plan_qwen}};
+// The managed folder is Hermes's only layer over the user's file. When Hermes saves that file it drops every key that
+// the layer has, so the layer holds a provider of our own and nothing else.
+Result<LaunchPlan> plan_hermes(const Endpoint& endpoint) {
+  constexpr const char* kManaged = "HERMES_MANAGED_DIR";
+  const fs::path managed = env(kManaged).value_or("/etc/hermes");
+  std::error_code ignored;
+  if (fs::exists(managed / "config.yaml", ignored) || fs::exists(managed / ".env", ignored)) {
+    return fail("Hearth's settings for Hermes would replace those in {}; add a provider with `hearth launch --print`",
+                managed.string());
+  }
+  const Settings provider = {{"base_url", endpoint.url + "/v1"},
+                             {"key_env", "HEARTH_API_KEY"},
+                             {"api_mode", "chat_completions"},
+                             {"default_model", endpoint.model},
+                             {"models", {{endpoint.model, {{"context_length", endpoint.context_tokens}}}}}};
+  LaunchPlan plan{.arguments = {"--provider", "hearth", "--model", endpoint.model}};
+  // JSON is also YAML.
+  const fs::path file = add_file(plan, "config.yaml", Settings{{"providers", {{"hearth", provider}}}}.dump());
+  plan.environment = {{kManaged, file.parent_path().string()}, {"HEARTH_API_KEY", key_of(endpoint)}};
+  // Without this, a Hermes that has no other provider starts its setup.
+  plan.environment["OPENAI_BASE_URL"] = env("OPENAI_BASE_URL").value_or(endpoint.url + "/v1");
+  return plan;
+}
+
+// OpenClaw reads one file, so ours includes the user's. It does not write to an included file in another folder.
+Result<LaunchPlan> plan_openclaw(const Endpoint& endpoint) {
+  constexpr const char* kConfig = "OPENCLAW_CONFIG_PATH";
+  constexpr const char* kRoots = "OPENCLAW_INCLUDE_ROOTS";
+  const Settings model = {{"id", endpoint.model},
+                          {"name", endpoint.model},
+                          {"reasoning", true},
+                          {"contextWindow", endpoint.context_tokens},
+                          {"maxTokens", reply_tokens(endpoint)}};
+  const Settings provider = {{"baseUrl", endpoint.url + "/v1"},
+                             {"apiKey", "${HEARTH_API_KEY}"},
+                             {"api", "openai-completions"},
+                             {"timeoutSeconds", kPatienceSeconds},
+                             {"models", Settings::array({model})}};
+  Settings config = {{"models", {{"providers", {{"hearth", provider}}}}},
+                     {"agents", {{"defaults", {{"model", {{"primary", "hearth/" + endpoint.model}}}}}}}};
+  // A gateway that is already running has its own settings, and `chat` does without one.
+  LaunchPlan plan{.subcommand = "chat", .environment = {{"HEARTH_API_KEY", key_of(endpoint)}}};
+
+  const auto path_in = [](const char* variable, const fs::path& otherwise) {
+    const std::string path = env(variable).value_or(otherwise.string());
+    return path.starts_with("~/") ? home_dir() / path.substr(2) : fs::path(path);
+  };
+  const std::string profile = env("OPENCLAW_PROFILE").value_or("default");
+  const fs::path state =
+      path_in("OPENCLAW_STATE_DIR",
+              path_in("OPENCLAW_HOME", home_dir()) / (profile == "default" ? ".openclaw" : ".openclaw-" + profile));
+  std::error_code missing;
+  const fs::path theirs = fs::canonical(path_in(kConfig, state / "openclaw.json"), missing);
+  if (!missing) {
+    config["$include"] = theirs.string();
+    const auto roots = env(kRoots);
+    plan.environment[kRoots] = theirs.parent_path().string() + (roots ? ":" + *roots : "");
+  }
+  plan.environment["OPENCLAW_STATE_DIR"] = state.string();
+  plan.environment[kConfig] = add_file(plan, "openclaw.json", config.dump());
+  return plan;
+}
+
+// Cline saves a provider or a key that its flags name, so it gets a file of providers in place of the user's.
+Result<LaunchPlan> plan_cline(const Endpoint& endpoint) {
+  constexpr const char* kProvider = "openai-compatible";
+  const Settings settings = {
+      {"provider", kProvider},   {"baseUrl", endpoint.url + "/v1"},          {"apiKey", key_of(endpoint)},
+      {"model", endpoint.model}, {"contextWindow", endpoint.context_tokens}, {"maxTokens", reply_tokens(endpoint)}};
+  const Settings entry = {{"settings", settings}, {"updatedAt", "1970-01-01T00:00:00Z"}, {"tokenSource", "manual"}};
+  const Settings providers = {{"version", 1}, {"lastUsedProvider", kProvider}, {"providers", {{kProvider, entry}}}};
+  // Its shared background process would have the user's providers, or pass ours on to later runs.
+  LaunchPlan plan{.environment = {{"CLINE_SESSION_BACKEND_MODE", "local"}}};
+  plan.environment["CLINE_PROVIDER_SETTINGS_PATH"] = add_file(plan, "providers.json", providers.dump());
+  return plan;
+}
+
+constexpr Client kClients[] = {{"claude", "npm install -g @anthropic-ai/claude-code", plan_claude, 13000},
+                               {"codex", "npm install -g @openai/codex", plan_codex, 10000},
+                               {"opencode", "npm install -g opencode-ai", plan_opencode, 8000},
+                               {"pi", "npm install -g @earendil-works/pi-coding-agent", plan_pi, 2000},
+                               {"qwen", "npm install -g @qwen-code/qwen-code", plan_qwen, 20000},
+                               {"hermes", "pip install hermes-agent", plan_hermes, 14000, 64000},
+                               {"openclaw", "npm install -g openclaw", plan_openclaw, 13000},
+                               {"cline", "npm install -g cline", plan_cline, 6000}};
 
 }  // namespace
+
+int64_t reply_tokens(const Endpoint& endpoint) { return std::min<int64_t>(32000, endpoint.context_tokens / 4); }
 
 std::span<const Client> clients() { return kClients; }
 

@@ -44,6 +44,7 @@ class Agent:
     quit: str = "/exit"
     interrupt: list[str] = field(default_factory=lambda: ["Escape"])
     hangs_up: bool = True  # at every interrupt
+    stamps_messages: bool = False  # with their time in the present zone, so the zone must not change
     rules: str = "AGENTS.md"
     reload: str | None = None  # the command that makes it read the rules again
     modes: Modes | None = None
@@ -178,6 +179,7 @@ AGENTS = {
             write=lambda path, text: tool_call("write", content=text, path=path),
             keeps=set(),
             resume=lambda _home: [],
+            stamps_messages=True,
             compact=None,  # only through its gateway, as are subagents
         ),
         Agent(

@@ -13,6 +13,14 @@ from .terminal import Terminal
 
 # The two zones are 24 hours apart, so the date moves on by one and no clock has to be set.
 TODAY, TOMORROW = "Etc/GMT+12", "Etc/GMT-12"
+# Puts Node's clock forward by a day.
+NODE_TOMORROW = """
+const real = Date.now, now = () => real() + 24 * 3600 * 1000;
+Date.now = now;
+globalThis.Date = new Proxy(Date, {
+  construct: (date, given, target) => Reflect.construct(date, given.length ? given : [now()], target),
+});
+"""
 
 
 def client_environment(home):
@@ -38,7 +46,11 @@ class Desk:
             (self.home / name).write_text(text)
 
     def turn_the_date(self):
-        self.environment["TZ"] = TOMORROW
+        if self.agent.stamps_messages:
+            (self.folder / "tomorrow.cjs").write_text(NODE_TOMORROW)
+            self.environment["NODE_OPTIONS"] = f"--require {self.folder / 'tomorrow.cjs'}"
+        else:
+            self.environment["TZ"] = TOMORROW
 
     def command(self, arguments):
         return [BUILD / "hearth", "launch", self.agent.name, "--url", self.proxy.url, "--", *arguments]

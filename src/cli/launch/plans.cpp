@@ -187,7 +187,10 @@ Result<LaunchPlan> plan_openclaw(const Endpoint& endpoint) {
   Settings config = {{"models", {{"providers", {{"hearth", provider}}}}},
                      {"agents", {{"defaults", {{"model", {{"primary", "hearth/" + endpoint.model}}}}}}}};
   // A gateway that is already running has its own settings, and `chat` does without one.
-  LaunchPlan plan{.subcommand = "chat", .environment = {{"HEARTH_API_KEY", key_of(endpoint)}}};
+  LaunchPlan plan{.subcommand = "chat"};
+  // It blanks the key wherever that occurs in a saved conversation. With the provider's name blanked, it would take the
+  // replies for another model's, and rewrite them.
+  plan.environment["HEARTH_API_KEY"] = endpoint.api_key.empty() ? "this-server-needs-no-key" : endpoint.api_key;
 
   const auto path_in = [](const char* variable, const fs::path& otherwise) {
     const std::string path = env(variable).value_or(otherwise.string());
@@ -217,7 +220,7 @@ Result<LaunchPlan> plan_cline(const Endpoint& endpoint) {
       {"model", endpoint.model}, {"contextWindow", endpoint.context_tokens}, {"maxTokens", reply_tokens(endpoint)}};
   const Settings entry = {{"settings", settings}, {"updatedAt", "1970-01-01T00:00:00Z"}, {"tokenSource", "manual"}};
   const Settings providers = {{"version", 1}, {"lastUsedProvider", kProvider}, {"providers", {{kProvider, entry}}}};
-  // Its shared background process would have the user's providers, or pass ours on to later runs.
+  // Keeps a run out of Cline's shared background process, the hub. Its terminal interface uses the hub regardless.
   LaunchPlan plan{.environment = {{"CLINE_SESSION_BACKEND_MODE", "local"}}};
   plan.environment["CLINE_PROVIDER_SETTINGS_PATH"] = add_file(plan, "providers.json", providers.dump());
   return plan;

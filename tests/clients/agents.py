@@ -46,6 +46,7 @@ class Agent:
     hangs_up: bool = True  # at every interrupt
     stamps_messages: bool = False  # with their time in the present zone, so the zone must not change
     rules: str = "AGENTS.md"
+    rereads_rules: bool = True  # by the time of a resume
     reload: str | None = None  # the command that makes it read the rules again
     modes: Modes | None = None
     subagent: Callable[[str], str] | None = None
@@ -168,6 +169,7 @@ AGENTS = {
             quit="/quit",
             interrupt=["C-c"],
             hangs_up=False,
+            rereads_rules=False,
             subagent=lambda task: tool_call("delegate_task", goal=task),
             compact="/compress",
         ),

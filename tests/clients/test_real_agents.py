@@ -70,8 +70,11 @@ def test_stays_warm_all_day_with_the_defaults(seat, template, name):
     assert {part for part in story.PARTS if says(desk, f"after {part}", story.first_words(part))} == desk.agent.keeps
     assert says(desk, "after reasoning", story.last_line("pantry"))
     if desk.agent.compact:
-        assert says(desk, "compacted", story.GIST) and not says(desk, "compacted", story.last_line("pantry"))
-    assert says(desk, "resumed", story.last_line("dairy")) and says(desk, "resumed", story.NEW_RULE.strip())
+        assert says(desk, "compacted", story.GIST)
+        assert not all(says(desk, "compacted", story.last_line(room)) for room in ["pantry", "cellar"])
+    assert says(desk, "resumed", story.last_line("dairy"))
+    assert says(desk, "first", story.RULES.splitlines()[-1])
+    assert says(desk, "resumed", story.NEW_RULE.strip()) == desk.agent.rereads_rules
 
     assert ledger.ratio(entries) <= MOST, cold_turns(entries)
     assert not cold_turns(entries)

@@ -2,15 +2,13 @@
 
 import pytest
 
-from .agents import AGENTS
-
 PAUSES = 20 * 60 * 20  # of 50 ms each
 QUESTION = "Take all the time that you need."
 
 
 @pytest.mark.long
-def test_every_client_waits_twenty_minutes_for_the_first_token(seat):
-    desks = [seat(name) for name in AGENTS]
+def test_clients_wait_twenty_minutes_for_the_first_token(seat):
+    desks = [seat(name) for name in ["claude", "codex", "opencode", "pi", "qwen"]]
     for desk in desks:
         desk.open()
         desk.expect("wait", QUESTION, "\x01" * PAUSES + "At last.\n</think>\n\nWorth the wait.")

@@ -87,7 +87,9 @@ def test_stays_warm_all_day_with_the_defaults(seat, template, name):
 def test_a_dropped_reply_can_be_restored(seat, name):
     desk = seat(name, "--interrupted-replies", "restore")
     desk.open()
-    story.follow_up(desk, "first", 11)
+    desk.ask(
+        "first", "Good morning, pantry keeper.", story.thought("A greeting.", "At your service."), "At your service."
+    )
     story.interrupts(desk)
     desk.quit()
     through_the_night(desk)

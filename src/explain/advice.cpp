@@ -27,13 +27,14 @@ std::string advise_on_text(const chat::Change& change, std::optional<chat::Stabi
            "once.";
   }
   if (change.in_tools) {
-    return "The tools open the prompt, and this change was too large for a note. Switch modes, or add and remove MCP "
-           "servers, at the start of a conversation, where it costs least.";
+    return "The tools open the prompt, and no note could stand for this change. If you switched modes or MCP servers, "
+           "that costs least at the start of a conversation. A side request with tools of its own costs this each "
+           "time.";
   }
   switch (prompt.turns[change.turn].origin.role) {
     case chat::Role::system:
-      return "This change to the system text was too large for a note, and costs this once. Make large edits to your "
-             "instructions at the start of a conversation.";
+      return "No note could stand for this change to the system text, so it costs this once. Large edits to your "
+             "instructions cost least at the start of a conversation.";
     case chat::Role::assistant:
       return "If you edited this reply, nothing is wrong. Otherwise the client changed it: look for a setting that "
              "trims "

@@ -55,7 +55,7 @@ def test_the_installed_program_serves_from_an_empty_environment(service, tiny, t
 
 def test_the_recipe_has_the_libraries_of_the_build_environment():
     def listed(path):
-        return set(re.findall(r"^ +- (.*)", (ROOT / path).read_text(), re.MULTILINE))
+        return set(re.findall(r"^ +(?:-|then:) (.*?)(?:  #.*)?$", (ROOT / path).read_text(), re.MULTILINE))
 
     not_for_the_package = {"conda-forge", "nodefaults", "cxx-compiler", "gtest", "rapidcheck"}
     assert listed("environment.yml") - listed("packaging/conda/recipe.yaml") == not_for_the_package

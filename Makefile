@@ -39,7 +39,7 @@ everything: $(BUILD)/build.ninja
 	$(IN_BUILD_ENV) cmake --build $(BUILD) -j $(JOBS)
 
 test: $(TEST_DEPS)
-	$(CTEST) --exclude-regex /gpu
+	$(CTEST) --exclude-regex /gpu -j $(JOBS)
 	$(GPU) $(CTEST) --tests-regex /gpu
 	$(PYTEST) -m 'not long'
 

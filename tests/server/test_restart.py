@@ -51,6 +51,15 @@ def test_a_follow_up_and_a_repeat_are_warm_after_sigterm(start, flags):
     assert logprobs(repeat) == pytest.approx(logprobs(first), abs=1e-3)
 
 
+def test_a_signal_that_a_parent_passes_on_as_well_loses_nothing(start):
+    server = start()
+    first = ask(server, OPENING)
+    # Two of one kind could merge into one.
+    server.process.send_signal(signal.SIGINT)
+    server.restart()
+    assert recomputed(first, ask(server, follow_up(first))) <= WARM
+
+
 def test_a_kill_after_five_idle_seconds_loses_nothing(start):
     server = start()
     first = ask(server, OPENING)

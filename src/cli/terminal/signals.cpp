@@ -4,9 +4,18 @@
 
 #include <atomic>
 #include <csignal>
+#include <optional>
 #include <thread>
 
+#include "base/clock.h"
+
 namespace hearth::cli {
+namespace {
+
+// A signal to a process group also reaches a parent such as make, which passes it on. That is no second signal.
+constexpr double kEchoSeconds = 0.5;
+
+}  // namespace
 
 void let_writes_fail() {
   std::signal(SIGPIPE, SIG_IGN);
@@ -31,7 +40,15 @@ Signals::Signals(std::function<void()> last_act) : state_(std::make_shared<State
   pthread_sigmask(SIG_BLOCK, &set, nullptr);
   std::thread([set, state = state_, last_act = std::move(last_act)] {
     int number = 0;
-    while (sigwait(&set, &number) == 0 && state->graceful.exchange(false)) state->asked.set_value();
+    std::optional<Stopwatch> since_first;
+    while (sigwait(&set, &number) == 0) {
+      if (state->graceful.exchange(false)) {
+        since_first.emplace();
+        state->asked.set_value();
+      } else if (!since_first || since_first->seconds() > kEchoSeconds) {
+        break;
+      }
+    }
     if (last_act) last_act();
     std::_Exit(128 + number);
   }).detach();

@@ -16,7 +16,8 @@ class Signals {
   // `last_act` runs, on a thread of its own, before a signal ends the process.
   explicit Signals(std::function<void()> last_act = {});
 
-  // From now on the first signal ends this wait. Before it, and after that one, a signal ends the process.
+  // From now on the first signal ends this wait. Before it, and from half a second after that one, a signal ends the
+  // process.
   std::future<void> next();
 
  private:

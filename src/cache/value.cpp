@@ -12,8 +12,6 @@ constexpr double kReuseBonus = 16;
 constexpr double kHalfValueAge = 10 * kMinute;
 // A few seconds of prefill on the 122B, where its snapshot alone is 149 MiB to write.
 constexpr size_t kSmallRequestTokens = 1024;
-// Where its KV is more than this many snapshots, the snapshots are not what a request costs to write.
-constexpr double kSmallRequestSnapshots = 4;
 
 // A snapshot among snapshots, with what is known of those beyond it.
 struct Node {
@@ -124,9 +122,10 @@ std::vector<Ranked> rank(Tree& tree, UnixTime now) {
     const size_t undemoted_above = node.parent ? nodes[*node.parent].undemoted : 0;
     node.undemoted = snapshot.demoted ? undemoted_above : snapshot.position;
     node.reused = node.reuse > 0 ? snapshot.position : node.parent ? nodes[*node.parent].reused : 0;
+    // Where the KV is the larger part, leaving the snapshot out would save little.
     const size_t own_tokens = node.tip - node.reused;
-    node.ranked.small_one_off = node.reuse == 0 && own_tokens < kSmallRequestTokens &&
-                                own_tokens * token_bytes_of(snapshot) < kSmallRequestSnapshots * snapshot.bytes;
+    node.ranked.small_one_off =
+        node.reuse == 0 && own_tokens < kSmallRequestTokens && own_tokens * token_bytes_of(snapshot) < snapshot.bytes;
     node.ranked.value = value_of(node, snapshot.demoted ? position_above(node) : undemoted_above, now);
   }
 

@@ -3,12 +3,13 @@ pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
 
 hearth_module(cli
   SOURCES
-    arguments.cpp cache.cpp fit.cpp models.cpp pull.cpp serve.cpp
+    arguments.cpp cache.cpp models.cpp pull.cpp serve.cpp
     bench/agent.cpp bench/engine.cpp
     chat/chat.cpp chat/keyboard.cpp chat/saved_chat.cpp chat/screen.cpp chat/session.cpp
     client/completion.cpp client/message_json.cpp client/remote.cpp
     doctor/abilities.cpp doctor/dialogue.cpp doctor/doctor.cpp doctor/findings.cpp doctor/machine.cpp
     doctor/restore_trial.cpp doctor/turns.cpp
+    fit/fit.cpp
     flags/command.cpp flags/qmlx.cpp flags/serve_flags.cpp flags/suggestion.cpp flags/values.cpp
     launch/launch.cpp launch/plans.cpp
     terminal/inert_text.cpp terminal/signals.cpp

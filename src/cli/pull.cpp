@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-#include "cli/fit.h"
+#include "cli/fit/fit.h"
 
 namespace hearth::cli {
 

@@ -1,7 +1,7 @@
 #include "cli/serve.h"
 
 #include "base/log.h"
-#include "cli/fit.h"
+#include "cli/fit/fit.h"
 #include "cli/terminal/signals.h"
 
 namespace hearth::cli {

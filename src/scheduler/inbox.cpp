@@ -7,7 +7,7 @@ bool Inbox::submit(std::unique_ptr<Job> job) {
   one.push_back(std::move(job));
   const std::lock_guard lock(mutex_);
   if (next_.closed) return false;
-  if (one.front()->kind != JobKind::background) open_.insert(one.front()->prompt.messages_key);
+  open_.insert(one.front()->prompt.messages_key);
   next_.jobs.splice(next_.jobs.end(), one);
   arrived_.notify_one();
   return true;

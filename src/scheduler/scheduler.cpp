@@ -8,14 +8,16 @@
 
 namespace hearth::scheduler {
 
-Scheduler::Scheduler(const Parts& parts, const Policy& policy, Successor successor)
+Scheduler::Scheduler(const Parts& parts, const Policy& policy, Successor successor,
+                     std::list<std::unique_ptr<Job>> upkeep)
     : parts_(parts),
       policy_(policy),
       successor_(std::move(successor)),
       limits_{parts.context.capacity(), parts.context.slots().size(), policy.most_running},
       slots_(parts.context, parts.cache, policy.reuse),
       runner_(parts.context, slots_, policy),
-      checkpointer_(parts.cache, parts.flusher, parts.prompter, policy) {
+      checkpointer_(parts.cache, parts.flusher, parts.prompter, policy),
+      upkeep_(std::move(upkeep)) {
   publish();
   thread_ = std::thread([this] { run(); });
 }
@@ -56,6 +58,7 @@ std::optional<Result<>> Scheduler::clear_cache() {
   return inbox_.call([&]() -> Result<> {
     HEARTH_TRY(parts_.flusher.clear());
     jobs_.remove_if([](const auto& job) { return job->kind == JobKind::background && !job->running(); });
+    upkeep_.clear();
     slots_.clear_idle();
     publish();
     return {};
@@ -91,7 +94,7 @@ void Scheduler::report_end(const Job& job, const explain::RequestReport& report)
 
 void Scheduler::publish() {
   counts_.running = std::ranges::count_if(jobs_, &Job::running);
-  counts_.waiting = jobs_.size() - counts_.running;
+  counts_.waiting = jobs_.size() + upkeep_.size() - counts_.running;
   counts_.computed_tokens = parts_.context.tokens_computed();
   counts_.set_cache(parts_.cache.stats());
   std::vector<explain::RequestReport> requests;

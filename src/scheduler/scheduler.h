@@ -26,7 +26,8 @@ class Scheduler {
   // Makes the background job, if any, that follows a complete reply. Called on the model's thread.
   using Successor = std::function<std::unique_ptr<Job>(const Job& done)>;
 
-  Scheduler(const Parts& parts, const Policy& policy, Successor successor);
+  // `upkeep` holds background jobs, which start once no request has come for a few seconds.
+  Scheduler(const Parts& parts, const Policy& policy, Successor successor, std::list<std::unique_ptr<Job>> upkeep);
   ~Scheduler() { stop(); }
 
   // False after stop().
@@ -69,8 +70,9 @@ class Scheduler {
   SlotPool slots_;
   ModelRunner runner_;
   Checkpointer checkpointer_;
-  std::list<std::unique_ptr<Job>> jobs_;  // oldest first
-  Stopwatch quiet_;                       // since the last request ended
+  std::list<std::unique_ptr<Job>> jobs_;    // oldest first
+  std::list<std::unique_ptr<Job>> upkeep_;  // not yet in the queue
+  Stopwatch quiet_;                         // since the last request ended
   explain::Stats counts_;
   std::vector<std::string> reported_slow_;  // the operations that have been logged as having no kernel
   Inbox inbox_;

@@ -5,6 +5,8 @@
 namespace hearth::scheduler {
 namespace {
 
+// Clients that have waited for a restart come back at once.
+constexpr double kUpkeepAfterSeconds = 3;
 constexpr auto kIdleTick = std::chrono::milliseconds(200);
 
 bool is_background(const std::unique_ptr<Job>& job) { return job->kind == JobKind::background; }
@@ -37,6 +39,7 @@ void Scheduler::run() {
     for (auto& task : delivery.tasks) task();
     if (delivery.closed) break;
     finish_cancelled();
+    if (jobs_.empty() && quiet_.seconds() >= kUpkeepAfterSeconds) jobs_.splice(jobs_.end(), upkeep_);
     if (std::ranges::all_of(jobs_, is_background)) {
       attempt("tend the cache", [&] { parts_.flusher.idle(quiet_.seconds()); });
     }

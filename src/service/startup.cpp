@@ -72,13 +72,13 @@ Result<std::unique_ptr<engine::Context>> make_context(const engine::Model& model
 
 // The jobs that make the last day's conversations warm again after a change of weights or of libllama. The most recent
 // conversation is the last job, and so runs first.
-std::vector<std::unique_ptr<scheduler::Job>> rewarming_jobs(cache::Cache& cache, const JobFactory& factory) {
+std::list<std::unique_ptr<scheduler::Job>> rewarming_jobs(cache::Cache& cache, const JobFactory& factory) {
   // A shorter conversation is computed in a few seconds when it comes back.
   constexpr size_t kLeastTokens = 1024;
-  std::vector<std::unique_ptr<scheduler::Job>> jobs;
+  std::list<std::unique_ptr<scheduler::Job>> jobs;
   for (auto& conversation :
        cache.foreign_conversations(cache.store().now() - 24 * kHour, kLeastTokens, scheduler::kMostBackgroundJobs)) {
-    if (auto job = factory.rewarm(std::move(conversation))) jobs.insert(jobs.begin(), std::move(job));
+    if (auto job = factory.rewarm(std::move(conversation))) jobs.push_front(std::move(job));
   }
   if (!jobs.empty()) {
     log::info("{} recent conversation{} state for other weights or another libllama; computing {} again while idle",
@@ -140,12 +140,12 @@ Result<std::unique_ptr<Service>> Service::open(const Options& options, std::shar
   const JobFactory& jobs = parts->jobs.emplace(model, *parts->format, prompter, plan.context);
   parts->flusher.emplace(store, *parts->cache, journal, options.flush_after);
   parts->explainer.emplace(*parts->cache, journal, model.vocabulary(), options.excerpts);
-  std::vector<std::unique_ptr<scheduler::Job>> rewarming;
+  std::list<std::unique_ptr<scheduler::Job>> rewarming;
   if (options.rewarm && options.reuse) rewarming = rewarming_jobs(*parts->cache, jobs);
-  parts->scheduler.emplace(scheduler::Scheduler::Parts{*parts->context, *parts->cache, *parts->flusher,
-                                                       *parts->explainer, prompter, parts->board},
-                           options, [&jobs](const scheduler::Job& done) { return jobs.next_turn_after(done); });
-  for (auto& job : rewarming) parts->scheduler->submit(std::move(job));
+  parts->scheduler.emplace(
+      scheduler::Scheduler::Parts{*parts->context, *parts->cache, *parts->flusher, *parts->explainer, prompter,
+                                  parts->board},
+      options, [&jobs](const scheduler::Job& done) { return jobs.next_turn_after(done); }, std::move(rewarming));
   return std::unique_ptr<Service>(new Service(std::move(parts)));
 }
 

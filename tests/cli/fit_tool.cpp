@@ -1,6 +1,6 @@
 // Chooses a quantisation as `hearth serve` would on a device that the test describes, and stops before the download.
 #include "base/units.h"
-#include "cli/fit.h"
+#include "cli/fit/fit.h"
 
 int main(int argc, char** argv) {
   using namespace hearth;

@@ -84,6 +84,7 @@ TEST_F(Day, AfterAnUpgradeRecentConversationsAreComputedAgainWhileIdleAndGiveWay
 
   options.rewarm = true;
   restart();
+  while (service->stats().computed_tokens == 0) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   ask({{Role::user, "A title?"}}, 5);
   EXPECT_LT(service->stats().computed_tokens, 9000U);
   wait_until_idle();

@@ -7,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 HELLO = [{"role": "user", "content": "Hello"}]
 TURN = {"uid", "arrived", "phase", "prompt_tokens", "cached_tokens", "completion_tokens", "reasoning_tokens", "tier"}
 TURN |= {"prefilled", "decoded", "drafted", "accepted", "stabilized_lines", "restore_seconds", "prefill_seconds"}
-TURN |= {"decode_seconds", "first_token_seconds", "seconds_left", "miss"}
+TURN |= {"decode_seconds", "first_token_seconds", "seconds_left", "miss", "stabilized"}
 PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}
 
 
@@ -213,7 +213,7 @@ def test_the_servers_defaults_fill_what_a_request_leaves_out(start, server):
 
 def test_the_metrics_count_the_snapshots_that_reach_the_disk(start):
     server = start()
-    server.chat([{"role": "user", "content": prose(1, 200)}])
+    server.chat([{"role": "user", "content": prose(1, 600)}])
 
     def all_counted():
         files = len(list(server.store.glob("*.snapshot")))

@@ -111,7 +111,7 @@ def test_another_model_under_the_same_name_is_a_counted_miss(start, tiny, tmp_pa
     server.stop()
     if change == "weights":
         synthesize(model, "tiny", "--seed", "1")
-    server = start("--kv-cache-dtype", "q4_0" if change == "kv-type" else "f16", model=model)
+    server = start("--kv-cache-dtype", "q4_0" if change == "kv-type" else "f16", "--rewarm", "off", model=model)
     assert cached(ask(server, OPENING)) == 0
     assert server.stats()["rejects"]["other_model"] == 1 and "rejected=other_model" in server.log
 

@@ -5,7 +5,7 @@
 #include "api/server.h"
 #include "base/text.h"
 #include "cli/chat/session.h"
-#include "cli/fit.h"
+#include "cli/fit/fit.h"
 #include "cli/terminal/inert_text.h"
 #include "cli/terminal/signals.h"
 

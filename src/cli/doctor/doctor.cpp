@@ -9,7 +9,7 @@
 #include "cli/doctor/dialogue.h"
 #include "cli/doctor/machine.h"
 #include "cli/doctor/restore_trial.h"
-#include "cli/fit.h"
+#include "cli/fit/fit.h"
 #include "cli/terminal/inert_text.h"
 #include "cli/terminal/signals.h"
 #include "engine/probe.h"

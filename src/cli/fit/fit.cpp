@@ -1,4 +1,4 @@
-#include "cli/fit.h"
+#include "cli/fit/fit.h"
 
 #include <algorithm>
 

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from hearth_server import END_OF_TURN, WARM, ScriptedServer, prose, tool_call
+from hearth_server import END_OF_TURN, WARM, prose, tool_call
 
 CALL = END_OF_TURN + 3  # <tool_call>
 REMINDER = "<system-reminder>\nPlan mode is on. Read, but change nothing.\n</system-reminder>"
@@ -67,14 +67,6 @@ class Agent:
                 {"role": "tool", "tool_call_id": call["id"], "content": prose(self.requests, result_words)}
             )
         return max(lost, self.send(f"That is step {self.requests} done."))
-
-
-@pytest.fixture
-def start_scripted(tiny, tmp_path):
-    servers = []
-    yield lambda *flags: servers.append(ScriptedServer(tiny, tmp_path, *flags)) or servers[-1]
-    for server in servers:
-        server.stop()
 
 
 @pytest.fixture

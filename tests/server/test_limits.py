@@ -8,20 +8,12 @@ import socket
 
 import openai
 import pytest
-from hearth_server import ScriptedServer, events, wait_for
+from hearth_server import events, wait_for
 
 CHAT = "/v1/chat/completions"
 HELLO = [{"role": "user", "content": "Hello"}]
 BODY = {"messages": HELLO, "max_tokens": 1}
 ENDLESS = "\x01 a" * 5000
-
-
-@pytest.fixture
-def start_scripted(tiny, tmp_path):
-    servers = []
-    yield lambda *flags: servers.append(ScriptedServer(tiny, tmp_path, *flags)) or servers[-1]
-    for server in servers:
-        server.stop()
 
 
 def refusal(server, path, body):

@@ -27,6 +27,10 @@ class Server:
             return False
         return True
 
+    def get(self, route: str) -> Any:
+        with self.opener.open(self.url + route) as reply:
+            return json.load(reply)
+
     def post(self, route: str, body: dict[str, Any]) -> Any:
         headers = {"Content-Type": "application/json"}
         with self.opener.open(urllib.request.Request(self.url + route, json.dumps(body).encode(), headers)) as reply:

@@ -20,15 +20,14 @@ class Exchange {
     bool excerpts = true;  // false for a client that may not see what others have sent
   };
 
-  Exchange(std::shared_ptr<scheduler::Stream> stream, std::unique_ptr<Responder> responder,
-           std::unique_ptr<OpenRequests::Ticket> ticket, Terms terms)
-      : stream_(std::move(stream)),
-        responder_(std::move(responder)),
-        ticket_(std::move(ticket)),
-        terms_(std::move(terms)) {}
+  Exchange(std::unique_ptr<Responder> responder, std::unique_ptr<OpenRequests::Ticket> ticket, Terms terms)
+      : responder_(std::move(responder)), ticket_(std::move(ticket)), terms_(std::move(terms)) {}
   Exchange(const Exchange&) = delete;
   Exchange& operator=(const Exchange&) = delete;
-  ~Exchange() { stream_->cancel(); }
+  ~Exchange() { cancel(); }
+
+  // One for each choice, before all else.
+  void add(std::shared_ptr<scheduler::Stream> stream) { streams_.push_back(std::move(stream)); }
 
   // These return whether the whole reply was delivered.
   bool stream(const Write& write);
@@ -45,10 +44,12 @@ class Exchange {
   // Returns once there is something to write, an interval has passed, or the client has gone (then nothing).
   std::optional<std::string> next(bool streamed);
   bool out_of_time() const;
-  // Makes the scheduler's last event the one that this client is to see.
+  void cancel();
+  // Makes a stream's last event the one that this client is to see. One choice that breaks off ends them all.
   void conclude(scheduler::Finished& finished);
 
-  std::shared_ptr<scheduler::Stream> stream_;
+  std::vector<std::shared_ptr<scheduler::Stream>> streams_;
+  size_t ended_ = 0;
   std::unique_ptr<Responder> responder_;
   std::unique_ptr<OpenRequests::Ticket> ticket_;  // until the last event
   const Terms terms_;

@@ -7,6 +7,8 @@
 
 #include <span>
 
+#include "chat/repairs.h"
+
 namespace hearth::api {
 namespace {
 
@@ -103,6 +105,7 @@ struct Metrics::Series {
   Labelled misses{family("cache_misses_total", "Requests that computed tokens again."), "cause", explain::kCauseNames};
   Labelled miss_tokens{family("cache_miss_tokens_total", "Tokens that were computed again."), "cause",
                        explain::kCauseNames};
+  Labelled repairs{family("reply_repairs_total", "Slips in replies that were put right."), "kind", chat::kRepairNames};
   Histogram& first_token = histogram("ttft_seconds", "From a request's arrival to its first token.",
                                      {0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600, 1800});
   Histogram& prefill_rate =
@@ -135,6 +138,7 @@ void Metrics::record(const explain::RequestReport& report) {
   series.completion.Increment(usage.completion_tokens);
   series.drafted.Increment(report.drafted);
   series.accepted.Increment(report.accepted);
+  for (const auto& [kind, count] : report.repairs) series.repairs[kind].Increment(count);
   if (report.miss) {
     series.misses[report.miss->cause_name()].Increment();
     series.miss_tokens[report.miss->cause_name()].Increment(report.miss->tokens);

@@ -18,7 +18,7 @@ class WarmResponder final : public Responder {
   std::string id() const override { return id_; }
   std::string open(size_t /*prompt_tokens*/) override { return ""; }
   std::string keep_alive() override { return ""; }
-  std::string on_event(const scheduler::Event& event) override {
+  std::string on_event(const scheduler::Event& event, size_t /*choice*/) override {
     if (const auto* finished = std::get_if<scheduler::Finished>(&event)) finished_ = *finished;
     return "";
   }
@@ -59,6 +59,7 @@ HttpResponse PromptRoutes::answer(const HttpRequest& request, Action action, std
   if (call && action == Action::warm) {
     call->request.prefill_only = true;
     call->request.streamed = false;
+    call->choices = 1;
     call->responder = std::make_unique<WarmResponder>(dialect);
   }
   HttpResponse response = !call                       ? error_response(dialect, call.error())
@@ -135,14 +136,23 @@ HttpResponse PromptRoutes::run(const Dialect& dialect, Call call, const Exchange
     return error_response(dialect, HttpError{503, message, kRetrySeconds});
   }
   const bool streamed = call.request.streamed;
-  const auto stream = service_.submit(std::move(call.request));
-  if (!stream) return error_response(dialect, stream.error());
-  ticket->set_uid((*stream)->uid());
-  const auto exchange = std::make_shared<Exchange>(*stream, std::move(call.responder), std::move(ticket), terms);
+  OpenRequests::Ticket& name = *ticket;
+  const auto exchange = std::make_shared<Exchange>(std::move(call.responder), std::move(ticket), terms);
+  // The later choices wait in the queue for the first one's prefill, as any requests with one prefix do.
+  std::shared_ptr<scheduler::Stream> first;
+  for (size_t left = call.choices; left > 0; --left) {
+    scheduler::Request request = left > 1 ? call.request : std::exchange(call.request, {});
+    if (request.sampling.seed) *request.sampling.seed += call.choices - left;
+    const auto stream = service_.submit(std::move(request));
+    if (!stream) return error_response(dialect, stream.error());
+    exchange->add(*stream);
+    if (!first) first = *stream;
+  }
+  name.set_uid(first->uid());
 
   HttpResponse response{.content_type = streamed ? "text/event-stream" : kJson,
-                        .headers = {{"X-Request-Id", std::to_string((*stream)->uid())}}};
-  if (const size_t lines = (*stream)->stabilized_lines())
+                        .headers = {{"X-Request-Id", std::to_string(first->uid())}}};
+  if (const size_t lines = first->stabilized_lines())
     response.headers.emplace_back("X-Hearth-Stabilized", std::to_string(lines));
   if (!streamed && exchange->finishes_soon()) {
     response.status = exchange->status();

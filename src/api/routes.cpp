@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "api/page.h"
+#include "base/text.h"
 
 namespace hearth::api {
 namespace {
@@ -26,6 +27,12 @@ std::optional<std::string_view> match(std::string_view pattern, std::string_view
       !path.ends_with(pattern.substr(star + 1)))
     return std::nullopt;
   return path.substr(star, path.size() - pattern.size() + 1);
+}
+
+// A base URL with a part too many or too few is the commonest slip, so the end of a path counts first.
+std::pair<bool, size_t> distance(std::string_view pattern, std::string_view path) {
+  const std::string_view own = pattern.substr(pattern.starts_with("/v1/") ? 3 : 0);
+  return {!path.ends_with(own), std::min(slips_between(pattern, path), slips_between(own, path))};
 }
 
 }  // namespace
@@ -167,7 +174,9 @@ HttpResponse Routes::dispatch(const HttpRequest& request) {
 
   std::string_view other_method;
   for (const Route& route : routes_) {
-    const auto name = match(route.pattern, path);
+    // Clients differ on whether their base URL has the /v1.
+    const bool shortened = route.pattern.starts_with("/v1/") && !path.starts_with("/v1/");
+    const auto name = match(route.pattern.substr(shortened ? 3 : 0), path);
     if (name && route.method == method) {
       const auto allowed = access_.check(request, route.audience);
       return allowed ? route.handler(request, *name) : refuse(path, allowed.error());
@@ -175,14 +184,20 @@ HttpResponse Routes::dispatch(const HttpRequest& request) {
     if (name && other_method.empty()) other_method = route.method;
   }
   if (const auto allowed = access_.check(request, Audience::clients); !allowed) return refuse(path, allowed.error());
-  if (other_method.empty()) return refuse(path, {404, fmt::format("there is no route {} {}", request.method, path)});
+  if (other_method.empty()) {
+    const Route& nearest =
+        *std::ranges::min_element(routes_, {}, [&](const Route& route) { return distance(route.pattern, path); });
+    return refuse(path, {404, fmt::format("there is no route {} {}; the nearest is {} {}", request.method, path,
+                                          nearest.method, nearest.pattern)});
+  }
   HttpResponse response = refuse(path, {405, fmt::format("{} takes {}, not {}", path, other_method, request.method)});
   response.headers.emplace_back("Allow", other_method);
   return response;
 }
 
 HttpResponse Routes::refuse(std::string_view path, const HttpError& error) {
-  return path.starts_with("/v1/messages") ? error_response(Anthropic(), error) : error_response(OpenAiChat(), error);
+  return path.find("/messages") != std::string_view::npos ? error_response(Anthropic(), error)
+                                                          : error_response(OpenAiChat(), error);
 }
 
 }  // namespace hearth::api

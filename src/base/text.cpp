@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <vector>
 
 namespace hearth {
 namespace {
@@ -77,6 +78,21 @@ size_t overlap(std::string_view text, std::string_view word) {
   size_t length = word.empty() ? 0 : std::min(text.size(), word.size() - 1);
   while (length > 0 && !text.ends_with(word.substr(0, length))) --length;
   return length;
+}
+
+size_t slips_between(std::string_view a, std::string_view b) {
+  std::vector<size_t> table((a.size() + 1) * (b.size() + 1));
+  const auto slips = [&](size_t i, size_t j) -> size_t& { return table[i * (b.size() + 1) + j]; };
+  for (size_t i = 0; i <= a.size(); ++i) {
+    for (size_t j = 0; j <= b.size(); ++j) {
+      size_t& best = slips(i, j) = i + j;
+      if (i == 0 || j == 0) continue;
+      best = std::min({slips(i - 1, j) + 1, slips(i, j - 1) + 1, slips(i - 1, j - 1) + (a[i - 1] == b[j - 1] ? 0 : 1)});
+      const bool swapped = i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1];
+      if (swapped) best = std::min(best, slips(i - 2, j - 2) + 1);
+    }
+  }
+  return table.back();
 }
 
 }  // namespace hearth

@@ -27,4 +27,7 @@ std::string take_utf8(std::string& bytes);
 // The length of the longest end of `text` that is a proper start of `word`.
 size_t overlap(std::string_view text, std::string_view word);
 
+// The bytes to add, drop, change or swap to make one text of the other.
+size_t slips_between(std::string_view a, std::string_view b);
+
 }  // namespace hearth

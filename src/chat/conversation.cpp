@@ -1,15 +1,29 @@
 #include "chat/conversation.h"
 
+#include <set>
+
 namespace hearth::chat {
 
 size_t text_bytes(const Conversation& conversation) {
-  size_t bytes = conversation.reply_start.size();
+  size_t bytes = conversation.reply_start.size() + conversation.reply_schema.size();
   for (const Tool& tool : conversation.tools) bytes += tool.definition.size();
   for (const Message& message : conversation.messages) {
     bytes += message.content.size() + (message.reasoning ? message.reasoning->size() : 0);
     for (const ToolCall& call : message.calls) bytes += call.name.size() + call.arguments.size();
   }
   return bytes;
+}
+
+std::vector<Tool> callable_tools(const std::vector<Tool>& tools, const ReplyRules& rules) {
+  std::vector<Tool> callable;
+  if (rules.tool_choice == ToolChoice::none) return callable;
+  std::set<std::string_view> allowed;
+  if (rules.allowed_tools) allowed.insert(rules.allowed_tools->begin(), rules.allowed_tools->end());
+  for (const Tool& tool : tools) {
+    if (rules.allowed_tools && !allowed.contains(tool.name)) continue;
+    callable.push_back({tool.name, "", tool.parameters, tool.place, tool.strict});
+  }
+  return callable;
 }
 
 void apply(const Delta& delta, Message& message) {

@@ -35,6 +35,7 @@ struct Tool {
   std::string definition;  // as the model is shown it; empty when a message introduces it instead
   std::string parameters;  // its JSON schema
   std::string place;       // as for a message: "tools[2]"
+  bool strict = false;     // its arguments must match the schema
 };
 
 enum class ReasoningHistory {
@@ -68,7 +69,8 @@ struct Conversation {
   std::vector<Tool> tools;
   std::optional<bool> thinking;  // nothing: the model's default
   std::optional<ReasoningHistory> reasoning_history;
-  std::string reply_start;  // words that the reply goes on from; only without thinking
+  std::string reply_start;   // words that the reply goes on from; only without thinking
+  std::string reply_schema;  // shown to the model just before the reply
   Caller caller;
   std::optional<Stabilize> stabilize;  // nothing: the server's mode
 };
@@ -81,12 +83,17 @@ enum class ToolChoice { automatic, none, required };
 // What a request demands of its reply.
 struct ReplyRules {
   ToolChoice tool_choice = ToolChoice::automatic;
-  std::string tool_name;  // the one that is required, if only one will do
+  std::optional<std::vector<std::string>> allowed_tools;  // nothing: all of them
   bool parallel_calls = true;
-  bool only_listed_tools = false;  // the prompt may show tools that the request does not have
+  bool only_listed_tools = false;  // the prompt may show tools that cannot be called
   std::optional<std::string> json_schema;
+  bool strict = false;                    // a keyword of that schema that cannot be enforced is an error
   std::optional<size_t> thinking_budget;  // in tokens
+  bool loop_guard = true;
 };
+
+// Those that the rules let a reply call.
+std::vector<Tool> callable_tools(const std::vector<Tool>& tools, const ReplyRules& rules);
 
 // A piece of a reply, in the order written.
 struct Delta {

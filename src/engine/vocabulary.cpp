@@ -110,6 +110,8 @@ Vocabulary::Vocabulary(const llama_vocab* vocab, std::string_view pre_tokenizer)
   for (Token token = 0; token < std::ssize(pieces_); ++token) {
     const std::string& piece = pieces_[token] = read_piece(vocab, token);
     hasher.add(piece);
+    if (!piece.empty()) by_first_byte_[static_cast<unsigned char>(piece[0])].push_back(token);
+    if (piece.size() == 1) byte_tokens_[static_cast<unsigned char>(piece[0])] = token;
     if (!is_marker(vocab, token, piece)) continue;
     markers_.emplace(piece, token);
     auto& lengths = marker_lengths_[static_cast<unsigned char>(piece[0])];

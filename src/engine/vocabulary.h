@@ -29,6 +29,9 @@ class Vocabulary {
 
   // The bytes of a token, which may be part of a character.
   std::string_view piece(Token token) const { return pieces_[token]; }
+  // The tokens whose bytes begin with this one.
+  TokenSpan starting_with(unsigned char byte) const { return by_first_byte_[byte]; }
+  std::optional<Token> byte_token(unsigned char byte) const { return byte_tokens_[byte]; }
   // Markers included. It need not be valid UTF-8.
   std::string text_of(TokenSpan tokens) const;
   std::optional<Token> marker(std::string_view text) const;
@@ -52,6 +55,8 @@ class Vocabulary {
   const llama_vocab* vocab_;
   size_t longest_word_;  // in bytes; a longer one is tokenised in parts
   std::vector<std::string> pieces_;
+  Tokens by_first_byte_[256];
+  std::optional<Token> byte_tokens_[256];
   std::unordered_map<std::string_view, Token> markers_;
   std::vector<size_t> marker_lengths_[256];  // by first byte, longest first
   Hash fingerprint_;

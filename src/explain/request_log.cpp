@@ -31,6 +31,7 @@ void log_request(const RequestReport& report) {
                       report.restore_seconds, report.first_token_seconds, report.prefill_rate(),
                       report.usage.completion_tokens, report.decode_rate());
   if (report.drafted > 0) line += fmt::format(" accepted={}/{}", report.accepted, report.drafted);
+  for (const auto& [kind, count] : report.repairs) line += fmt::format(" {}={}", kind, count);
   log::info("{} end={}", line, report.phase);
   if (report.miss) log::info("uid={} why: {}", report.uid, describe(*report.miss));
 }

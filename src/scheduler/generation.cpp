@@ -40,13 +40,27 @@ std::optional<Ending> Generation::add(Token token, std::span<const float> logits
   for (chat::Delta& delta : reply_.add(token)) stream_.push(std::move(delta));
   if (first_call_ == 0 && reply_.parser().in_call()) first_call_ = tokens_.size();
   tokens_.push_back(token);
+  if (reply_.parser().failure()) return Ending::failed;
   if (reply_.parser().stopped_by()) return Ending::stop_string;
   return sampled_ == max_tokens_ ? std::optional(Ending::length) : std::nullopt;
 }
 
-void Generation::close(Ending ending) {
+Ending Generation::close(Ending ending) {
   // A job that only prefills is complete without a reply.
   for (chat::Delta& delta : reply_.finish(ending == Ending::complete && sampled_ > 0)) stream_.push(std::move(delta));
+  if (ending == Ending::cancelled || ending == Ending::failed) return ending;
+  return reply_.parser().failure() ? Ending::failed : reply_.parser().stopped_by() ? Ending::stop_string : ending;
+}
+
+std::string Generation::detail() const {
+  const chat::ReplyParser& parser = reply_.parser();
+  return failure_.empty() ? parser.failure().value_or(parser.stopped_by().value_or("")) : failure_;
+}
+
+chat::Repairs Generation::repairs() const {
+  chat::Repairs all = reply_.parser().repairs();
+  all.add(sampler_.repairs());
+  return all;
 }
 
 }  // namespace hearth::scheduler

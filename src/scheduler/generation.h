@@ -15,8 +15,8 @@ class Generation {
 
   // Draws the next token. Returns how the reply has ended, if it has.
   std::optional<Ending> advance(std::span<const float> logits);
-  // Sends the text that was held back.
-  void close(Ending ending);
+  // Sends the text that was held back. Returns how the reply has ended in view of that text.
+  Ending close(Ending ending);
 
   // The prompt, then the reply.
   const Tokens& tokens() const { return tokens_; }
@@ -27,8 +27,10 @@ class Generation {
   size_t reasoning_tokens() const { return reasoning_tokens_; }
   // The position at which the first tool call begins, or zero.
   size_t first_call() const { return first_call_; }
-  // The stop string that ended the reply, or why advance() failed.
-  std::string detail() const { return failure_.empty() ? reply_.parser().stopped_by().value_or("") : failure_; }
+  // The stop string that ended the reply, or why it failed.
+  std::string detail() const;
+  chat::Repairs repairs() const;
+  double constraint_seconds() const { return sampler_.seconds(); }
   bool is_marker(Token token) const { return vocabulary_.marker(vocabulary_.piece(token)).has_value(); }
 
  private:

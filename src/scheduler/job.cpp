@@ -13,11 +13,14 @@ Job::Job(JobSpec spec, chat::JournalUpdate journal, chat::ConstrainedSampler sam
     : kind(spec.kind),
       request(std::move(spec.request)),
       prompt(std::move(spec.prompt)),
+      callable(std::move(spec.callable)),
       stream(std::make_shared<Stream>(spec.uid, prompt.tokens.size(), prompt.stabilized.lines)),
       age(spec.age),
-      generation(Generation(vocabulary, prompt.tokens, std::move(sampler),
-                            chat::Reply(vocabulary, format, prompt.opening, request.conversation.tools, request.stop),
-                            spec.max_tokens, request.logprobs, *stream)),
+      generation(
+          Generation(vocabulary, prompt.tokens, std::move(sampler),
+                     chat::Reply(vocabulary, format, prompt.opening, callable, request.stop,
+                                 {.single = !request.rules.parallel_calls, .listed = request.rules.only_listed_tools}),
+                     spec.max_tokens, request.logprobs, *stream)),
       checkpoints(Checkpoints{std::move(journal)}) {}
 
 explain::RequestReport Job::report(std::optional<Ending> ending) const {
@@ -36,6 +39,7 @@ explain::RequestReport Job::report(std::optional<Ending> ending) const {
                                 .accepted = work->accepted,
                                 .stabilized_lines = prompt.stabilized.lines,
                                 .stabilized = prompt.stabilized.kinds,
+                                .repairs = generation->repairs().counts,
                                 .restore_seconds = hit.seconds,
                                 .prefill_seconds = work->prefill_seconds,
                                 .decode_seconds = work->decode_seconds,

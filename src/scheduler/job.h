@@ -6,6 +6,7 @@
 #include "cache/cache.h"
 #include "chat/prompt/prompt.h"
 #include "engine/context.h"
+#include "scheduler/constraint_share.h"
 #include "scheduler/drafts.h"
 #include "scheduler/generation.h"
 #include "scheduler/schedule.h"
@@ -40,6 +41,7 @@ struct JobSpec {
   JobKind kind = JobKind::generate;
   Request request;
   chat::Prompt prompt;
+  std::vector<chat::Tool> callable;  // the tools that its reply may call
   size_t max_tokens = 0;
   Stopwatch age;  // since the request arrived
 };
@@ -55,6 +57,7 @@ struct Job {
   struct Work {
     bool suspect = false;  // as in JobView
     DraftBudget draft_budget;
+    ConstraintShare constraint_share;
     size_t prefilled = 0;
     size_t drafted = 0;
     size_t accepted = 0;
@@ -85,6 +88,7 @@ struct Job {
   const JobKind kind;
   const Request request;
   const chat::Prompt prompt;
+  const std::vector<chat::Tool> callable;
   const std::shared_ptr<Stream> stream;
   const UnixTime arrived = unix_now();
   const Stopwatch age;

@@ -72,6 +72,21 @@ std::vector<Outcome> ModelRunner::decode(std::vector<Job*> jobs, size_t most_dra
   return outcomes;
 }
 
+void ModelRunner::share_time(std::span<Job* const> replies, double seconds) {
+  std::vector<double> spent;
+  size_t users = 0;
+  for (Job* job : replies) {
+    ConstraintShare& share = job->work.edit().constraint_share;
+    seconds -= spent.emplace_back(share.take_new(job->generation->constraint_seconds()));
+    users += spent.back() > 0 || share.overdrawn() ? 1 : 0;
+  }
+  for (size_t i = 0; i < replies.size(); ++i) {
+    ConstraintShare& share = replies[i]->work.edit().constraint_share;
+    share.settle(spent[i], kConstraintShare * std::max(seconds, 0.0) / std::max<size_t>(users, 1));
+    if (replies.size() == 1) share.forgive();
+  }
+}
+
 std::vector<Outcome> ModelRunner::decode_together(std::span<Job* const> jobs) {
   std::vector<engine::Append> batch;
   size_t count = 0;

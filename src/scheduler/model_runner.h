@@ -22,8 +22,10 @@ class ModelRunner {
   Outcome prefill(Job& job, size_t tokens, ChunkUse use);
   // If a batch of several jobs fails, none has an outcome, and each tries again alone.
   std::vector<Outcome> decode(std::vector<Job*> jobs, size_t most_drafted);
-  // Sends the rest of the reply of a job that has ended.
-  static void close_reply(Job& job, Ending ending) { job.generation.edit().close(ending); }
+  // After a decode of this length, for all the jobs that are decoding, whether or not they were in it.
+  static void share_time(std::span<Job* const> replies, double seconds);
+  // Sends the rest of the reply of a job that has ended, which may change how it has.
+  static Ending close_reply(Job& job, Ending ending) { return job.generation.edit().close(ending); }
 
   Pacing pacing() const;
   const CostModel& cost() const { return cost_; }

@@ -124,6 +124,8 @@ std::optional<Prefill> choose_prefill(Queue queue, size_t room, size_t replies, 
 }
 
 std::optional<Decode> choose_decode(Queue queue, Indexes jobs, size_t room) {
+  const auto is_overdrawn = [&](size_t i) { return queue[i].overdrawn; };
+  if (!std::ranges::all_of(jobs, is_overdrawn)) std::erase_if(jobs, is_overdrawn);
   // After a wrong draft a job has several tokens pending, and libllama runs sequences of unequal length apart anyway.
   const auto apart = std::ranges::find_if(jobs, [&](size_t i) { return queue[i].pending() > 1 || queue[i].suspect; });
   if (apart != jobs.end()) return queue[*apart].pending() <= room ? std::optional(Decode{{*apart}}) : std::nullopt;

@@ -85,7 +85,10 @@ void Scheduler::step() {
   } else if (const auto* decode = std::get_if<Decode>(&next)) {
     std::vector<Job*> batch(decode->jobs.size());
     std::ranges::transform(decode->jobs, batch.begin(), [&](size_t i) { return queue[i]; });
-    for (Outcome& outcome : runner_.decode(std::move(batch), decode->most_drafted)) record(std::move(outcome));
+    std::vector<Outcome> outcomes = runner_.decode(std::move(batch), decode->most_drafted);
+    std::erase_if(queue, [](const Job* job) { return job->status->state != JobState::decoding; });
+    ModelRunner::share_time(queue, watch.seconds());
+    for (Outcome& outcome : outcomes) record(std::move(outcome));
     after_batch(watch.seconds());
   }
 }
@@ -100,7 +103,8 @@ JobView Scheduler::view_of(const Job& job, bool may_admit) {
           .computed = job.running() ? job.position()
                       : asks_cache  ? slots_.cached(job.tokens())
                                     : 0,
-          .suspect = job.work->suspect};
+          .suspect = job.work->suspect,
+          .overdrawn = job.work->constraint_share.overdrawn()};
 }
 
 void Scheduler::admit(Job& job, const Admit& admission, std::span<Job* const> queue) {
@@ -153,7 +157,11 @@ void Scheduler::after_batch(double seconds) {
 }
 
 void Scheduler::finish(Job& job, Ending ending, std::string detail) {
-  if (const auto closed = guard([&] { ModelRunner::close_reply(job, ending); }); !closed) {
+  const auto closed = guard([&] {
+    const Ending last = ModelRunner::close_reply(job, ending);
+    if (std::exchange(ending, last) != last) detail = job.generation->detail();
+  });
+  if (!closed) {
     ending = Ending::failed;
     detail = closed.error().message;
   }

@@ -101,16 +101,20 @@ Result<std::unique_ptr<Job>, Refusal> JobFactory::make(scheduler::JobSpec spec, 
     HEARTH_TRY(check_token(vocabulary, token, "logit_bias"));
 
   spec.max_tokens = std::min(request.max_tokens.value_or(SIZE_MAX), context_tokens_ - spec.prompt.tokens.size());
-  spec.request.rules.only_listed_tools = spec.prompt.may_show_withdrawn_tools;
+  chat::ReplyRules& rules = spec.request.rules;
+  rules.only_listed_tools = spec.prompt.may_show_withdrawn_tools || rules.allowed_tools;
+  spec.callable = chat::callable_tools(request.conversation.tools, rules);
   const bool thinking = spec.prompt.opening == chat::Opening::reasoning;
   auto sampler = chat::ConstrainedSampler::make(
-      vocabulary, format_.reply_syntax(), request.rules, request.conversation.tools,
+      vocabulary, format_.reply_syntax(), rules, spec.callable,
       resolve(request.sampling, chat::default_sampling(model_, format_, thinking)), spec.max_tokens);
   if (!sampler) {
-    const std::string field =
-        sampler.error().part == chat::Unmet::Part::tool_choice ? "tool_choice" : request.schema_field;
-    return invalid(field, fmt::format("{} cannot be met: {}", field, sampler.error().message));
+    using enum chat::Unmet::Part;
+    const auto& [part, message] = sampler.error();
+    const std::string field = part == tool_choice ? "tool_choice" : part == tools ? "tools" : request.schema_field;
+    return invalid(field, fmt::format("{} cannot be met: {}", field, message));
   }
+  sampler->continue_from(request.conversation.reply_start);
   return std::make_unique<Job>(std::move(spec), std::move(update), std::move(*sampler), vocabulary, format_);
 }
 

@@ -4,8 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "chat/format/qwen_reply.h"
-#include "chat/reply/parser.h"
+#include "chat/parsed.h"
 
 namespace hearth::chat {
 namespace {
@@ -15,32 +14,11 @@ const std::vector<Tool> kTools = {{"run", "", R"({"properties": {
     "maybe": {"anyOf": [{"type": "string"}, {"type": "null"}]}, "list": {"$ref": "#/$defs/list"},
     "loop": {"$ref": "#/properties/loop"}}, "$defs": {"list": {"type": "array"}}, "required": ["text"]})"}};
 
-constexpr std::pair<std::string_view, Marker> kMarkers[] = {{"<think>", Marker::think},
-                                                            {"</think>", Marker::end_think},
-                                                            {"<tool_call>", Marker::call},
-                                                            {"</tool_call>", Marker::end_call}};
+using test::Feeding;
+using test::summary;
 
-struct Options {
-  bool thinking = false;
-  bool complete = true;
-  std::vector<std::string> stop;
-  std::function<size_t()> step = [] { return SIZE_MAX; };  // the size of the next piece of text
-};
-
-Message parse(std::string_view text, const Options& options = {}) {
-  ReplyParser parser(kQwenReplySyntax, options.thinking ? Opening::reasoning : Opening::content, kTools, options.stop);
-  while (!text.empty()) {
-    size_t length = std::min(options.step(), text.size());
-    Marker marker = Marker::none;
-    for (const auto& [spelling, kind] : kMarkers) {
-      if (text.starts_with(spelling)) std::tie(length, marker) = std::pair(spelling.size(), kind);
-      if (marker == Marker::none) length = std::min(length, text.find(spelling));
-    }
-    parser.feed(text.substr(0, length), marker);
-    text.remove_prefix(length);
-  }
-  parser.finish(options.complete);
-  return parser.message();
+Message parse(std::string_view text, const Feeding& feeding = {}) {
+  return test::parsed(text, kTools, feeding).message();
 }
 
 std::string call(std::initializer_list<std::pair<std::string, std::string>> parameters) {
@@ -50,12 +28,6 @@ std::string call(std::initializer_list<std::pair<std::string, std::string>> para
 }
 
 std::string arguments(std::string_view text) { return parse(text).calls.at(0).arguments; }
-
-std::string summary(const Message& message) {
-  std::string text = message.reasoning.value_or("") + '|' + message.content;
-  for (const ToolCall& one : message.calls) text += '|' + one.name + one.arguments;
-  return text;
-}
 
 TEST(ReplyParser, SplitsReasoningContentAndParallelCalls) {
   const std::string text = "plan\n</think>\n\n  Sure.\n\n" + call({{"text", "a"}}) + "\n" + call({});
@@ -104,6 +76,22 @@ TEST(ReplyParser, ACutCallStaysCutAndACutCharacterIsLeftOut) {
             "a\uFFFD 🔥");
 }
 
+TEST(ReplyParser, AValueIsGivenOutAsItIsWritten) {
+  ReplyParser parser(kQwenReplySyntax, Opening::content, kTools, {});
+  parser.feed("<tool_call>", Marker::call);
+  parser.feed("\n<function=run>\n<parameter=count>\n1\n</parameter>\n<parameter=text>\n<p>one</p>\ntwo and <");
+  EXPECT_EQ(summary(parser.message()), R"(||run{"count":1,"text":"<p>one</p>\ntwo and )");
+}
+
+TEST(ReplyParser, ASecondEndOfReasoningIsDroppedUnlessTheAnswerNamesIt) {
+  for (const char* answer : {"</think>\n\nFour.", "Four.</think>", "Four.\n</think>\n"}) {
+    EXPECT_EQ(summary(parse(std::string("so</think>\n\n") + answer, {.thinking = true})), "so|Four.");
+  }
+  for (const std::string answer : {"It ends with </think>", "Write `</think>` next.", "```\n</think>\n```"}) {
+    EXPECT_EQ(parse(answer).content, answer);
+  }
+}
+
 TEST(ReplyParser, StopStringsEndTheContentButNotTheReasoning) {
   EXPECT_EQ(summary(parse("END</think>one EN two END three", {.thinking = true, .stop = {"END"}})), "END|one EN two");
   EXPECT_EQ(parse("one EN", {.stop = {"END"}}).content, "one EN");
@@ -113,6 +101,9 @@ RC_GTEST_PROP(ReplyParser, GivesTheSameResultHoweverTheTextIsSplit, ()) {
   const std::vector<std::string> parts = {"<tool_call>\n<function=run>\n",
                                           "<parameter=text>\n",
                                           "<parameter=count>",
+                                          "<function=run>\n",
+                                          "</parameter",
+                                          "```\n",
                                           "\n</parameter>\n",
                                           "</parameter>",
                                           "</function>\n</tool_call>",
@@ -138,12 +129,14 @@ RC_GTEST_PROP(ReplyParser, GivesTheSameResultHoweverTheTextIsSplit, ()) {
          *rc::gen::container<std::vector<std::string>>(*rc::gen::inRange(0, 14), rc::gen::elementOf(parts))) {
       text += part;
     }
-    Options options{*rc::gen::arbitrary<bool>(), *rc::gen::arbitrary<bool>(), {"STOP", "T\n"}};
-    const Message whole = parse(text, options);
+    Feeding options{*rc::gen::arbitrary<bool>(), *rc::gen::arbitrary<bool>(), {"STOP", "T\n"}};
+    const ReplyParser parser = test::parsed(text, kTools, options);
+    const Message& whole = parser.message();
     options.step = [] { return *rc::gen::element<size_t>(1, 1, 2, 5); };
     RC_LOG() << text;
     RC_ASSERT(summary(parse(text, options)) == summary(whole));
-    for (const ToolCall& one : whole.calls) RC_ASSERT(!options.complete || Json::accept(one.arguments));
+    for (const ToolCall& one : whole.calls)
+      RC_ASSERT(!options.complete || parser.failure() || Json::accept(one.arguments));
   }
 }
 

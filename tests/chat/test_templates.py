@@ -29,6 +29,9 @@ def native(model, requests):
 def jinja(source, request):
     messages = copy.deepcopy(request["messages"])
     for message in messages:
+        # Hearth puts a line break between text parts, which the templates run together.
+        if isinstance(message["content"], list) and message["role"] != "assistant":
+            message["content"] = "\n".join(part["text"] for part in message["content"] if part["text"])
         for call in message.get("tool_calls", []):
             call["function"]["arguments"] = json.loads(call["function"]["arguments"])
     options = request.get("chat_template_kwargs", {}) | {"chat_template": source, "add_generation_prompt": True}

@@ -51,7 +51,10 @@ Message parse(std::string_view input, uint8_t options, bool bytewise) {
   }
   feed_text();
   parser.finish(options % 2 == 0);
-  return parser.message();
+  Message message = parser.message();
+  // The last call of a reply that has failed is not ended.
+  if (parser.failure()) message.calls.clear();
+  return message;
 }
 
 bool is_utf8(const std::string& text) {

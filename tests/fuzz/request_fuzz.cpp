@@ -24,8 +24,8 @@ void read_with(Dialect&& dialect, const Json& body) {
     }
   }
   call.responder->open(1);
-  call.responder->on_event(chat::Delta{chat::Delta::Kind::content, "text"});
-  call.responder->on_event(scheduler::Finished());
+  call.responder->on_event(chat::Delta{chat::Delta::Kind::content, "text"}, 0);
+  call.responder->on_event(scheduler::Finished(), 0);
   HEARTH_CHECK(call.responder->whole().contains("hearth"));
 }
 

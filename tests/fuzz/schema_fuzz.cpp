@@ -1,45 +1,43 @@
-// Reads the input as the schema of a reply and of a tool, and has libllama follow each grammar that comes of it.
+// Reads the input as the schema of a reply and of a tool, and takes a random way through each.
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <random>
 
-#include "chat/format/qwen_reply.h"
-#include "chat/schema/grammar.h"
+#include "base/check.h"
+#include "chat/calls/xml_call_matcher.h"
 #include "chat/schema/types.h"
-#include "engine/grammar.h"
-#include "fuzz/vocabulary.h"
 
 namespace hearth::chat {
 namespace {
 
-using test::vocabulary;
+// Fewer than could reach the limit on nesting.
+constexpr int kSteps = 100;
 
-constexpr int kSteps = 24;
-
-void follow(const Shapes& shapes, std::mt19937& random) {
-  auto grammar =
-      write_grammar(shapes).and_then([](const Gbnf& gbnf) { return engine::Grammar::parse(vocabulary(), gbnf.text); });
-  std::vector<float> logits(vocabulary().size());
-  for (int step = 0; grammar && step < kSteps; ++step) {
-    for (float& logit : logits) logit = static_cast<float>(random() % 1000);
-    const std::vector<float> masked = grammar->mask(logits);
-    if (masked.empty()) return;
-    const auto token = static_cast<Token>(std::ranges::max_element(masked) - masked.begin());
-    grammar->accept(token);
-    if (vocabulary().is_eog(token)) return;
+// There must always be a way on.
+std::optional<std::string> follow(std::unique_ptr<Matcher> matcher, std::mt19937& random) {
+  std::array<char, 256> bytes{};
+  std::iota(bytes.begin(), bytes.end(), 0);
+  std::string text;
+  for (int step = 0; step < kSteps; ++step) {
+    if (matcher->may_end()) return text;
+    std::ranges::shuffle(bytes, random);
+    const auto byte = std::ranges::find_if(bytes, [&](char one) { return matcher->clone()->take(one); });
+    HEARTH_CHECK(byte != bytes.end() && matcher->take(*byte));
+    text += *byte;
   }
+  return std::nullopt;
 }
 
 void read_schema(const std::string& text) {
-  const Json schema = parse_json(text);
-  if (!schema.is_object()) return;
-  typed_value("[1]", parameter_types(schema, "a"));
+  typed_value("['a']", parameters_of(text).types["a"]);
   std::mt19937 random(text.size());
-  follow({.json_schema = text}, random);
-  follow({.calls = {{"run", "", text}},
-          .call_grammar = kQwenReplySyntax.call_grammar,
-          .call_marker = vocabulary().marker("<tool_call>").value_or(0),
-          .end_call_marker = vocabulary().marker("</tool_call>").value_or(0)},
-         random);
+  SchemaBudget budget;
+  if (const auto schema = compile_schema(text, Enforce::all, budget)) {
+    const auto value = follow(std::make_unique<JsonMatcher>(*(*schema)->root), random);
+    HEARTH_CHECK(!value || Json::accept(*value));
+  }
+  const Tool tool{"run", "", text};
+  if (const auto rules = ToolRules::make({&tool, 1}, true)) follow(std::make_unique<XmlCallMatcher>(**rules), random);
 }
 
 }  // namespace

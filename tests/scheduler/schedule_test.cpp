@@ -7,6 +7,8 @@
 #include <functional>
 #include <random>
 
+#include "scheduler/constraint_share.h"
+
 namespace hearth::scheduler {
 namespace {
 
@@ -166,6 +168,25 @@ TEST(Schedule, NothingStarvesAndTheContextIsNeverOvercommitted) {
     preemptions += queue.preemptions;
   }
   EXPECT_GT(preemptions, 100U);
+}
+
+TEST(Schedule, AReplyWithASlowConstraintWaitsOnlyWhileOthersCanRun) {
+  const auto batch = [](bool first, bool second) {
+    JobView reply{.state = JobState::decoding, .tokens = 10, .computed = 9};
+    std::vector<JobView> queue(2, reply);
+    queue[0].overdrawn = first;
+    queue[1].overdrawn = second;
+    return std::get<Decode>(schedule(queue, {4096, 4, 4}, {})).jobs;
+  };
+  EXPECT_EQ(batch(true, false), std::vector<size_t>{1});
+  EXPECT_EQ(batch(true, true), batch(false, false));
+  EXPECT_EQ(batch(false, false).size(), 2U);
+
+  ConstraintShare share;
+  share.settle(0.105, 0);
+  int steps = 0;
+  for (; share.overdrawn(); ++steps) share.settle(0, 0.01);
+  EXPECT_EQ(steps, 10);
 }
 
 TEST(Schedule, EveryTitleOvertakesARequestThatWaitsForRoom) {

@@ -6,7 +6,6 @@
 #include <fstream>
 #include <thread>
 
-#include "engine/grammar.h"
 #include "scheduler/client.h"
 
 namespace {
@@ -173,15 +172,6 @@ TEST_P(LoggedError, FailsTheHeadsGuess) {
 
 INSTANTIATE_TEST_SUITE_P(On, LoggedError, testing::Bool(),
                          [](const auto& info) { return info.param ? "another_thread" : "the_same_thread"; });
-
-TEST_F(Startup, AnotherClientsBadGrammarFailsNoBatch) {
-  restart();
-  bool refused = false;
-  at_position(700, false,
-              [&] { std::thread([&] { refused = !engine::Grammar::parse(model->vocabulary(), "x ::= ("); }).join(); });
-  EXPECT_GT(cost_of(messages), 1000U);
-  EXPECT_TRUE(refused);
-}
 
 TEST_F(Startup, AJournalFileMarkedAnHourBeforeItsStateDoesNotExpireFirst) {
   static std::atomic<int64_t> ahead;

@@ -122,8 +122,8 @@ def test_a_reply_in_any_script_comes_back_whole_and_is_replayed_after_a_restart(
     assert first.usage.total_tokens - scripted.chat(**options).usage.prompt_tokens_details.cached_tokens <= WARM
 
 
-def test_a_grammar_binds_this_vocabulary_too(server):
-    test_tools.test_a_grammar_makes_a_random_model_call_the_chosen_tool(server, 1)
+def test_a_constraint_binds_this_vocabulary_too(server):
+    test_tools.test_a_constraint_makes_a_random_model_call_the_chosen_tool(server, 1)
 
 
 # The other files' tests of calls and replays, which here get this file's model.

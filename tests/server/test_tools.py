@@ -1,4 +1,4 @@
-"""Tool calls, grammars and reasoning limits in chat completions, and /v1/completions."""
+"""Tool calls, constraints and reasoning limits in chat completions, and /v1/completions."""
 
 import json
 
@@ -80,7 +80,7 @@ def test_an_image_becomes_a_placeholder_with_a_warning(server):
 
 
 @pytest.mark.parametrize("seed", range(6))
-def test_a_grammar_makes_a_random_model_call_the_chosen_tool(server, seed):
+def test_a_constraint_makes_a_random_model_call_the_chosen_tool(server, seed):
     choice = {"type": "function", "function": {"name": "run"}}
     options = {"temperature": 1, "seed": seed, "max_tokens": 2000, "parallel_tool_calls": False}
     thinking = THINKING | {"thinking_budget": 5} if seed % 2 else {}
@@ -103,34 +103,13 @@ def test_required_holds_a_model_that_would_stop_and_none_one_that_would_call(ser
     assert calls_of(answer.choices[0].message) == [("note", {"text": text})]
 
 
-SHORT = {"type": "string", "minLength": 1, "maxLength": 6}
-SCHEMAS = [
-    {"type": "object", "properties": {"a": SHORT, 'b"': {"type": "number"}, "é": {"const": [1]}}, "required": ['b"']},
-    {"type": "array", "items": {"anyOf": [SHORT, {"type": ["integer", "null"]}]}, "minItems": 2, "maxItems": 3},
-    {"prefixItems": [{"type": "boolean"}, {"enum": ["x", 2]}], "type": "array"},
-    {"$defs": {"n": {"properties": {"next": {"$ref": "#/$defs/n"}}, "type": "object"}}, "$ref": "#/$defs/n"},
-    {"allOf": [{"properties": {"a": SHORT}, "required": ["a"]}, {"properties": {"b": SHORT}, "required": ["b"]}]},
-]
-
-
-@pytest.mark.parametrize("schema", SCHEMAS, ids=range(len(SCHEMAS)))
-def test_a_random_model_writes_json_that_fits_the_schema(server, schema):
-    for seed in range(5):
-        answer = server.chat(
-            HELLO,
-            response_format={"type": "json_schema", "json_schema": {"name": "s", "schema": schema}},
-            **{"temperature": 1, "seed": seed, "max_tokens": 3000, "extra_body": {"top_k": 0, "top_p": 1}},
-        )
-        jsonschema.validate(json.loads(answer.choices[0].message.content), schema)
-
-
-@pytest.mark.parametrize(
-    "schema", [{"$ref": "#"}, {"$ref": "#/nowhere"}, {"type": "float"}, {"anyOf": [{"$ref": "#"}]}]
-)
-def test_a_schema_that_cannot_be_enforced_is_refused(server, schema):
-    with pytest.raises(openai.BadRequestError) as refusal:
-        server.chat(HELLO, response_format={"type": "json_schema", "json_schema": {"name": "s", "schema": schema}})
-    assert refusal.value.param == "response_format"
+@pytest.mark.parametrize("seed", range(4))
+def test_a_call_that_a_random_model_begins_by_itself_is_well_formed(server, seed):
+    options = {"temperature": 1, "seed": seed, "max_tokens": 2000, "parallel_tool_calls": False}
+    answer = server.chat(HELLO, tools=TOOLS[:1], logit_bias={CALL_MARKER: 100}, **options)
+    [(name, arguments)] = calls_of(answer.choices[0].message)
+    assert name == "run" and answer.hearth["repairs"] == {}
+    jsonschema.validate(arguments, PARAMETERS)
 
 
 def test_choosing_an_unknown_tool_is_refused(server):

@@ -1,7 +1,10 @@
 // Linked in place of src/engine/sampler.cpp to make hearth_scripted, in which the real engine and cache run under
 // replies that a test has written. A request with the seed N gets the text of $HEARTH_SCRIPTS/N.txt.
 //
-// Each \x01 in a script writes nothing and waits. Reasoning is left out where the prompt has already closed it.
+// Each \x01 in a script writes nothing and waits. Reasoning is left out where the prompt has already closed it, and
+// its rest once the server does. An end token that the server has ruled out is passed over. Other tokens are written
+// whatever the logits say, as by a model that no constraint can steer.
+#include <cmath>
 #include <deque>
 #include <fstream>
 #include <sstream>
@@ -21,11 +24,13 @@ constexpr Token kPause = -1;
 struct Sampler::State {
   std::deque<Token> script;
   Token end = 0;
+  std::optional<Token> end_think;
 };
 
 Sampler::Sampler(const Sampling& sampling, const Vocabulary& vocabulary, size_t /*max_tokens*/)
     : state_(std::make_unique<State>()) {
   state_->end = vocabulary.eos();
+  state_->end_think = vocabulary.marker("</think>");
   std::ostringstream file;
   file << std::ifstream(env("HEARTH_SCRIPTS").value_or(".") + "/" + std::to_string(sampling.seed.value_or(0)) + ".txt")
               .rdbuf();
@@ -45,16 +50,19 @@ Sampler::Sampler(const Sampling& sampling, const Vocabulary& vocabulary, size_t 
 Sampler::Sampler(Sampler&&) noexcept = default;
 Sampler::~Sampler() = default;
 
-Token Sampler::draw(std::span<const float> /*logits*/) {
+Token Sampler::draw(std::span<const float> logits) {
   std::deque<Token>& script = state_->script;
   for (; !script.empty() && script.front() == kPause; script.pop_front()) {
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
+  if (script.size() > 1 && script.front() == state_->end && std::isinf(logits[state_->end])) script.pop_front();
   return script.empty() ? state_->end : script.front();
 }
 
 void Sampler::accept(Token token) {
-  if (!state_->script.empty() && state_->script.front() == token) state_->script.pop_front();
+  std::deque<Token>& script = state_->script;
+  const auto own = token == state_->end_think ? std::ranges::find(script, token) : script.begin();
+  if (own != script.end() && *own == token) script.erase(script.begin(), own + 1);
 }
 
 }  // namespace hearth::engine

@@ -45,7 +45,7 @@ class AnthropicResponder final : public Responder {
     return event("ping") + on({open_.value_or(first), ""});
   }
 
-  std::string on_event(const scheduler::Event& one) override {
+  std::string on_event(const scheduler::Event& one, size_t /*choice*/) override {
     if (const auto* delta = std::get_if<Delta>(&one)) return on(*delta);
     const auto* finished = std::get_if<scheduler::Finished>(&one);
     return finished != nullptr ? finish(*finished) : "";

@@ -32,10 +32,8 @@ class MessagesReader {
       }
       const std::string name = read_name(field["name"]);
       chat::Tool tool = make_tool(name, field["description"].text(), schema.required(), place);
-      if (field["defer_loading"].boolean().value_or(false)) {
-        deferred_[name] =
-            "This function is now available too:\n<tools>\n" + std::exchange(tool.definition, {}) + "\n</tools>";
-      }
+      tool.strict = field["strict"].boolean().value_or(false);
+      if (field["defer_loading"].boolean().value_or(false)) deferred_[name] = introduce_tools({&tool, 1});
       conversation_.tools.push_back(std::move(tool));
     }
   }
@@ -121,7 +119,7 @@ void read_tool_choice(const Field& choice, chat::ReplyRules& rules) {
     rules.tool_choice = chat::ToolChoice::none;
   } else if (type == "any" || type == "tool") {
     rules.tool_choice = chat::ToolChoice::required;
-    if (type == "tool") rules.tool_name = choice["name"].required().text();
+    if (type == "tool") rules.allowed_tools = {{read_name(choice["name"])}};
   } else if (type != "auto") {
     choice["type"].reject("must be auto, any, tool or none");
   }
@@ -150,15 +148,8 @@ Call Anthropic::read(const Field& body, const Settings& settings) {
   request.stop = read_stop(body["stop_sequences"]);
   read_tool_choice(body["tool_choice"], request.rules);
   const Field format = body["output_config"]["format"] ? body["output_config"]["format"] : body["output_format"];
-  read_format(format, format["schema"], request);
-
-  // A last message from the assistant is the start of the reply.
-  if (const chat::Message* last = conversation.messages.empty() ? nullptr : &conversation.messages.back();
-      last != nullptr && last->role == Role::assistant && last->calls.empty() && !last->content.empty()) {
-    conversation.reply_start = last->content;
-    conversation.thinking = false;
-    conversation.messages.pop_back();
-  }
+  read_format(format, format, request);
+  continue_last_reply(conversation);
   auto responder = make_anthropic_responder(read_model(body, settings), *conversation.thinking);
   return {std::move(request), std::move(responder)};
 }

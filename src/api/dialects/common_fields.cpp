@@ -57,10 +57,13 @@ void read_options(const Field& body, const ReplyDefaults& defaults, scheduler::R
     request.conversation.reasoning_history =
         *preserve ? chat::ReasoningHistory::keep : chat::ReasoningHistory::as_template;
   }
+  request.rules.loop_guard = defaults.loop_guard;
   if (defaults.no_thinking) request.conversation.thinking = false;
 }
 
 std::optional<size_t> read_max_tokens(const Field& count, const ReplyDefaults& defaults) {
+  // llama-server's clients send -1 for no limit.
+  if (count && count.json() == -1) return SIZE_MAX;
   return first_of<size_t>(count.integer(1), defaults.max_tokens);
 }
 
@@ -98,14 +101,19 @@ void read_effort(const Field& effort, scheduler::Request& request) {
   }
 }
 
-void read_format(const Field& format, const Field& schema, scheduler::Request& request) {
+void read_format(const Field& format, const Field& details, scheduler::Request& request) {
   const std::string_view type = format ? format["type"].required().text() : "text";
   if (type != "text") request.schema_field = format.path();
   if (type == "json_object") {
     request.rules.json_schema = R"({"type": "object"})";
   } else if (type == "json_schema") {
-    if (!schema.required().is_object()) schema.reject("must be an object");
+    const Field schema = details["schema"];
+    if (!schema.required().is_object()) return schema.reject("must be an object");
     request.rules.json_schema = json_text(schema);
+    request.rules.strict = details["strict"].boolean().value_or(false);
+    if (request.rules.tool_choice == chat::ToolChoice::required) return;
+    request.conversation.reply_schema = chat::python_json(schema.json());
+    add_paragraph(request.conversation.reply_schema, details["description"].text());
   } else if (type != "text") {
     format["type"].reject("must be text, json_object or json_schema");
   }
@@ -117,9 +125,12 @@ std::vector<Field> parts_of(const Field& content) {
   return content.items();
 }
 
-std::string read_content(const Field& content) {
+std::string read_content(const Field& content, std::string_view separator) {
   std::string text;
-  for (const Field& part : parts_of(content)) text += read_part(part);
+  for (const Field& part : parts_of(content)) {
+    const std::string_view more = read_part(part);
+    text.append(text.empty() || more.empty() ? "" : separator).append(more);
+  }
   return text;
 }
 
@@ -137,6 +148,23 @@ chat::Message& open_reply(chat::Conversation& conversation, const std::string& p
   if (messages.empty() || messages.back().role != chat::Role::assistant)
     messages.push_back({.role = chat::Role::assistant, .reasoning = "", .place = place});
   return messages.back();
+}
+
+bool continue_last_reply(chat::Conversation& conversation) {
+  std::vector<chat::Message>& messages = conversation.messages;
+  if (messages.empty() || messages.back().role != chat::Role::assistant || !messages.back().calls.empty()) return false;
+  if (messages.back().content.empty()) return false;
+  conversation.reply_start = std::move(messages.back().content);
+  conversation.thinking = false;
+  messages.pop_back();
+  return true;
+}
+
+std::string introduce_tools(std::span<chat::Tool> tools) {
+  std::string text = tools.size() == 1 ? "This function is" : "These functions are";
+  text += " now available too:\n<tools>\n";
+  for (chat::Tool& tool : tools) text.append(std::exchange(tool.definition, {})).append("\n");
+  return text + "</tools>";
 }
 
 bool is_attachment(std::string_view type) { return !type.empty() && !type.ends_with("text") && type != "refusal"; }

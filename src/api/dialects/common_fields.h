@@ -19,15 +19,15 @@ std::vector<std::string> read_stop(const Field& stop);
 
 // A name for how long to reason, from "none" up.
 void read_effort(const Field& effort, scheduler::Request& request);
-// An object whose type is text, json_object or json_schema.
-void read_format(const Field& format, const Field& schema, scheduler::Request& request);
+// An object whose type is text, json_object or json_schema. `details` has the schema. Call it after the tool choice.
+void read_format(const Field& format, const Field& details, scheduler::Request& request);
 
 // The items of an array, or a string as its own one part.
 std::vector<Field> parts_of(const Field& content);
 // A part that the model cannot see becomes a placeholder.
 std::string_view read_part(const Field& part);
-// The parts' texts with nothing between them, as the chat template joins them.
-std::string read_content(const Field& content);
+// The parts' texts, with the separator between those that are not empty.
+std::string read_content(const Field& content, std::string_view separator);
 // With a blank line between the two, unless one is empty.
 void add_paragraph(std::string& text, std::string_view more);
 // A string as it is, and any other value as JSON.
@@ -38,6 +38,12 @@ std::vector<Field> tools_of(const Field& list, size_t earlier = 0);
 // A function as OpenAI's chat API defines one, which is the form that the model knows.
 chat::Tool make_tool(const std::string& name, std::string_view description, const Field& parameters, std::string place);
 
+// Takes the definitions out of tools that join a conversation, and returns a text that shows them to the model. So the
+// start of the prompt stays as it is.
+std::string introduce_tools(std::span<chat::Tool> tools);
+
+// Makes the text of a last message from the assistant the start of the reply. False if there is none, or it has calls.
+bool continue_last_reply(chat::Conversation& conversation);
 // Whether a part of this type is something other than text.
 bool is_attachment(std::string_view type);
 // The reply that the conversation ends with, or else a new one.

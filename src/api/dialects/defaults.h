@@ -11,6 +11,7 @@ namespace hearth::api {
 struct ReplyDefaults {
   std::optional<size_t> max_tokens;  // nothing: the room in the context
   bool no_thinking = false;          // even for a request that asks for it, as agents always do
+  bool loop_guard = true;
   scheduler::SamplingChoices sampling;
 };
 

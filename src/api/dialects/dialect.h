@@ -23,7 +23,7 @@ class Responder {
 
   // These three return the server-sent events to write, which may be none.
   virtual std::string open(size_t prompt_tokens) = 0;
-  virtual std::string on_event(const scheduler::Event& event) = 0;
+  virtual std::string on_event(const scheduler::Event& event, size_t choice) = 0;
   // A real event that says nothing. Some clients do not count comments as signs of life.
   virtual std::string keep_alive() = 0;
 
@@ -34,6 +34,7 @@ class Responder {
 struct Call {
   scheduler::Request request;
   std::unique_ptr<Responder> responder;
+  size_t choices = 1;  // replies to the same prompt
 };
 
 // What the server puts in where a request is silent.

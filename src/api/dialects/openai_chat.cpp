@@ -1,10 +1,10 @@
 #include "api/dialects/openai_chat.h"
 
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "api/dialects/common_fields.h"
-#include "api/json/status.h"
-#include "base/clock.h"
+#include "api/dialects/openai_choices.h"
 
 namespace hearth::api {
 namespace {
@@ -12,28 +12,38 @@ namespace {
 using chat::Delta;
 using scheduler::Ending;
 
+chat::ToolCall read_call(const Field& call) {
+  const Field custom = call.required()["custom"];
+  const Field function = custom ? custom : call["function"].required();
+  return {std::string(function["name"].required().text()),
+          custom ? custom_arguments(custom["input"].text()) : json_text(function["arguments"]), json_text(call["id"])};
+}
+
 chat::Message read_message(const Field& field, size_t index) {
-  chat::Message message{.role = read_role(field.required()["role"]),
-                        .content = read_content(field["content"]),
+  const chat::Role role = read_role(field.required()["role"]);
+  // A reply in parts is one text that the client has cut up.
+  chat::Message message{.role = role,
+                        .content = read_content(field["content"], role == chat::Role::assistant ? "" : "\n"),
                         .place = place_of("messages", index)};
-  if (message.role == chat::Role::tool) message.call_id = json_text(field["tool_call_id"]);
-  if (message.role != chat::Role::assistant) return message;
+  if (role == chat::Role::tool) message.call_id = json_text(field["tool_call_id"]);
+  if (role != chat::Role::assistant) return message;
 
   message.reasoning = field.either("reasoning_content", "reasoning").string();
-  for (const Field& call : field["tool_calls"].items()) {
-    const Field function = call["function"].required();
-    message.calls.push_back(
-        {std::string(function["name"].required().text()), json_text(function["arguments"]), json_text(call["id"])});
-  }
+  for (const Field& call : field["tool_calls"].items()) message.calls.push_back(read_call(call));
   return message;
 }
 
 chat::Tool read_tool(const Field& field, size_t index) {
-  const Field function = field.required()["function"].required();
+  if (const Field custom = field.required()["custom"]) {
+    return make_custom_tool(read_name(custom["name"]), std::string(custom["description"].text()),
+                            custom["format"]["grammar"]["definition"].text(), place_of("tools", index));
+  }
+  const Field function = field["function"].required();
   const Field parameters = function["parameters"];
   if (parameters && !parameters.is_object()) parameters.reject("must be an object");
   return {read_name(function["name"]), field ? chat::python_json(field.json()) : "",
-          parameters ? parameters.json().dump() : "{}", place_of("tools", index)};
+          parameters ? parameters.json().dump() : "{}", place_of("tools", index),
+          function["strict"].boolean().value_or(false)};
 }
 
 Json chance_json(const scheduler::TokenChance& chance) {
@@ -43,106 +53,92 @@ Json chance_json(const scheduler::TokenChance& chance) {
           {"bytes", std::vector<uint8_t>(chance.bytes.begin(), chance.bytes.end())}};
 }
 
-class ChatResponder final : public Responder {
+class ChatChoice final : public ChoiceWriter {
  public:
-  ChatResponder(std::string model, bool logprobs, bool usage_chunk)
-      : model_(std::move(model)), with_logprobs_(logprobs), usage_chunk_(usage_chunk) {}
+  ChatChoice(bool logprobs, std::set<std::string> custom_tools)
+      : with_logprobs_(logprobs), custom_tools_(std::move(custom_tools)) {}
 
-  std::string id() const override { return id_; }
-  std::string open(size_t /*prompt_tokens*/) override { return chunk({{"role", "assistant"}, {"content", ""}}); }
-  std::string keep_alive() override { return chunk(Json::object()); }
-  std::string on_event(const scheduler::Event& event) override {
-    return std::visit([this](const auto& one) { return on(one); }, event);
-  }
+  Json opening() override { return chunk({{"role", "assistant"}, {"content", ""}}); }
+  Json keep_alive() override { return chunk(Json::object()); }
 
-  Json whole() override {
-    if (auto failure = openai_failure(finished_)) return *failure;
-    const bool only_calls = message_.content.empty() && !message_.calls.empty();
-    Json message = {{"role", "assistant"}, {"content", only_calls ? Json() : Json(message_.content)}};
-    if (message_.reasoning) message["reasoning_content"] = *message_.reasoning;
-    for (size_t i = 0; i < message_.calls.size(); ++i) message["tool_calls"].push_back(call_json(i));
-    Json body = envelope("chat.completion");
-    body["choices"].push_back({{"index", 0},
-                               {"message", message},
-                               {"logprobs", with_logprobs_ ? Json{{"content", logprobs_}} : Json()},
-                               {"finish_reason", finish_reason()}});
-    body["usage"] = openai_usage(finished_.usage);
-    body["hearth"] = report_json(finished_.report);
-    return body;
-  }
-
- private:
-  std::string on(const Delta& delta) {
+  std::vector<Json> on_delta(const Delta& delta) override {
+    std::vector<Json> chunks = delta.kind == Delta::Kind::arguments ? std::vector<Json>() : end_custom_call();
     chat::apply(delta, message_);
-    if (delta.kind == Delta::Kind::reasoning) return chunk({{"reasoning_content", delta.text}});
-    if (delta.kind == Delta::Kind::content) return chunk({{"content", delta.text}});
-    Json call = {{"index", message_.calls.size() - 1}};
-    if (delta.kind == Delta::Kind::call) {
-      call.update(call_json(message_.calls.size() - 1));
+    if (delta.kind == Delta::Kind::reasoning || delta.kind == Delta::Kind::content) {
+      chunks.push_back(chunk({{delta.kind == Delta::Kind::content ? "content" : "reasoning_content", delta.text}}));
+    } else if (custom_tools_.contains(message_.calls.back().name)) {
+      custom_open_ = true;
+    } else if (delta.kind == Delta::Kind::call) {
+      chunks.push_back(call_chunk(call_json(message_.calls.back())));
     } else {
-      call["function"] = {{"arguments", delta.text}};
+      chunks.push_back(call_chunk({{"function", {{"arguments", delta.text}}}}));
     }
-    return chunk({{"tool_calls", Json::array({call})}});
+    return chunks;
   }
 
-  // They go out with the next chunk.
-  std::string on(const scheduler::Logprobs& logprobs) {
+  void on_logprobs(const scheduler::Logprobs& logprobs) override {
     Json entry = chance_json(logprobs.chosen);
     entry["top_logprobs"] = Json::array();
     for (const auto& chance : logprobs.top) entry["top_logprobs"].push_back(chance_json(chance));
     logprobs_.push_back(std::move(entry));
-    return "";
   }
 
-  std::string on(const scheduler::Finished& finished) {
-    finished_ = finished;
-    if (const auto failure = openai_failure(finished)) return sse(*failure);
-    std::string out = chunk(Json::object(), finish_reason());
-    if (usage_chunk_) {
-      Json last = envelope("chat.completion.chunk");
-      last["usage"] = openai_usage(finished.usage);
-      out += sse(last);
-    }
-    return out + "data: [DONE]\n\n";
+  std::vector<Json> closing(Ending ending) override {
+    std::vector<Json> chunks = end_custom_call();
+    chunks.emplace_back(chunk(Json::object()))["finish_reason"] = finish_reason(ending);
+    return chunks;
   }
 
-  Json envelope(const char* object) const {
-    return {{"id", id_}, {"object", object}, {"created", created_}, {"model", model_}, {"choices", Json::array()}};
+  Json whole(Ending ending) override {
+    const bool only_calls = message_.content.empty() && !message_.calls.empty();
+    Json message = {{"role", "assistant"}, {"content", only_calls ? Json() : Json(message_.content)}};
+    if (message_.reasoning) message["reasoning_content"] = *message_.reasoning;
+    for (const chat::ToolCall& call : message_.calls) message["tool_calls"].push_back(call_json(call));
+    return {{"message", message},
+            {"logprobs", with_logprobs_ ? Json{{"content", logprobs_}} : Json()},
+            {"finish_reason", finish_reason(ending)}};
   }
 
-  std::string chunk(const Json& delta, const char* finish_reason = nullptr) {
+ private:
+  // Its input is known only from the whole of its arguments.
+  std::vector<Json> end_custom_call() {
+    std::vector<Json> chunks;
+    if (std::exchange(custom_open_, false)) chunks.push_back(call_chunk(call_json(message_.calls.back())));
+    return chunks;
+  }
+
+  Json chunk(const Json& delta) {
     Json logprobs;
     while (logprobs_sent_ < logprobs_.size()) logprobs["content"].push_back(logprobs_[logprobs_sent_++]);
-    Json body = envelope("chat.completion.chunk");
-    body["choices"].push_back({{"index", 0},
-                               {"delta", delta},
-                               {"logprobs", logprobs},
-                               {"finish_reason", finish_reason != nullptr ? Json(finish_reason) : Json()}});
-    if (finish_reason != nullptr) body["hearth"] = report_json(finished_.report);
-    return sse(body);
+    return {{"delta", delta}, {"logprobs", logprobs}, {"finish_reason", nullptr}};
   }
 
-  Json call_json(size_t index) const {
-    const chat::ToolCall& call = message_.calls[index];
+  Json call_chunk(const Json& fields) {
+    Json call = {{"index", message_.calls.size() - 1}};
+    call.update(fields);
+    return chunk({{"tool_calls", Json::array({call})}});
+  }
+
+  Json call_json(const chat::ToolCall& call) const {
+    const bool custom = custom_tools_.contains(call.name);
+    const char* type = custom ? "custom" : "function";
     return {{"id", "call_" + call.id},
-            {"type", "function"},
-            {"function", {{"name", call.name}, {"arguments", call.arguments}}}};
+            {"type", type},
+            {type,
+             {{"name", call.name},
+              {custom ? "input" : "arguments", custom ? custom_input(call.arguments) : call.arguments}}}};
   }
 
-  const char* finish_reason() const {
-    if (finished_.ending == Ending::length) return "length";
-    return message_.calls.empty() ? "stop" : "tool_calls";
+  const char* finish_reason(Ending ending) const {
+    return ending == Ending::length ? "length" : message_.calls.empty() ? "stop" : "tool_calls";
   }
 
-  const std::string id_ = random_id("chatcmpl-");
-  const UnixTime created_ = unix_now();
-  const std::string model_;
   const bool with_logprobs_;
-  const bool usage_chunk_;
+  const std::set<std::string> custom_tools_;
   chat::Message message_;
+  bool custom_open_ = false;
   Json logprobs_ = Json::array();
   size_t logprobs_sent_ = 0;
-  scheduler::Finished finished_;
 };
 
 }  // namespace
@@ -153,16 +149,21 @@ Call OpenAiChat::read(const Field& body, const Settings& settings) {
   for (const Field& message : body["messages"].required().items())
     conversation.messages.push_back(read_message(message, conversation.messages.size()));
   if (conversation.messages.empty()) body["messages"].reject("must not be empty");
-  for (const Field& tool : tools_of(body["tools"]))
+  std::set<std::string> custom_tools;
+  for (const Field& tool : tools_of(body["tools"])) {
     conversation.tools.push_back(read_tool(tool, conversation.tools.size()));
+    if (tool["custom"]) custom_tools.insert(conversation.tools.back().name);
+  }
 
   read_effort(body["reasoning_effort"], request);
   read_options(body, settings.defaults, request);
   request.max_tokens = read_max_tokens(body.either("max_completion_tokens", "max_tokens"), settings.defaults);
   request.stop = read_stop(body["stop"]);
-  read_one_choice(body["n"]);
+  if (body["continue_final_message"].boolean().value_or(false) && !continue_last_reply(conversation)) {
+    body["continue_final_message"].reject("needs a last message from the assistant, with text and no tool calls");
+  }
   read_openai_tool_choice(body, request.rules);
-  read_format(body["response_format"], body["response_format"]["json_schema"]["schema"], request);
+  read_format(body["response_format"], body["response_format"]["json_schema"], request);
   const auto top = body["top_logprobs"].integer(0, 20);
   if (body["logprobs"].boolean().value_or(false)) {
     request.logprobs = top.value_or(0);
@@ -170,9 +171,10 @@ Call OpenAiChat::read(const Field& body, const Settings& settings) {
     body["top_logprobs"].reject("needs logprobs to be true");
   }
 
-  auto responder = std::make_unique<ChatResponder>(read_model(body, settings), request.logprobs.has_value(),
-                                                   body["stream_options"]["include_usage"].boolean().value_or(false));
-  return {std::move(request), std::move(responder)};
+  const bool logprobs = request.logprobs.has_value();
+  return call_with_choices(std::move(request), body, settings,
+                           {"chatcmpl-", "chat.completion", "chat.completion.chunk", false},
+                           [&] { return std::make_unique<ChatChoice>(logprobs, custom_tools); });
 }
 
 }  // namespace hearth::api

@@ -2,7 +2,20 @@
 
 #include <nlohmann/json.hpp>
 
+#include "api/dialects/common_fields.h"
+
 namespace hearth::api {
+namespace {
+
+// A tool that OpenAI's servers would run has only a type, which is the name of none of the request's.
+std::string name_of_chosen(const Field& tool) {
+  const std::string_view type = tool.required()["type"].string().value_or("function");
+  if (type != "function" && type != "custom") return std::string(type);
+  const Field nested = tool.either("function", "custom");
+  return flat_name(tool["namespace"].text(), (nested ? nested : tool)["name"].required().text());
+}
+
+}  // namespace
 
 Json OpenAiDialect::error(int status, const Refusal& refusal) const { return openai_error(status, refusal); }
 
@@ -18,11 +31,17 @@ chat::Role read_role(const Field& role) {
 void read_openai_tool_choice(const Field& body, chat::ReplyRules& rules) {
   rules.parallel_calls = body["parallel_tool_calls"].boolean().value_or(true);
   const Field choice = body["tool_choice"];
-  const std::string_view mode = choice.is_object() ? "required" : choice.string().value_or("auto");
-  if (choice.is_object() && choice["type"].text() == "allowed_tools")
-    choice["type"].reject("cannot be allowed_tools; name one function, or send only the tools that are allowed");
-  if (choice.is_object())
-    rules.tool_name = (choice["function"] ? choice["function"] : choice)["name"].required().text();
+  std::string_view mode = choice.is_object() ? "required" : choice.string().value_or("auto");
+  if (choice.is_object() && choice["type"].text() == "allowed_tools") {
+    // Chat has these two fields one level down.
+    const Field allowed = choice["allowed_tools"] ? choice["allowed_tools"] : choice;
+    mode = allowed["mode"].string().value_or("auto");
+    rules.allowed_tools.emplace();
+    for (const Field& tool : tools_of(allowed["tools"].required()))
+      rules.allowed_tools->push_back(name_of_chosen(tool));
+  } else if (choice.is_object()) {
+    rules.allowed_tools = {{name_of_chosen(choice)}};
+  }
   if (mode == "none") {
     rules.tool_choice = chat::ToolChoice::none;
   } else if (mode == "required") {
@@ -32,8 +51,23 @@ void read_openai_tool_choice(const Field& body, chat::ReplyRules& rules) {
   }
 }
 
-void read_one_choice(const Field& count) {
-  if (count.integer(1).value_or(1) != 1) count.reject("must be 1; send the request again for another reply");
+std::string flat_name(std::string_view name_space, std::string_view name) {
+  return name_space.empty() ? std::string(name) : fmt::format("{}.{}", name_space, name);
+}
+
+chat::Tool make_custom_tool(const std::string& name, std::string description, std::string_view grammar,
+                            std::string place) {
+  if (!grammar.empty()) add_paragraph(description, fmt::format("The input follows this grammar:\n{}", grammar));
+  Document parameters(
+      Json{{"type", "object"}, {"properties", {{"input", {{"type", "string"}}}}}, {"required", {"input"}}});
+  return make_tool(name, description, Field(parameters), std::move(place));
+}
+
+std::string custom_arguments(std::string_view input) { return Json{{"input", input}}.dump(); }
+
+std::string custom_input(const std::string& arguments) {
+  const Json parsed = chat::parse_json(arguments);
+  return parsed.contains("input") && parsed["input"].is_string() ? parsed["input"].get<std::string>() : arguments;
 }
 
 Json openai_error(int status, const Refusal& refusal) {
@@ -63,7 +97,7 @@ Json openai_usage(const explain::Usage& usage) {
   return {{"prompt_tokens", usage.prompt_tokens},
           {"completion_tokens", usage.completion_tokens},
           {"total_tokens", usage.prompt_tokens + usage.completion_tokens},
-          {"prompt_tokens_details", {{"cached_tokens", usage.cached_tokens}}},
+          {"prompt_tokens_details", {{"cached_tokens", usage.cached_tokens}, {"cache_write_tokens", 0}}},
           {"completion_tokens_details", {{"reasoning_tokens", usage.reasoning_tokens}}}};
 }
 

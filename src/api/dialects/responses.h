@@ -5,14 +5,9 @@
 #include <map>
 
 #include "api/dialects/openai_common.h"
+#include "api/dialects/responses_items.h"
 
 namespace hearth::api {
-
-// Where the items of stored responses are kept, as JSON text.
-struct Transcripts {
-  std::function<void(const std::string& id, const std::vector<std::string>& items)> keep;
-  std::function<std::optional<std::vector<std::string>>(const std::string& id)> find;
-};
 
 // POST /v1/responses
 class Responses final : public OpenAiDialect {
@@ -27,9 +22,11 @@ class Responses final : public OpenAiDialect {
 
 // The model sees every tool as a plain function. This is what the client calls it.
 struct ResponsesTool {
+  enum class Kind { function, custom, search };
+
   std::string name_space;
   std::string name;
-  bool custom = false;  // its one argument, `input`, is free text
+  Kind kind = Kind::function;
 };
 
 // `echoed` holds the request's fields that a response repeats. `store`, if set, gets the id and the output items.

@@ -12,7 +12,7 @@ using scheduler::Ending;
 
 Json responses_usage(const explain::Usage& usage) {
   return {{"input_tokens", usage.prompt_tokens},
-          {"input_tokens_details", {{"cached_tokens", usage.cached_tokens}}},
+          {"input_tokens_details", {{"cached_tokens", usage.cached_tokens}, {"cache_write_tokens", 0}}},
           {"output_tokens", usage.completion_tokens},
           {"output_tokens_details", {{"reasoning_tokens", usage.reasoning_tokens}}},
           {"total_tokens", usage.prompt_tokens + usage.completion_tokens}};
@@ -25,9 +25,9 @@ class ResponsesResponder final : public Responder {
   ResponsesResponder(Json echoed, std::map<std::string, ResponsesTool> tools, Store store)
       : tools_(std::move(tools)),
         store_(std::move(store)),
-        response_{{"id", random_id("resp_")}, {"object", "response"}, {"created_at", unix_now()},
-                  {"status", "in_progress"},  {"error", nullptr},     {"incomplete_details", nullptr},
-                  {"output", Json::array()},  {"usage", nullptr}} {
+        response_{{"id", random_id(kResponsePrefix)}, {"object", "response"}, {"created_at", unix_now()},
+                  {"status", "in_progress"},          {"error", nullptr},     {"incomplete_details", nullptr},
+                  {"output", Json::array()},          {"usage", nullptr}} {
     // With room for all, since an object that grows copies what it holds, and the tools are large.
     response_.get_ref<Json::object_t&>().reserve(response_.size() + echoed.size() + 1);
     for (auto& [key, value] : echoed.get_ref<Json::object_t&>()) response_[key] = std::move(value);
@@ -42,7 +42,7 @@ class ResponsesResponder final : public Responder {
 
   std::string keep_alive() override { return event("response.in_progress", {{"response", response_}}); }
 
-  std::string on_event(const scheduler::Event& one) override {
+  std::string on_event(const scheduler::Event& one, size_t /*choice*/) override {
     if (const auto* delta = std::get_if<Delta>(&one)) on(*delta);
     if (const auto* finished = std::get_if<scheduler::Finished>(&one)) finish(*finished);
     return std::exchange(frames_, {});
@@ -51,7 +51,7 @@ class ResponsesResponder final : public Responder {
   Json whole() override { return failure_.value_or(response_); }
 
  private:
-  enum class Item { none, reasoning, message, function, custom };
+  enum class Item { none, reasoning, message, function, custom, search };
 
   void on(const Delta& delta) {
     if (delta.kind == Delta::Kind::call) return start_call(delta.text, delta.call_id);
@@ -70,19 +70,27 @@ class ResponsesResponder final : public Responder {
   void start_call(const std::string& name, const std::string& id) {
     const auto known = tools_.find(name);
     const ResponsesTool tool = known == tools_.end() ? ResponsesTool{"", name} : known->second;
-    Json item = {{"type", tool.custom ? "custom_tool_call" : "function_call"},
+    if (tool.kind == ResponsesTool::Kind::search) {
+      return start(Item::search, "tsc_",
+                   {{"type", "tool_search_call"},
+                    {"call_id", "call_" + id},
+                    {"execution", "client"},
+                    {"arguments", Json::object()}});
+    }
+    const bool custom = tool.kind == ResponsesTool::Kind::custom;
+    Json item = {{"type", custom ? "custom_tool_call" : "function_call"},
                  {"call_id", "call_" + id},
                  {"name", tool.name},
-                 {tool.custom ? "input" : "arguments", ""}};
+                 {custom ? "input" : "arguments", ""}};
     if (!tool.name_space.empty()) item["namespace"] = tool.name_space;
-    start(tool.custom ? Item::custom : Item::function, tool.custom ? "ctc_" : "fc_", std::move(item));
+    start(custom ? Item::custom : Item::function, custom ? "ctc_" : "fc_", std::move(item));
   }
 
   void start(Item kind, const char* id_prefix, Json item) {
     stop("completed");
     open_ = kind;
     item_ = std::move(item);
-    item_.update({{"id", random_id(id_prefix)}, {"status", "in_progress"}});
+    item_.update({{"id", item_id(id_prefix, id(), response_["output"].size())}, {"status", "in_progress"}});
     frames_ += event("response.output_item.added", {{"output_index", response_["output"].size()}, {"item", item_}});
     if (kind == Item::reasoning || kind == Item::message)
       emit("content_part.added", {{"content_index", 0}, {"part", part()}});
@@ -98,10 +106,10 @@ class ResponsesResponder final : public Responder {
     if (open_ == Item::function) {
       item_["arguments"] = text_;
       emit("function_call_arguments.done", {{"name", item_["name"]}, {"arguments", text_}});
+    } else if (open_ == Item::search) {
+      if (Json arguments = chat::parse_json(text_); arguments.is_object()) item_["arguments"] = std::move(arguments);
     } else if (open_ == Item::custom) {
-      const Json arguments = chat::parse_json(text_);
-      const bool fits = arguments.contains("input") && arguments["input"].is_string();
-      item_["input"] = fits ? arguments["input"] : Json(text_);
+      item_["input"] = custom_input(text_);
       emit("custom_tool_call_input.delta", {{"delta", item_["input"]}});
       emit("custom_tool_call_input.done", {{"input", item_["input"]}});
     } else {

@@ -9,14 +9,12 @@ namespace {
 
 using chat::Role;
 
-std::string flat_name(std::string_view name_space, std::string_view name) {
-  return name_space.empty() ? std::string(name) : fmt::format("{}.{}", name_space, name);
-}
+constexpr const char* kToolSearch = "tool_search";
 
-std::string joined(const Field& content) {
-  std::string text;
-  for (const Field& part : parts_of(content)) add_paragraph(text, read_part(part));
-  return text;
+std::string joined(const Field& content) { return read_content(content, "\n\n"); }
+
+bool is_client_search(const Field& tool) {
+  return tool["type"].text() == kToolSearch && tool["execution"].text() == "client";
 }
 
 class ResponsesReader {
@@ -26,13 +24,20 @@ class ResponsesReader {
   void read_tools(const Field& list, const std::string& list_place, const std::string& name_space = {},
                   std::string_view about = {}) {
     size_t index = 0;
-    for (const Field& field : tools_of(list, conversation_.tools.size())) {
+    const std::vector<Field> fields = tools_of(list, conversation_.tools.size());
+    // Without a search that the client runs, the model could never find a deferred tool.
+    hides_deferred_ = hides_deferred_ || (list_place == "tools" && std::ranges::any_of(fields, is_client_search));
+    for (const Field& field : fields) {
       const std::string place = place_of(list_place, index++);
       const std::string_view type = field.required()["type"].string().value_or("function");
       if (type == "namespace") {
         read_tools(field["tools"], place + ".tools", read_name(field["name"]), field["description"].text());
       } else if (type == "function" || type == "custom") {
-        read_tool(field, {name_space, read_name(field["name"]), type == "custom"}, std::exchange(about, {}), place);
+        if (hides_deferred_ && field["defer_loading"].boolean().value_or(false)) continue;
+        read_tool(field, {name_space, read_name(field["name"]), type == "custom" ? Kind::custom : Kind::function},
+                  std::exchange(about, {}), place);
+      } else if (is_client_search(field)) {
+        read_tool(field, {"", kToolSearch, Kind::search}, "", place);
       } else {
         log::debug("{} runs on OpenAI's servers, and is left out", place);
       }
@@ -46,7 +51,7 @@ class ResponsesReader {
     if (type == "message") {
       const Role role = read_role(item["role"]);
       if (role == Role::assistant) {
-        open_reply(conversation_, place).content += read_content(item["content"]);
+        open_reply(conversation_, place).content += read_content(item["content"], "");
       } else {
         // Reasoning alone is what Codex keeps of a reply interrupted in its text. Taken for the whole reply, it would
         // say that the model answered nothing, and leave no gap in which to restore the text.
@@ -59,15 +64,25 @@ class ResponsesReader {
       conversation_.messages.push_back({.role = Role::assistant, .reasoning = std::move(text), .place = place});
     } else if (type == "function_call" || type == "custom_tool_call") {
       std::string arguments =
-          type == "function_call" ? json_text(item["arguments"]) : Json{{"input", item["input"].text()}}.dump();
+          type == "function_call" ? json_text(item["arguments"]) : custom_arguments(item["input"].text());
       open_reply(conversation_, place)
           .calls.push_back({flat_name(item["namespace"].text(), item["name"].required().text()), std::move(arguments),
                             json_text(item["call_id"])});
     } else if (type == "function_call_output" || type == "custom_tool_call_output") {
       add(Role::tool, joined(item["output"]), place);
       conversation_.messages.back().call_id = json_text(item["call_id"]);
-    } else if (type == "item_reference") {
-      item.reject("must be the item itself, since Hearth finds only whole responses by id");
+    } else if (type == "tool_search_call") {
+      open_reply(conversation_, place)
+          .calls.push_back({kToolSearch, json_text(item["arguments"]), json_text(item["call_id"])});
+    } else if (type == "tool_search_output") {
+      const std::span<chat::Tool> found = read_later_tools(item, place);
+      add(Role::tool, found.empty() ? "No tools were found." : introduce_tools(found), place);
+      conversation_.messages.back().call_id = json_text(item["call_id"]);
+    } else if (type == "additional_tools") {
+      const std::span<chat::Tool> more = read_later_tools(item, place);
+      const bool begun =
+          std::ranges::any_of(conversation_.messages, [](const auto& one) { return one.role != Role::system; });
+      if (begun && !more.empty()) add(Role::system, introduce_tools(more), place);
     } else {
       item.warn("is of a type that Hearth does not know, and is left out");
     }
@@ -76,15 +91,24 @@ class ResponsesReader {
   std::map<std::string, ResponsesTool> tools;
 
  private:
+  using Kind = ResponsesTool::Kind;
+
   void read_tool(const Field& field, const ResponsesTool& tool, std::string_view about, const std::string& place) {
     std::string description(about);
     add_paragraph(description, field["description"].text());
-    if (const std::string_view grammar = field["format"]["definition"].text(); !grammar.empty())
-      add_paragraph(description, fmt::format("The input follows this grammar:\n{}", grammar));
     const std::string name = flat_name(tool.name_space, tool.name);
-    conversation_.tools.push_back(
-        make_tool(name, description, tool.custom ? Field(free_text_) : field["parameters"], place));
+    chat::Tool& added = conversation_.tools.emplace_back(
+        tool.kind == Kind::custom ? make_custom_tool(name, description, field["format"]["definition"].text(), place)
+                                  : make_tool(name, description, field["parameters"], place));
+    added.strict = field["strict"].boolean().value_or(false);
     tools[name] = tool;
+  }
+
+  std::span<chat::Tool> read_later_tools(const Field& item, const std::string& place) {
+    const size_t before = conversation_.tools.size();
+    hides_deferred_ = false;
+    read_tools(item["tools"], place + ".tools");
+    return std::span(conversation_.tools).subspan(before);
   }
 
   void add(Role role, std::string content, const std::string& place) {
@@ -93,9 +117,7 @@ class ResponsesReader {
 
   chat::Conversation& conversation_;
   bool after_reasoning_ = false;
-  // The parameters of a custom tool.
-  Document free_text_{
-      Json{{"type", "object"}, {"properties", {{"input", {{"type", "string"}}}}}, {"required", {"input"}}}};
+  bool hides_deferred_ = false;
 };
 
 Json echo(const Field& body, const std::string& model) {
@@ -125,6 +147,24 @@ Json without_attachments(Json item) {
   return item;
 }
 
+// The text of each stored item that the input refers to, by its index there.
+std::map<size_t, std::string> resolve_references(const std::vector<Field>& input, const Transcripts& transcripts) {
+  StoredItems stored(transcripts);
+  std::map<size_t, std::string> resolved;
+  for (size_t i = input.size(); i-- > 0;) {
+    const Field& item = input[i];
+    const bool is_reference = item["type"] ? item["type"].text() == "item_reference" : item["id"] && !item["role"];
+    if (!is_reference) continue;
+    const std::string* text = stored.find(item["id"].required().text());
+    if (text == nullptr) {
+      item["id"].reject("names an item that was not found; its response was not stored, or has expired");
+      break;
+    }
+    resolved[i] = *text;
+  }
+  return resolved;
+}
+
 }  // namespace
 
 Call Responses::read(const Field& body, const Settings& settings) {
@@ -143,19 +183,23 @@ Call Responses::read(const Field& body, const Settings& settings) {
       body["previous_response_id"].reject("names a response that was not found; it was not stored, or has expired");
     items = std::move(found).value_or(items);
   }
-  for (const std::string& item : items) {
+  const auto read_stored = [&](const std::string& item, const std::string& place) {
     // It was checked before it was stored.
     Document stored(parse_body(item).value_or(Json::object()));
-    reader.read_item(Field(stored), "previous_response_id");
-  }
+    reader.read_item(Field(stored), place);
+  };
+  for (const std::string& item : items) read_stored(item, "previous_response_id");
 
   const Field input = body["input"];
+  const std::vector<Field> listed = input.is_string() ? std::vector<Field>() : input.items();
+  std::map<size_t, std::string> referred = resolve_references(listed, transcripts_);
+  for (size_t i = 0; i < listed.size(); ++i) {
+    const std::string place = place_of("input", i);
+    referred.contains(i) ? read_stored(referred[i], place) : reader.read_item(listed[i], place);
+  }
   if (input.is_string()) {
     Document item(user_item(input.json()));
     reader.read_item(Field(item), "input");
-  } else {
-    size_t index = 0;
-    for (const Field& item : input.items()) reader.read_item(item, place_of("input", index++));
   }
   if (request.conversation.messages.empty()) input.reject("must not be empty");
   if (body["background"].boolean().value_or(false)) body["background"].reject("is not supported");
@@ -166,17 +210,19 @@ Call Responses::read(const Field& body, const Settings& settings) {
   request.max_tokens = read_max_tokens(body["max_output_tokens"], settings.defaults);
   read_openai_tool_choice(body, request.rules);
   const Field format = body["text"]["format"];
-  read_format(format, format["schema"], request);
+  read_format(format, format, request);
 
   std::function<void(const std::string&, const Json&)> store;
   if (body["store"].boolean().value_or(true)) {
     // The input is written out only now, when nobody waits for a first token.
-    store = [keep = transcripts_.keep, items = std::move(items), given = input.share()](const std::string& id,
-                                                                                        const Json& output) mutable {
+    store = [keep = transcripts_.keep, items = std::move(items), referred = std::move(referred), given = input.share()](
+                const std::string& id, const Json& output) mutable {
       if (given && given->is_string()) {
         items.push_back(dump(user_item(*given)));
       } else if (given) {
-        for (const Json& item : *given) items.push_back(dump(without_attachments(item)));
+        for (size_t i = 0; i < given->size(); ++i) {
+          items.push_back(referred.contains(i) ? referred[i] : dump(without_attachments((*given)[i])));
+        }
       }
       for (const Json& item : output) items.push_back(dump(item));
       keep(id, items);

@@ -25,6 +25,14 @@ size_t tokens_within(TokenSpan tokens, size_t bytes, const engine::Vocabulary& v
   return count;
 }
 
+// It follows the history, and so is journalled as the start of the reply's turn. A later request has it just where the
+// model saw it, and a change of schema changes nothing before it.
+Markup schema_note(const Format& format, std::string_view schema) {
+  const Message note{Role::user, fmt::format("Write your next answer as JSON that matches this schema:\n{}", schema)};
+  const Conversation sample{.messages = {{Role::user}, {Role::assistant}, note}};
+  return format.render(sample, ReasoningHistory::keep).turns.back().markup;
+}
+
 void mark_known(const Record& record, PromptTurn& turn) {
   turn.known = true;
   turn.unanswered = record.unanswered;
@@ -129,12 +137,17 @@ Prepared Assembler::assemble(Stabilized stable, const Ancestry& ancestry, Reason
   }
   prompt.history = prompt.tokens.size();
   add_spacing_marks(prompt);
+  if (!conversation_.reply_schema.empty()) {
+    prompt.marks.push_back({prompt.history, Retention::turn});
+    append(prompt.tokens, schema_note(format_, conversation_.reply_schema).encode(vocabulary_));
+  }
+  const size_t before_reply = prompt.tokens.size();
   append(prompt.tokens, rendering.generation_prompt.untrusted(shown.reply_start).encode(vocabulary_));
   if (!shown.reply_start.empty()) prompt.opening = Opening::raw;
   // A repeat must still compute one token, for its logits.
   if (!prompt.tokens.empty()) {
     const size_t last = prompt.tokens.size() - 1;
-    prompt.marks.push_back({shown.reply_start.empty() ? std::min(prompt.history, last) : last, Retention::tip});
+    prompt.marks.push_back({shown.reply_start.empty() ? std::min(before_reply, last) : last, Retention::tip});
   }
   return out;
 }

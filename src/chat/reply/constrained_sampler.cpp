@@ -1,47 +1,19 @@
 #include "chat/reply/constrained_sampler.h"
 
-#include <fmt/ranges.h>
-
 #include <cmath>
 
-#include "base/log.h"
-#include "base/text.h"
-#include "chat/schema/grammar.h"
+#include "base/clock.h"
+#include "chat/reply/answer_matcher.h"
+#include "chat/reply/token_mask.h"
 
 namespace hearth::chat {
 namespace {
 
 // How far past its budget reasoning may run, to finish a character.
 constexpr size_t kGrace = 3;
-// More than the single bytes that can break a character.
-constexpr size_t kMostRefused = 256;
 
-Result<std::optional<engine::Grammar>, Unmet> grammar_for(const engine::Vocabulary& vocabulary,
-                                                          const ReplySyntax& syntax, const ReplyRules& rules,
-                                                          std::span<const Tool> tools) {
-  const bool must_call = rules.tool_choice == ToolChoice::required;
-  if (!must_call && !rules.json_schema) return std::nullopt;
-  const auto unmet = [&](std::string message) {
-    return tl::unexpected(Unmet{must_call ? Unmet::Part::tool_choice : Unmet::Part::json_schema, std::move(message)});
-  };
-
-  Shapes shapes{.json_schema = must_call ? std::nullopt : rules.json_schema, .call_grammar = syntax.call_grammar};
-  const auto call = vocabulary.marker(syntax.call);
-  const auto end_call = vocabulary.marker(syntax.end_call);
-  if (call && end_call && rules.tool_choice != ToolChoice::none) {
-    shapes.call_marker = *call;
-    shapes.end_call_marker = *end_call;
-    std::ranges::copy_if(tools, std::back_inserter(shapes.calls),
-                         [&](const Tool& tool) { return rules.tool_name.empty() || tool.name == rules.tool_name; });
-  }
-  if (must_call && shapes.calls.empty()) return unmet("it asks for a tool that is not among the tools");
-
-  const auto gbnf = write_grammar(shapes);
-  auto grammar = gbnf.and_then([&](const Gbnf& written) { return engine::Grammar::parse(vocabulary, written.text); });
-  if (!grammar) return unmet("the schema cannot be enforced: " + grammar.error().message);
-  if (!gbnf->unenforced.empty())
-    log::warn("schema keywords that are not enforced: {}", fmt::join(gbnf->unenforced, ", "));
-  return std::move(*grammar);
+tl::unexpected<Unmet> unmet(Unmet::Part part, std::string message) {
+  return tl::unexpected(Unmet{part, std::move(message)});
 }
 
 }  // namespace
@@ -50,103 +22,136 @@ Result<ConstrainedSampler, Unmet> ConstrainedSampler::make(const engine::Vocabul
                                                            const ReplySyntax& syntax, const ReplyRules& rules,
                                                            std::span<const Tool> tools, engine::Sampling sampling,
                                                            size_t max_tokens) {
-  auto grammar = grammar_for(vocabulary, syntax, rules, tools);
-  HEARTH_TRY(grammar);
-  // The tools stay in the prompt, which keeps it cached.
   const auto call = vocabulary.marker(syntax.call);
-  const bool no_tool_left = rules.only_listed_tools && tools.empty();
-  if (call && (rules.tool_choice == ToolChoice::none || no_tool_left))
+  const bool must_call = rules.tool_choice == ToolChoice::required;
+  if (must_call && (tools.empty() || !call)) {
+    return unmet(Unmet::Part::tool_choice, "it asks for a tool that is not among the tools");
+  }
+  // The tools stay in the prompt, which keeps it cached.
+  if (call && tools.empty() && (rules.tool_choice == ToolChoice::none || rules.only_listed_tools)) {
     sampling.logit_bias.emplace_back(*call, -INFINITY);
-  ConstrainedSampler made(vocabulary, syntax, rules, engine::Sampler(sampling, vocabulary, max_tokens),
-                          std::move(*grammar));
-  if (rules.only_listed_tools && call) {
-    made.call_marker_ = call;
-    for (const Tool& tool : tools) made.headers_.push_back(syntax.call_header(tool.name));
+  }
+  ConstrainedSampler made(vocabulary, syntax, rules, sampling, max_tokens);
+  if (call && !tools.empty()) {
+    auto tool_rules = ToolRules::make(tools, must_call);
+    if (!tool_rules)
+      return unmet(must_call ? Unmet::Part::tool_choice : Unmet::Part::tools, tool_rules.error().message);
+    made.tools_ = std::move(*tool_rules);
+  }
+  if (rules.json_schema && !must_call) {
+    SchemaBudget budget;
+    auto schema = enforce_schema(*rules.json_schema, rules.strict, budget);
+    if (!schema) return unmet(Unmet::Part::json_schema, schema.error().message);
+    made.schema_ = std::move(*schema);
+  }
+  if (must_call || made.schema_) {
+    made.answer_ =
+        std::make_unique<AnswerMatcher>(syntax, made.schema_ ? made.schema_->root : nullptr, made.tools_.get());
   }
   return made;
 }
 
 ConstrainedSampler::ConstrainedSampler(const engine::Vocabulary& vocabulary, const ReplySyntax& syntax,
-                                       const ReplyRules& rules, engine::Sampler sampler,
-                                       std::optional<engine::Grammar> grammar)
+                                       const ReplyRules& rules, const engine::Sampling& sampling, size_t max_tokens)
     : vocabulary_(vocabulary),
-      reasoning_closer_(syntax.reasoning_closer),
+      syntax_(syntax),
       thinking_budget_(rules.thinking_budget),
       single_call_(!rules.parallel_calls),
-      sampler_(std::move(sampler)),
-      grammar_(std::move(grammar)) {}
+      call_marker_(vocabulary.marker(syntax.call)),
+      sampler_(sampling, vocabulary, max_tokens),
+      favoured_{vocabulary.eos()} {
+  if (rules.loop_guard) loop_guard_.emplace();
+  for (const auto& [token, bias] : sampling.logit_bias) {
+    if (bias > 0) favoured_.push_back(token);
+  }
+  for (const std::string_view marker : {syntax.call, syntax.end_call}) {
+    if (const auto token = vocabulary.marker(marker)) favoured_.push_back(*token);
+  }
+}
+
+void ConstrainedSampler::continue_from(std::string_view words) {
+  if (!answer_) return;
+  if (auto after = answer_->clone(); after->take_text(words)) answer_ = std::move(after);
+}
 
 std::optional<Token> ConstrainedSampler::next(std::span<const float> logits, const Reply& reply) {
   const auto token = choose(logits, reply);
   if (token) sampler_.accept(*token);
-  // A grammar has only the request's tools already, but does not bind the reasoning, where a call can count too.
-  if (token && token == call_marker_ && reply.parser().may_begin_call() && (!grammar_ || reply.parser().reasoning()))
-    header_ = "";
   return token;
 }
 
 std::optional<Token> ConstrainedSampler::choose(std::span<const float> logits, const Reply& reply) {
   const ReplyParser& parser = reply.parser();
   if (!forced_.empty()) return close_reasoning();
-  if (header_) return continue_header(logits);
-  if (parser.reasoning()) {
-    const size_t length = reply.tokens().size();
-    if (thinking_budget_ && length >= *thinking_budget_ + (parser.progress() ? 0 : kGrace)) return close_reasoning();
-    const Token token = sampler_.draw(logits);
-    return grammar_ && vocabulary_.is_eog(token) ? close_reasoning() : token;
-  }
-  if (single_call_ && !parser.in_call() && !reply.message().calls.empty()) return vocabulary_.eos();
+  if (parser.reasoning()) return reason(logits, reply);
+  if (single_call_ && parser.after_call()) return vocabulary_.eos();
+  return answer_ ? keep_to(answer_, sampler_.draw(logits), logits) : draw_answer(logits, parser);
+}
 
-  Token token = sampler_.draw(logits);
-  if (!grammar_) return token;
-  // Checking one token is cheap, and a good model seldom needs the whole vocabulary checked.
-  std::vector<float> masked;
-  for (size_t refused = 0; !grammar_->allows(token) || breaks_utf8(token); ++refused) {
-    if (masked.empty()) masked = grammar_->mask(logits);
-    if (masked.empty() || refused > kMostRefused) return std::nullopt;
-    masked[token] = -INFINITY;
-    token = sampler_.draw(masked);
-  }
-  grammar_->accept(token);
-  take_utf8(unfinished_.append(vocabulary_.piece(token)));
+Token ConstrainedSampler::reason(std::span<const float> logits, const Reply& reply) {
+  const ReplyParser& parser = reply.parser();
+  const size_t grace = parser.progress() ? 0 : kGrace;
+  if (thinking_budget_ && reply.tokens().size() >= *thinking_budget_ + grace) return close_reasoning();
+  if (loop_guard_ && loop_guard_->looping()) return close_reasoning(Repair::reasoning_loop);
+  const Token token = draw_freely(logits, parser);
+  if (vocabulary_.is_eog(token) && (answer_ || !parser.has_drafted_call()))
+    return close_reasoning(Repair::unclosed_reasoning);
+  if (loop_guard_) loop_guard_->add(token);
+  if (vocabulary_.piece(token) == syntax_.end_think) call_.reset();
   return token;
 }
 
-// Draws a token that leads to the name of one of the request's tools.
-std::optional<Token> ConstrainedSampler::continue_header(std::span<const float> logits) {
-  const auto has_header = [&](const auto& fits) { return std::ranges::any_of(headers_, fits); };
-  const auto allows = [&](Token token) {
-    const std::string text = *header_ + std::string(vocabulary_.piece(token));
-    return text.size() > header_->size() &&
-           has_header([&](const std::string& header) { return header.starts_with(text) || text.starts_with(header); });
-  };
-  Token token = sampler_.draw(logits);
-  if (!allows(token)) {
-    std::vector<float> masked(logits.begin(), logits.end());
-    for (Token other = 0; std::cmp_less(other, masked.size()); ++other) {
-      if (!allows(other)) masked[other] = -INFINITY;
-    }
-    token = sampler_.draw(masked);
-    if (!allows(token)) return std::nullopt;
+Token ConstrainedSampler::draw_answer(std::span<const float> logits, const ReplyParser& parser) {
+  const Token token = draw_freely(logits, parser);
+  const bool empty = parser.message().content.empty() && !parser.in_call() && !parser.has_drafted_call();
+  if (!owes_answer_ || !empty || !vocabulary_.is_eog(token)) return token;
+  std::vector<float> masked(logits.begin(), logits.end());
+  for (Token other = 0; std::cmp_less(other, masked.size()); ++other) {
+    if (vocabulary_.is_eog(other)) masked[other] = -INFINITY;
   }
-  header_->append(vocabulary_.piece(token));
-  if (has_header([&](const std::string& header) { return header_->starts_with(header); })) header_.reset();
-  return token;
+  return draw_freely(masked, parser);
 }
 
-// libllama's grammars take overlong forms and surrogates for characters.
-bool ConstrainedSampler::breaks_utf8(Token token) const {
-  const std::string bytes = unfinished_ + std::string(vocabulary_.piece(token));
-  std::string rest = bytes;
-  return !bytes.starts_with(take_utf8(rest));
+// Any token, but that a call which has begun is kept to its syntax.
+Token ConstrainedSampler::draw_freely(std::span<const float> logits, const ReplyParser& parser) {
+  const Token drawn = sampler_.draw(logits);
+  if (std::exchange(maybe_mention_, false) && call_ && !after_token(*call_, drawn, vocabulary_)) call_.reset();
+  if (call_) {
+    const auto token = keep_to(call_, drawn, logits);
+    // Where no token will do, the call goes on as the model likes, and the parser repairs or refuses it.
+    if (!token || call_->done()) call_.reset();
+    return token.value_or(drawn);
+  }
+  if (tools_ && drawn == call_marker_ && parser.may_begin_call()) {
+    call_ = syntax_.make_call_matcher(*tools_);
+    maybe_mention_ = !parser.at_line_start() && !parser.in_call();
+  }
+  return drawn;
+}
+
+std::optional<Token> ConstrainedSampler::keep_to(std::unique_ptr<Matcher>& matcher, Token drawn,
+                                                 std::span<const float> logits) {
+  const Stopwatch watch;
+  std::unique_ptr<Matcher> after = after_token(*matcher, drawn, vocabulary_);
+  if (!after) {
+    const std::vector<float> masked = mask_logits(logits, *matcher, favoured_, vocabulary_);
+    if (!masked.empty()) after = after_token(*matcher, drawn = sampler_.draw(masked), vocabulary_);
+  }
+  seconds_ += watch.seconds();
+  if (!after) return std::nullopt;
+  matcher = std::move(after);
+  return drawn;
 }
 
 // Gives the tokens that end the reasoning as the model itself would, one to a call.
-Token ConstrainedSampler::close_reasoning() {
+Token ConstrainedSampler::close_reasoning(std::optional<Repair> repair) {
   if (forced_.empty()) {
-    const Tokens tokens = Markup().trusted(reasoning_closer_).encode(vocabulary_);
+    const Tokens tokens = Markup().trusted(syntax_.reasoning_closer).encode(vocabulary_);
     forced_.assign(tokens.begin(), tokens.end());
+    owes_answer_ = true;
+    call_.reset();
   }
+  if (repair) repairs_.add(*repair);
   const Token token = forced_.front();
   forced_.pop_front();
   return token;

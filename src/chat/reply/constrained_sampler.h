@@ -1,52 +1,68 @@
-// Sampling under a request's rules: its tool choice, its schema and its thinking budget. For one thread at a time.
+// Sampling under a request's rules: its tool choice, its schemas and the limits on its reasoning. For one thread at a
+// time.
 #pragma once
 
 #include <deque>
 
+#include "chat/reply/loop_guard.h"
 #include "chat/reply/reply.h"
-#include "engine/grammar.h"
 
 namespace hearth::chat {
 
 // Which part of a request cannot be met, and why.
 struct Unmet {
-  enum class Part { tool_choice, json_schema };
+  enum class Part { tool_choice, tools, json_schema };
 
   Part part;
   std::string message;
 };
 
-// Picks each token of one reply so that the reply keeps to its rules.
+// Picks each token of one reply so that the reply keeps to its rules. A token is drawn as without them, and only if
+// they refuse it is there a search for others.
 class ConstrainedSampler {
  public:
-  // The vocabulary must outlive it.
+  // `tools` are those that may be called. The vocabulary and the syntax must outlive it.
   static Result<ConstrainedSampler, Unmet> make(const engine::Vocabulary& vocabulary, const ReplySyntax& syntax,
                                                 const ReplyRules& rules, std::span<const Tool> tools,
                                                 engine::Sampling sampling, size_t max_tokens);
 
+  // For an answer that goes on from these words. If they do not fit its schema, it is a whole value after them.
+  void continue_from(std::string_view words);
   // Nothing when the rules allow no token at all.
   std::optional<Token> next(std::span<const float> logits, const Reply& reply);
 
+  // Reasoning that it had to close.
+  const Repairs& repairs() const { return repairs_; }
+  // That have gone on following a syntax.
+  double seconds() const { return seconds_; }
+
  private:
   ConstrainedSampler(const engine::Vocabulary& vocabulary, const ReplySyntax& syntax, const ReplyRules& rules,
-                     engine::Sampler sampler, std::optional<engine::Grammar> grammar);
+                     const engine::Sampling& sampling, size_t max_tokens);
   std::optional<Token> choose(std::span<const float> logits, const Reply& reply);
-  std::optional<Token> continue_header(std::span<const float> logits);
-  bool breaks_utf8(Token token) const;
-  Token close_reasoning();
+  Token reason(std::span<const float> logits, const Reply& reply);
+  Token draw_freely(std::span<const float> logits, const ReplyParser& parser);
+  std::optional<Token> keep_to(std::unique_ptr<Matcher>& matcher, Token drawn, std::span<const float> logits);
+  Token draw_answer(std::span<const float> logits, const ReplyParser& parser);
+  Token close_reasoning(std::optional<Repair> repair = std::nullopt);
 
   const engine::Vocabulary& vocabulary_;
-  std::string_view reasoning_closer_;
-  std::optional<size_t> thinking_budget_;
-  bool single_call_;
+  const ReplySyntax& syntax_;
+  const std::optional<size_t> thinking_budget_;
+  const bool single_call_;
+  const std::optional<Token> call_marker_;
   engine::Sampler sampler_;
-  std::optional<engine::Grammar> grammar_;
-  // With ReplyRules::only_listed_tools: the marker of a call, how each tool's call goes on, and how far this one has.
-  std::optional<Token> call_marker_;
-  std::vector<std::string> headers_;
-  std::optional<std::string> header_;
+  Tokens favoured_;  // for mask_logits()
+  std::optional<LoopGuard> loop_guard_;
+  std::shared_ptr<const Schema> schema_;
+  std::shared_ptr<ToolRules> tools_;
+  std::unique_ptr<Matcher> answer_;  // where the request says what the whole answer must be
+  std::unique_ptr<Matcher> call_;    // otherwise, and in the reasoning, while the model writes a call
+  bool maybe_mention_ = false;       // that call's marker came in mid-line, and nothing has followed yet
+  bool owes_answer_ = false;         // the model did not close its reasoning itself
   std::deque<Token> forced_;
-  std::string unfinished_;  // the bytes so far of a character that the grammar is reading
+  Repairs repairs_;
+  double seconds_ = 0;
 };
 
 }  // namespace hearth::chat

@@ -7,11 +7,17 @@
 
 namespace hearth::chat {
 
-// The control tokens that shape a reply. The same characters in ordinary tokens are text.
+// The control tokens that shape a reply.
 enum class Marker { none, think, end_think, call, end_call };
 
 // Where a reply starts. A raw one continues a text, so it is all content and nothing is trimmed from it.
 enum class Opening { reasoning, content, raw };
+
+// For a call that gets past the sampler's rules.
+struct CallLimits {
+  bool single = false;  // calls after the first are left out
+  bool listed = false;  // a call of a tool that is not among the tools fails the reply
+};
 
 // Splits what the model writes into reasoning, content and tool calls, as it arrives. The deltas are valid UTF-8,
 // and their sum does not depend on how the text between markers is split.
@@ -27,7 +33,8 @@ class ReplyParser {
   };
 
   // The syntax and the tools must outlive the parser. Without tools, there are no calls.
-  ReplyParser(const ReplySyntax& syntax, Opening opening, std::span<const Tool> tools, std::vector<std::string> stop);
+  ReplyParser(const ReplySyntax& syntax, Opening opening, std::span<const Tool> tools, std::vector<std::string> stop,
+              CallLimits limits = {});
 
   std::vector<Delta> feed(std::string_view bytes, Marker marker = Marker::none);
   // `complete`: the model ended the reply itself. Otherwise an open call stays cut off.
@@ -35,11 +42,20 @@ class ReplyParser {
 
   const Message& message() const { return message_; }
   bool reasoning() const { return reasoning_; }
+  // From the first call on.
   bool in_call() const { return call_ != nullptr; }
+  // Whether the reply so far ends with a well-formed call.
+  bool after_call() const { return call_ && call_->state() == CallParser::State::closed; }
   // Whether a call's marker would begin one here, and not be a part of a value.
-  bool may_begin_call() const { return !call_ || call_->state() == CallParser::State::done; }
+  bool may_begin_call() const { return call_ ? after_call() : !draft_open_; }
+  bool at_line_start() const { return line_.empty() && !in_line_; }
+  // Whether the reasoning ends with a call, which counts if the reply ends there too.
+  bool has_drafted_call() const { return !draft_.empty(); }
   // The stop string that has appeared in the content. Nothing after it is read.
   const std::optional<std::string>& stopped_by() const { return stopped_by_; }
+  // Why the reply must not be reported as a success, if it must not.
+  const std::optional<std::string>& failure() const { return failure_; }
+  const Repairs& repairs() const { return repairs_; }
   // Nothing inside a call, a character or a long run of white space.
   std::optional<Progress> progress() const;
 
@@ -51,31 +67,53 @@ class ReplyParser {
 
   void route(const Piece& piece);
   void read_reasoning(const Piece& piece);
+  void give_up_draft();
   void read_content(const Piece& piece);
+  void read_lines(std::string_view text);
+  void end_line();
+  void settle_stray_marker(bool text_follows);
+  void begin_call(const std::string& opening);
   void read_call(const Piece& piece);
-  void end_call();
-  void give_up_tentative();
+  void take_from_call(std::vector<Delta> deltas);
   void write(std::string_view text);
   void release(size_t length);
   void drop_held(size_t length);
   size_t without_trailing_space(size_t length) const;
-  std::vector<Delta> take();
+  void emit(Delta delta);
 
   const ReplySyntax* syntax_;
   std::span<const Tool> tools_;
   std::vector<std::string> stop_;
+  CallLimits limits_;
   bool raw_;
   bool reasoning_;
   std::string bytes_;  // of an unfinished character
   std::string held_;   // white space, or the start of a stop string, that may turn out to be the end
   size_t blank_ = 0;   // the white space that it starts with
   bool fresh_;         // nothing has been released since the last marker
+
+  std::string line_;       // a line of content that is held, since it may begin a call
+  bool in_line_ = false;   // something has been written since the last line break
+  std::string line_head_;  // its first characters but spaces, which tell a code fence
+  bool fenced_ = false;
+  // A second end of the reasoning and the white space after it, until it is clear whether the answer only names it.
+  std::string stray_;
+
   std::unique_ptr<CallParser> call_;
-  std::string call_marker_;
-  // Calls inside the reasoning. They are real only if the reply ends with them.
-  std::vector<Piece> tentative_;
-  bool tentative_open_ = false;
+  std::string call_opening_;
+  std::string after_opening_;  // until the call has begun
+  bool just_closed_ = false;   // the last piece ended a call
+  bool surplus_call_ = false;
+
+  // Calls that end the reasoning, and the white space after that has been closed.
+  std::vector<Piece> draft_;
+  std::string after_draft_;
+  std::unique_ptr<CallParser> draft_probe_;  // tells a call from a mention of the marker
+  bool draft_open_ = false;
+
   std::optional<std::string> stopped_by_;
+  std::optional<std::string> failure_;
+  Repairs repairs_;
   std::vector<Delta> out_;
   Message message_{Role::assistant};
 };

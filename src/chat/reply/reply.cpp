@@ -3,9 +3,9 @@
 namespace hearth::chat {
 
 Reply::Reply(const engine::Vocabulary& vocabulary, const Format& format, Opening opening, std::span<const Tool> tools,
-             std::vector<std::string> stop)
+             std::vector<std::string> stop, CallLimits limits)
     : vocabulary_(vocabulary),
-      parser_(format.reply_syntax(), opening, tools, std::move(stop)),
+      parser_(format.reply_syntax(), opening, tools, std::move(stop), limits),
       trail_{parser_.progress()} {
   const ReplySyntax& syntax = format.reply_syntax();
   for (const auto& [text, marker] :
@@ -24,8 +24,9 @@ std::vector<Delta> Reply::add(Token token) {
 }
 
 std::vector<Delta> Reply::finish(bool complete) {
-  complete_ = complete;
-  return with_call_ids(parser_.finish(complete));
+  std::vector<Delta> deltas = parser_.finish(complete);
+  complete_ = complete && !parser_.failure();
+  return with_call_ids(std::move(deltas));
 }
 
 std::vector<Delta> Reply::with_call_ids(std::vector<Delta> deltas) {

@@ -9,7 +9,7 @@ class Reply {
  public:
   // The vocabulary and the tools must outlive the reply.
   Reply(const engine::Vocabulary& vocabulary, const Format& format, Opening opening, std::span<const Tool> tools,
-        std::vector<std::string> stop);
+        std::vector<std::string> stop, CallLimits limits = {});
 
   std::vector<Delta> add(Token token);
   std::vector<Delta> finish(bool complete);

@@ -66,6 +66,8 @@ void add_reply_flags(Command& command, api::ServerOptions& server) {
                "The longest reply (default: the room in the context)");
   command.flag("--no-thinking,--no-think", toggle(server.defaults.no_thinking),
                "Answer without reasoning first, even if asked to");
+  command.flag("--loop-guard", choice(server.defaults.loop_guard, {{"on", true}, {"off", false}}),
+               "Close reasoning that repeats itself, so that the model answers");
   scheduler::SamplingChoices& sampling = server.defaults.sampling;
   command.flag("--default-temperature", real(sampling.temperature, 0, 2), "In place of the model's own sampling");
   command.flag("--default-top-p", real(sampling.top_p, 0, 1), "");

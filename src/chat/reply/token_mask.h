@@ -1,0 +1,17 @@
+// Finds the tokens that a matcher allows. Safe from any thread.
+#pragma once
+
+#include "chat/schema/matcher.h"
+#include "engine/vocabulary.h"
+
+namespace hearth::chat {
+
+// The matcher as it is after the token. Null if it refuses the token.
+std::unique_ptr<Matcher> after_token(const Matcher& matcher, Token token, const engine::Vocabulary& vocabulary);
+
+// The logits, with minus infinity for every token but some that are allowed: the likeliest, each single byte, and those
+// of `favoured`. To try a whole vocabulary would take longer than a step of the model. Empty if none is allowed.
+std::vector<float> mask_logits(std::span<const float> logits, const Matcher& matcher, TokenSpan favoured,
+                               const engine::Vocabulary& vocabulary);
+
+}  // namespace hearth::chat

@@ -7,6 +7,7 @@ dependencies:
   - python 3.12.*
   - pip
   - pytest
+  - pytest-xdist
   - psutil
   - openai
   - anthropic
@@ -15,6 +16,7 @@ dependencies:
   - jinja2
   - matplotlib-base
   - numpy
+  - pillow
   - pytorch-cpu
   - transformers >=5.7
   - clang 22.*

@@ -23,6 +23,10 @@ dependencies:
   - libedit
   - openssl
   - zstd
+  - libjpeg-turbo >=3
+  - libpng
+  - libwebp-base
+  - zlib
   - gtest
   - rapidcheck
   # The Makefile leaves this out on a Mac, for which there may be no such package. CMake then fetches the header.

@@ -39,6 +39,10 @@ requirements:
     - libcurl
     - openssl
     - zstd
+    - libjpeg-turbo >=3
+    - libpng
+    - libwebp-base
+    - zlib
   run:
     # libllama's structs change from one build to the next.
     - ${{ pin_compatible("llama.cpp", lower_bound="x.x.x", upper_bound="x.x.x") }}

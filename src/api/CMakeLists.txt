@@ -6,7 +6,8 @@ hearth_module(api
     access.cpp caller.cpp exchange.cpp metrics.cpp open_requests.cpp prompt_routes.cpp rate_limit.cpp routes.cpp
     server.cpp
     dialects/anthropic_reply.cpp dialects/anthropic_request.cpp dialects/common_fields.cpp dialects/detect.cpp
-    dialects/dialect.cpp dialects/openai_chat.cpp dialects/openai_choices.cpp dialects/openai_common.cpp
+    dialects/dialect.cpp dialects/images.cpp
+    dialects/openai_chat.cpp dialects/openai_choices.cpp dialects/openai_common.cpp
     dialects/openai_completions.cpp dialects/responses_items.cpp dialects/responses_reply.cpp dialects/responses_request.cpp
     http/addresses.cpp http/connections.cpp http/listener.cpp
     json/body.cpp json/field.cpp json/status.cpp

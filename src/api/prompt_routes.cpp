@@ -97,10 +97,14 @@ Result<Call, Refusal> PromptRoutes::read_call(const HttpRequest& request, std::s
   HEARTH_TRY(json);
   if (!api) api = detect_api(*json, request.headers.contains("anthropic-version"));
   Document document(std::move(*json));
+  document.attachments->wanted = service_.sees_images();
   Call call = dialect_of(*api).read(Field(document), settings_);
   if (document.fault) return tl::unexpected(*document.fault);
   chat::Conversation& conversation = call.request.conversation;
+  conversation.images = std::move(document.attachments->images);
+  call.request.images_omitted = document.attachments->omitted;
   chat::pair_results(conversation.messages);
+  service_.add_implied(conversation);
   if (const std::string mode = lower_case(request.header("x-hearth-stabilize")); !mode.empty()) {
     const auto name = std::ranges::find(chat::kStabilizeNames, mode);
     if (name == chat::kStabilizeNames.end()) {
@@ -136,6 +140,7 @@ HttpResponse PromptRoutes::run(const Dialect& dialect, Call call, const Exchange
     return error_response(dialect, HttpError{503, message, kRetrySeconds});
   }
   const bool streamed = call.request.streamed;
+  const size_t images_omitted = call.request.images_omitted;
   OpenRequests::Ticket& name = *ticket;
   const auto exchange = std::make_shared<Exchange>(std::move(call.responder), std::move(ticket), terms);
   // The later choices wait in the queue for the first one's prefill, as any requests with one prefix do.
@@ -154,6 +159,7 @@ HttpResponse PromptRoutes::run(const Dialect& dialect, Call call, const Exchange
                         .headers = {{"X-Request-Id", std::to_string(first->uid())}}};
   if (const size_t lines = first->stabilized_lines())
     response.headers.emplace_back("X-Hearth-Stabilized", std::to_string(lines));
+  if (images_omitted > 0) response.headers.emplace_back("X-Hearth-Images-Omitted", std::to_string(images_omitted));
   if (!streamed && exchange->finishes_soon()) {
     response.status = exchange->status();
     response.body = exchange->whole();

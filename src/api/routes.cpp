@@ -10,7 +10,8 @@ namespace {
 
 // On every response: a browser runs only the page's own files, and lets no other site frame or embed anything.
 const HttpHeaders kSafeHeaders = {
-    {"Content-Security-Policy", "default-src 'self'; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"},
+    {"Content-Security-Policy",
+     "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"},
     {"X-Content-Type-Options", "nosniff"},
     {"Cross-Origin-Resource-Policy", "same-origin"},
     {"Cache-Control", "no-cache"}};
@@ -112,7 +113,7 @@ void Routes::add_reports() {
   get("/props", Audience::clients, [this] {
     return Json{{"default_generation_settings", {{"n_ctx", service_->context_tokens()}}},
                 {"model_alias", model_},
-                {"modalities", {{"vision", false}, {"audio", false}}}};
+                {"modalities", {{"vision", service_->sees_images()}, {"audio", false}}}};
   });
   get("/v1/cache/stats", Audience::clients, [this] { return stats_json(service_->stats()); });
   get("/v1/cache/turns", Audience::owner, [this] { return activity_json(service_->activity()); });

@@ -1,7 +1,8 @@
 find_package(fmt REQUIRED)
+find_package(OpenSSL REQUIRED)
 find_package(spdlog REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
 
 hearth_module(base
-  SOURCES bytes.cpp hash.cpp log.cpp platform.cpp text.cpp units.cpp
-  USES fmt::fmt spdlog::spdlog tl::expected PkgConfig::xxhash Threads::Threads)
+  SOURCES base64.cpp bytes.cpp hash.cpp log.cpp platform.cpp text.cpp units.cpp
+  USES OpenSSL::Crypto fmt::fmt spdlog::spdlog tl::expected PkgConfig::xxhash Threads::Threads)

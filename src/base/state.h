@@ -18,14 +18,14 @@ struct Range {
   size_t size() const { return end - begin; }
 };
 
-// The longest segment. It bounds the buffers of a restore: 24 MiB each on the 122B.
+// The longest segment, and so the largest image. It bounds the buffers of a restore: 24 MiB each on the 122B.
 inline constexpr size_t kSegmentTokens = 1024;
 
 // The sizes of one model's saved state.
 struct StateLayout {
   uint64_t segment_overhead = 0;
   uint64_t token_bytes = 0;
-  uint64_t snapshot_bytes = 0;  // zero for a model without recurrent layers
+  uint64_t snapshot_bytes = 0;  // zero for a model with neither recurrent layers nor a sliding window
 
   uint64_t segment_bytes(size_t tokens) const { return segment_overhead + tokens * token_bytes; }
 };
@@ -37,7 +37,7 @@ class Sequence {
 
   // The KV of `range` alone.
   virtual Result<> save_segment(Range range, std::span<std::byte> out) = 0;
-  // The recurrent state alone, after the last token.
+  // The recurrent state or the sliding window alone, after the last token.
   virtual Result<> save_snapshot(std::span<std::byte> out) = 0;
 
   // Appends the part `wanted` of the segment that was saved from `saved`.

@@ -79,7 +79,8 @@ Snapshot& Tree::insert(const Hash& identity, TokenSpan tokens) {
   Segment* at = last_old;
   try {
     for (size_t begin = path.length; begin < tokens.size(); begin = at->end()) {
-      at = attach_segment(*at, begin, tokens.subspan(begin, std::min(kSegmentTokens, tokens.size() - begin)));
+      const size_t end = cut_before(tokens, std::min(begin + kSegmentTokens, tokens.size()));
+      at = attach_segment(*at, begin, tokens.subspan(begin, end - begin));
       HEARTH_CHECK(at != nullptr);
     }
     return *attach_snapshot(*at, tokens.size());
@@ -91,8 +92,9 @@ Snapshot& Tree::insert(const Hash& identity, TokenSpan tokens) {
 
 Segment* Tree::attach_segment(Segment& parent, size_t begin, TokenSpan tokens) {
   if (tokens.empty() || tokens.size() > kSegmentTokens) return nullptr;
-  const bool branches =
-      parent.begin < begin && begin < parent.end() && parent.tokens[begin - parent.begin] != tokens[0];
+  // Two images may have the same first cell.
+  const bool branches = parent.begin < begin && begin < parent.end() &&
+                        (parent.tokens[begin - parent.begin] != tokens[0] || is_cell(tokens[0]));
   const store::Name name = segment_name(parent.name.id, begin, tokens);
   if ((begin != parent.end() && !branches) || segments_.contains(name.id)) return nullptr;
   Segment& segment = segments_[name.id];

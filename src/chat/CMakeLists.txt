@@ -1,8 +1,11 @@
 hearth_module(chat
   SOURCES
     conversation.cpp json_text.cpp tool_results.cpp
-    calls/tool_rules.cpp calls/xml_call_matcher.cpp calls/xml_call_parser.cpp calls/xml_reading.cpp calls/xml_tags.cpp
-    format/builtin.cpp format/format.cpp format/markup.cpp format/qwen.cpp format/qwen_reply.cpp
+    calls/gemma_calls.cpp calls/script_matcher.cpp calls/tool_rules.cpp calls/whole_call_parser.cpp
+    calls/xml_call_matcher.cpp calls/xml_call_parser.cpp calls/xml_reading.cpp calls/xml_tags.cpp
+    format/builtin.cpp format/chatml.cpp format/family.cpp format/format.cpp format/gemma3.cpp format/gemma4.cpp
+    format/gpt_oss.cpp format/harmony.cpp format/markup.cpp format/nemotron.cpp format/qwen.cpp format/qwen3.cpp
+    format/qwen_coder.cpp
     prompt/ancestry.cpp prompt/assembler.cpp prompt/comparison.cpp prompt/history.cpp prompt/journal.cpp
     prompt/lineage.cpp prompt/past_request.cpp prompt/preamble.cpp prompt/prompter.cpp prompt/replay.cpp prompt/restorer.cpp
     prompt/rewrite.cpp prompt/spacing.cpp prompt/stabilizer.cpp prompt/text_change.cpp prompt/transcripts.cpp

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "base/hash.h"
+#include "base/image.h"
 
 namespace hearth::chat {
 
@@ -27,7 +27,8 @@ struct Message {
   // Where the request had it, such as "messages[3]", "system" or "input[2]". Only explanations use it, and name the
   // index when it is empty.
   std::string place;
-  std::string call_id;  // of the call that a tool's message answers, if the client says
+  std::string call_id;                  // of the call that a tool's message answers, if the client says
+  std::vector<std::string> image_urls;  // only in Hearth's own client; the server has them in Conversation::images
 };
 
 struct Tool {
@@ -71,9 +72,15 @@ struct Conversation {
   std::optional<ReasoningHistory> reasoning_history;
   std::string reply_start;   // words that the reply goes on from; only without thinking
   std::string reply_schema;  // shown to the model just before the reply
+  std::string effort;        // the client's name for how long to reason, in lower case, if it gave one
+  Images images;             // each stands where a message has its image_reference()
   Caller caller;
   std::optional<Stabilize> stabilize;  // nothing: the server's mode
 };
+
+// The text that stands for an image in a message. So every hash and comparison of messages covers their images. Where
+// the request lacks the image, it is ordinary text.
+std::string image_reference(const Image& image);
 
 // Of all that the model could be shown.
 size_t text_bytes(const Conversation& conversation);

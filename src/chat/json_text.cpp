@@ -35,6 +35,17 @@ std::string python_json(const Json& value) {
   return out;
 }
 
+std::string python_str(const Json& value) {
+  if (value.is_string()) return value.get<std::string>();
+  if (value.is_null() || value.is_boolean()) return value.is_null() ? "None" : value == true ? "True" : "False";
+  if (!value.is_array()) return python_json(value);
+  std::string items;
+  for (const Json& item : value) {
+    items += fmt::format("{0}{1}{2}{1}", items.empty() ? "" : ", ", item.is_string() ? "'" : "", python_str(item));
+  }
+  return '[' + items + ']';
+}
+
 std::string escape_json(std::string_view text) {
   constexpr std::string_view kNamed = "\"\\\b\f\n\r\t";
   constexpr std::string_view kNames = "\"\\bfnrt";

@@ -16,6 +16,9 @@ inline constexpr size_t kMaxJsonDepth = io::kMostDepth<Json>;
 // As Python's json.dumps(value, ensure_ascii=False), which is the `tojson` of chat templates.
 std::string python_json(const Json& value);
 
+// As Python's str(value), which is how a template prints one. Strings within it must need no escapes.
+std::string python_str(const Json& value);
+
 // Text as it stands between the quotes of a JSON string.
 std::string escape_json(std::string_view text);
 

@@ -17,6 +17,7 @@ Result<> serve(ServeOptions options) {
   const auto model = get_model(options.model, options.service);
   HEARTH_TRY(model);
   options.service.model_files = model->files;
+  options.service.found_projector = model->projector;
   service = service::Service::open(options.service);
   HEARTH_TRY(service);
 

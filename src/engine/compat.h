@@ -8,6 +8,14 @@
 #include <string>
 #include <type_traits>
 
+namespace hearth::engine {
+
+// The parts of a sequence's state.
+inline constexpr llama_state_seq_flags kWhole = 0;
+inline constexpr llama_state_seq_flags kSnapshotOnly = LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY;
+
+}  // namespace hearth::engine
+
 namespace hearth::engine::compat {
 
 // Newer versions take the size of the vocabulary first.
@@ -35,6 +43,16 @@ template <class Params>
 void limit_outputs(Params& params, uint32_t most) {
   if constexpr (LimitsOutputs<Params>) params.n_outputs_max = most;
   if constexpr (requires { params.n_outputs_max_per_seq; }) params.n_outputs_max_per_seq = most;
+}
+
+// Newer versions of libmtmd want the text's length too.
+template <class Text>
+Text input_text(const char* words) {
+  Text text{};
+  text.text = words;
+  text.parse_special = true;
+  if constexpr (requires { text.text_len; }) text.text_len = std::char_traits<char>::length(words);
+  return text;
 }
 
 // The model's last hidden row for each token, which an MTP head reads.

@@ -2,17 +2,16 @@
 
 #include <llama.h>
 
+#include <numeric>
 #include <utility>
 
 #include "base/check.h"
 #include "engine/mtp_head.h"
+#include "engine/projector.h"
 #include "kernels/hook.h"
 
 namespace hearth::engine {
 namespace {
-
-constexpr llama_state_seq_flags kWhole = 0;
-constexpr llama_state_seq_flags kRecurrentOnly = LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY;
 
 ggml_type to_ggml(KvType type) {
   constexpr ggml_type kTypes[] = {GGML_TYPE_F16, GGML_TYPE_Q8_0, GGML_TYPE_Q4_0};
@@ -46,6 +45,7 @@ Result<> Context::allocate() {
   params.n_ctx = options_.tokens + kSegmentTokens;
   params.n_seq_max = options_.slots + 1;
   params.kv_unified = true;
+  params.swa_full = false;
   params.n_batch = params.n_ubatch = options_.batch_tokens;
   compat::limit_outputs(params, kMostOutputs);
   params.n_threads = params.n_threads_batch = options_.threads;
@@ -66,12 +66,23 @@ Result<> Context::allocate() {
     HEARTH_TRY(head);
     head_ = std::move(*head);
   }
-  if (model_.has_recurrent_layers()) {
-    empty_snapshot_.resize(llama_state_seq_get_size_ext(context_, spare(), kRecurrentOnly));
-    if (empty_snapshot_.empty() || !get(spare(), kRecurrentOnly, empty_snapshot_)) {
-      return fail("cannot read the model's state: {}", take_library_error());
-    }
+  return model_.has_recurrent_layers() || model_.window() > 0 ? make_blank() : Result<>();
+}
+
+// To load a window of no tokens would leave the old one in place.
+Result<> Context::make_blank() {
+  if (model_.window() > 0) {
+    Token token = 0;
+    llama_pos position = 0;
+    int32_t one = 1;
+    llama_seq_id sequence = spare();
+    llama_seq_id* sequences = &sequence;
+    HEARTH_TRY(run_batch(context_, {1, &token, nullptr, &position, &one, &sequences, nullptr}));
   }
+  blank_.resize(llama_state_seq_get_size_ext(context_, spare(), kSnapshotOnly));
+  if (blank_.empty() || !get(spare(), kSnapshotOnly, blank_))
+    return fail("cannot read the model's state: {}", take_library_error());
+  clear(spare());
   return {};
 }
 
@@ -109,19 +120,16 @@ Result<> Context::decode(std::span<const Append> batch) {
 Result<> Context::verify_draft(Slot& slot, TokenSpan tokens, size_t drafted) {
   HEARTH_CHECK(drafted < tokens.size() && !slot.tokens_.empty());
   draft_start_ = slot.tokens_.size();
-  copy(slot.id_, spare(), {draft_start_, draft_start_});
+  copy(slot.id_, spare(), {draft_start_, draft_start_}, slot.positions_);
   const Append trial{&slot, tokens, true};
   return or_close([&] { return run({&trial, 1}, drafted); });
 }
 
 Result<> Context::settle_draft(Slot& slot, bool keep) {
   if (!keep) {
-    copy(spare(), slot.id_, {draft_start_, draft_start_});
-    const auto last = static_cast<llama_pos>(draft_start_) - 1;
-    if (!cut(slot.id_, draft_start_) || llama_memory_seq_pos_max(llama_get_memory(context_), slot.id_) != last) {
-      return slot.abandon("cannot take back a draft");
-    }
+    copy(spare(), slot.id_, {draft_start_, draft_start_}, slot.positions_);
     slot.tokens_.resize(draft_start_);
+    if (!cut(slot, draft_start_) || !slot.ends_after(slot.tokens_)) return slot.abandon("cannot take back a draft");
   }
   clear(spare());
   return {};
@@ -137,12 +145,15 @@ Result<Tokens> Context::draft(const Slot& slot, Token next, size_t count) {
 Result<> Context::run(std::span<const Append> batch, size_t drafted) {
   Tokens tokens;
   std::vector<llama_pos> positions;
+  std::vector<llama_pos> indexes;
   std::vector<llama_seq_id*> sequences;
   std::vector<int8_t> outputs;
   last_rows_.clear();
   for (const auto& [slot, more, wants_logits] : batch) {
     HEARTH_CHECK(!more.empty() && slot->restoring_.empty());
-    for (size_t i = 0; i < more.size(); ++i) positions.push_back(slot->tokens_.size() + i);
+    for (size_t i = 0; i < more.size(); ++i) {
+      positions.push_back(slot->positions_[indexes.emplace_back(slot->tokens_.size() + i)]);
+    }
     append(tokens, more);
     sequences.resize(tokens.size(), &slot->id_);
     outputs.resize(tokens.size());
@@ -154,18 +165,68 @@ Result<> Context::run(std::span<const Append> batch, size_t drafted) {
   HEARTH_CHECK(!tokens.empty() && tokens.size() <= batch_tokens() && last_rows_.size() <= kMostOutputs);
   std::vector<int32_t> ones(tokens.size(), 1);
 
-  const llama_batch whole{.n_tokens = static_cast<int32_t>(tokens.size()),
-                          .token = tokens.data(),
-                          .pos = positions.data(),
-                          .n_seq_id = ones.data(),
-                          .seq_id = sequences.data(),
-                          .logits = outputs.data()};
+  llama_batch whole{.n_tokens = static_cast<int32_t>(tokens.size()),
+                    .token = tokens.data(),
+                    .pos = positions.data(),
+                    .n_seq_id = ones.data(),
+                    .seq_id = sequences.data(),
+                    .logits = outputs.data()};
   if (const auto ran = run_batch(context_, whole); !ran)
     return fail("the model failed to run: {}", ran.error().message);
+  whole.pos = indexes.data();
   if (head_) HEARTH_TRY(head_->follow(whole));
   for (const Append& entry : batch) append(entry.slot->tokens_, entry.tokens);
   tokens_computed_ += tokens.size();
   return {};
+}
+
+Result<> Context::decode_image(Slot& slot, TokenSpan cells, const EncodedImage& image) {
+  HEARTH_CHECK(!cells.empty() && slot.restoring_.empty());
+  if (!image.causal && cells.size() > batch_tokens()) {
+    return fail("this model reads an image in one step, so --prefill-step-size must be at least {}", cells.size());
+  }
+  HEARTH_TRY(open());
+  return or_close([&]() -> Result<> {
+    if (!image.causal) llama_set_causal_attn(context_, false);
+    for (size_t at = 0; at < cells.size(); at += batch_tokens()) {
+      HEARTH_TRY(run_image(slot, image, {at, std::min(at + batch_tokens(), cells.size())}, cells.size()));
+    }
+    if (!image.causal) llama_set_causal_attn(context_, true);
+    slot.positions_.append(slot.tokens_.size(), cells);
+    append(slot.tokens_, cells);
+    tokens_computed_ += cells.size();
+    return {};
+  });
+}
+
+// A part of an image of `count` cells.
+Result<> Context::run_image(Slot& slot, const EncodedImage& image, Range part, size_t count) {
+  // The fourth axis is unused, and stays zero.
+  constexpr size_t kMovingAxes = 3;
+  const auto start = static_cast<llama_pos>(slot.positions_[slot.tokens_.size()]);
+  std::vector<llama_pos> positions;
+  for (size_t axis = 0; axis * count < image.positions.size(); ++axis) {
+    for (size_t i = part.begin; i < part.end; ++i)
+      positions.push_back(image.positions[axis * count + i] + (axis < kMovingAxes ? start : 0));
+  }
+  std::vector<int32_t> ones(part.size(), 1);
+  std::vector<llama_seq_id*> sequences(part.size(), &slot.id_);
+  std::vector<int8_t> outputs(part.size());
+  llama_batch batch{static_cast<int32_t>(part.size()),
+                    nullptr,
+                    &image.rows[part.begin * (image.rows.size() / count)],
+                    positions.data(),
+                    ones.data(),
+                    sequences.data(),
+                    outputs.data()};
+  if (const auto ran = run_batch(context_, batch); !ran)
+    return fail("the model failed to run: {}", ran.error().message);
+  if (!head_) return {};
+  // The head needs a token for each cell. It only drafts, so any will do.
+  Tokens stand_ins(part.size());
+  std::iota(positions.begin(), positions.end(), slot.tokens_.size() + part.begin);
+  batch.token = stand_ins.data();
+  return head_->follow(batch);
 }
 
 std::span<const float> Context::logits(size_t index) const {
@@ -191,23 +252,21 @@ void Context::clear(int sequence) {
   if (head_) head_->cut(sequence, 0);
 }
 
-void Context::copy(int from, int to, Range range) {
-  llama_memory_seq_cp(llama_get_memory(context_), from, to, range.begin, range.end);
+void Context::copy(int from, int to, Range range, const Positions& positions) {
+  llama_memory_seq_cp(llama_get_memory(context_), from, to, positions[range.begin], positions[range.end]);
   if (head_) head_->copy(from, to, range);
 }
 
-bool Context::cut(int sequence, size_t size) {
-  if (head_) head_->cut(sequence, size);
-  return llama_memory_seq_rm(llama_get_memory(context_), sequence, size, -1);
+bool Context::cut(const Slot& slot, size_t size) {
+  if (head_) head_->cut(slot.id_, size);
+  return llama_memory_seq_rm(llama_get_memory(context_), slot.id_, slot.positions_[size], -1);
 }
 
 uint64_t Context::head_segment_bytes(size_t tokens) const { return head_ ? head_->segment_bytes(tokens) : 0; }
 
 uint64_t Context::head_snapshot_bytes() const { return head_ ? head_->snapshot_bytes() : 0; }
 
-bool Context::drop_recurrent_state(int sequence) {
-  return !model_.has_recurrent_layers() || set(sequence, kRecurrentOnly, empty_snapshot_);
-}
+bool Context::blank(int sequence) { return blank_.empty() || set(sequence, kSnapshotOnly, blank_); }
 
 bool Context::get(int sequence, uint32_t flags, std::span<std::byte> out) {
   auto* bytes = reinterpret_cast<uint8_t*>(out.data());
@@ -219,88 +278,10 @@ bool Context::set(int sequence, uint32_t flags, ByteSpan bytes) {
   return llama_state_seq_set_data_ext(context_, data, bytes.size(), sequence, flags) == bytes.size();
 }
 
-bool Context::isolate(int sequence, Range range) {
-  llama_memory_seq_cp(llama_get_memory(context_), sequence, spare(), range.begin, range.end);
-  return drop_recurrent_state(spare());
-}
-
-void Slot::clear() {
-  context_->clear(id_);
-  tokens_.clear();
-  restoring_.clear();
-}
-
-tl::unexpected<Error> Slot::abandon(std::string_view what) {
-  context_->clear(context_->spare());
-  clear();
-  return fail("{}: {}", what, take_library_error());
-}
-
-Result<> Slot::begin_restore(TokenSpan tokens, const Slot& source, size_t resident) {
-  HEARTH_CHECK(context_->is_open() && !tokens.empty() && resident <= common_prefix(tokens, source.tokens_));
-  if (&source != this || resident == 0) clear();
-  if (resident > 0) {
-    context_->copy(source.id_, id_, {0, resident});
-    if (!context_->drop_recurrent_state(id_) || !context_->cut(id_, resident)) {
-      return abandon("cannot cut a sequence");
-    }
-  }
-  tokens_.clear();
-  restoring_.assign(tokens.begin(), tokens.end());
-  restored_ = resident;
-  return {};
-}
-
-Result<> Slot::save_segment(Range range, std::span<std::byte> out) {
-  HEARTH_CHECK(range.begin < range.end && range.end <= tokens_.size());
-  const size_t own = out.size() - context_->head_segment_bytes(range.size());
-  const bool saved = context_->isolate(id_, range) && context_->get(context_->spare(), kWhole, out.first(own)) &&
-                     (!context_->head_ || context_->head_->save_segment(id_, range, out.subspan(own)));
-  context_->clear(context_->spare());
-  if (!saved) return fail("cannot save a segment: {}", take_library_error());
-  return {};
-}
-
-Result<> Slot::save_snapshot(std::span<std::byte> out) {
-  const size_t own = out.size() - context_->head_snapshot_bytes();
-  if (context_->head_) context_->head_->save_snapshot(id_, out.subspan(own));
-  if (!context_->model_.has_recurrent_layers() || context_->get(id_, kRecurrentOnly, out.first(own))) return {};
-  return fail("cannot save a snapshot: {}", take_library_error());
-}
-
-Result<> Slot::load_segment(Range saved, Range wanted, ByteSpan bytes) {
-  HEARTH_CHECK(wanted.begin == restored_ && wanted.end <= restoring_.size());
-  HEARTH_CHECK(saved.begin <= wanted.begin && wanted.end <= saved.end);
-  llama_memory_t memory = llama_get_memory(context_->context_);
-  const int spare = context_->spare();
-  const size_t own = bytes.size() - context_->head_segment_bytes(saved.size());
-  // The size gives the number of tokens, and so with the first position the whole range.
-  if (bytes.size() != context_->layout_.segment_bytes(saved.size()) ||
-      !context_->set(spare, kWhole, bytes.first(own)) ||
-      llama_memory_seq_pos_min(memory, spare) != static_cast<llama_pos>(saved.begin) ||
-      (context_->head_ && !context_->head_->load_segment(id_, wanted, bytes.subspan(own)))) {
-    return abandon("a segment does not fit its place");
-  }
-  llama_memory_seq_cp(memory, spare, id_, wanted.begin, wanted.end);
-  context_->clear(spare);
-  restored_ = wanted.end;
-  return {};
-}
-
-Result<> Slot::load_snapshot(size_t position, ByteSpan bytes) {
-  HEARTH_CHECK(position == restoring_.size());
-  llama_memory_t memory = llama_get_memory(context_->context_);
-  const auto last = static_cast<llama_pos>(position) - 1;
-  bool loaded = restored_ == position && bytes.size() == context_->layout_.snapshot_bytes;
-  const size_t own = bytes.size() - context_->head_snapshot_bytes();
-  if (loaded && context_->head_) context_->head_->load_snapshot(id_, bytes.subspan(own));
-  if (loaded && context_->model_.has_recurrent_layers()) {
-    // A hybrid sequence's least position is that of its recurrent state.
-    loaded = context_->set(id_, kRecurrentOnly, bytes.first(own)) && llama_memory_seq_pos_min(memory, id_) == last;
-  }
-  if (!loaded || llama_memory_seq_pos_max(memory, id_) != last) return abandon("a snapshot does not fit its place");
-  tokens_ = std::exchange(restoring_, {});
-  return {};
+bool Context::isolate(const Slot& slot, Range range) {
+  llama_memory_seq_cp(llama_get_memory(context_), slot.id_, spare(), slot.positions_[range.begin],
+                      slot.positions_[range.end]);
+  return blank(spare());
 }
 
 }  // namespace hearth::engine

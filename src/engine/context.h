@@ -10,6 +10,7 @@
 #include "base/state.h"
 #include "base/tokens.h"
 #include "engine/model.h"
+#include "engine/positions.h"
 
 struct llama_context;
 
@@ -37,6 +38,7 @@ struct ContextOptions {
 
 class Context;
 class MtpHead;
+struct EncodedImage;
 
 // One sequence of a context, and the tokens whose state it holds. A failed load leaves it empty.
 class Slot final : public Sequence {
@@ -59,11 +61,16 @@ class Slot final : public Sequence {
  private:
   friend class Context;
   tl::unexpected<Error> abandon(std::string_view what);
+  // Whether libllama's last position for it is that of the last of these tokens.
+  bool ends_after(TokenSpan tokens) const;
+  bool save_window(std::span<std::byte> out);
+  bool load_window(ByteSpan bytes);
 
   Context* context_;
   int id_;
   Tokens tokens_;
   Tokens restoring_;
+  Positions positions_;  // of either
   size_t restored_ = 0;  // how much of restoring_ has its KV
 };
 
@@ -76,7 +83,8 @@ struct Append {
 
 // The model's working memory. Must not outlive its model.
 //
-// A failure of decode(), verify_draft() or draft() closes it: every slot is then empty, whether or not it took part.
+// A failure of decode(), decode_image(), verify_draft() or draft() closes it: every slot is then empty, whether or not
+// it took part.
 class Context {
  public:
   // `layout` comes from probe().
@@ -95,6 +103,8 @@ class Context {
 
   // Runs one batch, of at most batch_tokens(), with each slot in it once. Several slots take one token each.
   Result<> decode(std::span<const Append> batch);
+  // Appends an image, for which `cells` stand. It gives no logits.
+  Result<> decode_image(Slot& slot, TokenSpan cells, const EncodedImage& image);
   // Of the last batch's entry `index`. Valid until the next decode.
   std::span<const float> logits(size_t index) const;
 
@@ -122,19 +132,22 @@ class Context {
   Result<> or_close(const std::function<Result<>()>& work);
   void close();
   Result<> run(std::span<const Append> batch, size_t drafted);
+  Result<> run_image(Slot& slot, const EncodedImage& image, Range part, size_t count);
+  Result<> make_blank();
   int spare() const { return static_cast<int>(slots_.size()); }
   void clear(int sequence);
-  // Gives `to` the KV of `range`, and the recurrent state.
-  void copy(int from, int to, Range range);
+  // Gives `to` the KV of `range`, and the recurrent state. `positions` are those of the tokens.
+  void copy(int from, int to, Range range, const Positions& positions);
   // Cuts the KV to `size` tokens. The recurrent state must be none, or that after them.
-  bool cut(int sequence, size_t size);
+  bool cut(const Slot& slot, size_t size);
   uint64_t head_segment_bytes(size_t tokens) const;
   uint64_t head_snapshot_bytes() const;
-  bool drop_recurrent_state(int sequence);
+  // Leaves it with nothing of what a snapshot holds.
+  bool blank(int sequence);
   bool get(int sequence, uint32_t flags, std::span<std::byte> out);
   bool set(int sequence, uint32_t flags, ByteSpan bytes);
   // Leaves the spare sequence with the KV of `range` and nothing else.
-  bool isolate(int sequence, Range range);
+  bool isolate(const Slot& slot, Range range);
 
   const Model& model_;
   const ContextOptions options_;
@@ -143,7 +156,7 @@ class Context {
   llama_context* context_ = nullptr;
   std::unique_ptr<MtpHead> head_;  // its state follows the model's own in each segment and snapshot
   std::vector<Slot> slots_;
-  Bytes empty_snapshot_;
+  Bytes blank_;  // an unused recurrent state, or a window of one token
   std::vector<int32_t> last_rows_;
   size_t draft_start_ = 0;
   uint64_t tokens_computed_ = 0;

@@ -7,10 +7,11 @@
 namespace hearth::engine {
 namespace {
 
-// Why the model's state cannot be saved as KV segments and recurrent snapshots, or nothing when it can.
+// Why the model's state cannot be saved as KV segments and snapshots, or nothing when it can.
 const char* uncuttable(const llama_model* model) {
   if (llama_model_has_encoder(model) || llama_model_is_diffusion(model)) return "it is not a causal decoder";
-  if (llama_model_n_swa(model) > 0) return "it uses sliding-window attention";
+  if (llama_model_n_swa(model) > 0 && llama_model_is_hybrid(model))
+    return "it has both a sliding window and recurrent layers";
   if (llama_model_is_recurrent(model)) return "it has no attention layers";
   return nullptr;
 }
@@ -99,6 +100,8 @@ uint64_t Model::layer_token_bytes() const {
   };
   return kv_heads * (length(".attention.key_length") + length(".attention.value_length")) * sizeof(ggml_fp16_t);
 }
+
+size_t Model::window() const { return llama_model_n_swa(handle()); }
 
 bool Model::has_recurrent_layers() const { return llama_model_is_hybrid(handle()); }
 

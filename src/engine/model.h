@@ -51,6 +51,8 @@ class Model {
   // One token's KV in one attention layer, in half precision.
   uint64_t layer_token_bytes() const;
   bool has_recurrent_layers() const;
+  // The tokens that its sliding-window layers see. Zero if it has none.
+  size_t window() const;
   // The GPU as it was before the weights went there. Its name is empty when the model is all on the CPU.
   const Gpu& gpu() const { return gpu_; }
   // The part of the layers that is on the GPU, from 0 to 1.

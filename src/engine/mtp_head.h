@@ -1,6 +1,7 @@
 // A model's multi-token-prediction head: one more attention layer, in a context of its own, that drafts the token after
 // the next. At each position it reads that token and the trunk's hidden row from the position before. Its state is
-// therefore a KV, kept in step with the trunk's under the same sequence ids, and the last hidden row. For the model's
+// therefore a KV, kept in step with the trunk's under the same sequence ids, and the last hidden row. Its positions are
+// the tokens' indexes, also after an image. For the model's
 // thread.
 #pragma once
 

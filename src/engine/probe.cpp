@@ -22,8 +22,11 @@ class Prober {
     StateLayout& layout = context_.layout_;
     layout.token_bytes = segment_bytes(2) - segment_bytes(1);
     layout.segment_overhead = segment_bytes(1) - layout.token_bytes;
-    if (context_.model_.has_recurrent_layers()) {
-      layout.snapshot_bytes = llama_state_seq_get_size_ext(context_.context_, 0, LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY);
+    const uint64_t of_two = llama_state_seq_get_size_ext(context_.context_, 0, LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY);
+    if (context_.model_.has_recurrent_layers()) layout.snapshot_bytes = of_two;
+    if (const size_t window = context_.model_.window()) {
+      const uint64_t of_one = context_.blank_.size();
+      layout.snapshot_bytes = sizeof(uint64_t) + of_one + (window - 1) * (of_two - of_one);
     }
     layout.snapshot_bytes += context_.head_snapshot_bytes();
     Buffer segments[] = {Buffer(layout.segment_bytes(1)), Buffer(layout.segment_bytes(1))};
@@ -53,7 +56,7 @@ class Prober {
 
  private:
   uint64_t segment_bytes(size_t tokens) {
-    const bool isolated = context_.isolate(0, {0, tokens});
+    const bool isolated = context_.isolate(slot_, {0, tokens});
     const size_t size = llama_state_seq_get_size_ext(context_.context_, context_.spare(), 0);
     context_.clear(context_.spare());
     return isolated ? size + context_.head_segment_bytes(tokens) : 0;

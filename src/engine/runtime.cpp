@@ -1,6 +1,7 @@
 #include "engine/runtime.h"
 
 #include <llama.h>
+#include <mtmd.h>
 
 #include <array>
 #include <cstdlib>
@@ -79,6 +80,7 @@ void start_runtime(bool own_kernels) {
     // NOLINTNEXTLINE(concurrency-mt-unsafe): this comes before the threads that serve
     if (!env(kKeepWiredVariable)) setenv(kKeepWiredVariable, kKeepWiredSeconds, 1);
     llama_log_set(on_log, nullptr);
+    mtmd_log_set(on_log, nullptr);
     if (ggml_backend_reg_count() == 0) ggml_backend_load_all_from_path(HEARTH_BACKEND_DIR);
     if (ggml_backend_reg_count() == 0) ggml_backend_load_all();
     llama_backend_init();
@@ -113,9 +115,16 @@ std::string take_library_error() {
 }
 
 Result<> run_batch(llama_context* context, const llama_batch& batch) {
+  return watch_errors([&] {
+    const int32_t status = llama_decode(context, batch);
+    llama_synchronize(context);
+    return status;
+  });
+}
+
+Result<> watch_errors(const std::function<int32_t()>& work) {
   const uint64_t mark = batch_errors.begin();
-  const int32_t status = llama_decode(context, batch);
-  llama_synchronize(context);
+  const int32_t status = work();
   const auto logged = batch_errors.since(mark);
   if (status != 0) return fail("{} (status {})", logged.value_or(take_library_error()), status);
   if (logged) return fail("{}", *logged);

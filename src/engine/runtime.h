@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 
 #include "base/result.h"
@@ -26,8 +27,10 @@ Gpu find_gpu();
 // The first error that libllama logged on this thread since the last call. It gives causes nowhere else.
 std::string take_library_error();
 
-// Runs a batch to its end. Metal runs it after llama_decode() has returned, and reports a failure only in the log. So
-// any error that libllama logs meanwhile, on whichever thread, fails the batch.
+// Metal runs a graph after the call has returned, and reports a failure only in the log. So any error that libllama
+// logs during the work, on whichever thread, fails it, as does a status other than zero.
+Result<> watch_errors(const std::function<int32_t()>& work);
+// Runs a batch to its end, in that way.
 Result<> run_batch(llama_context* context, const llama_batch& batch);
 
 // While one exists, the errors that libllama logs on this thread fail no batch. For work on a client's input.

@@ -27,8 +27,10 @@ class Vocabulary {
   // Appends the tokens of `text`, in which markers stay ordinary text. Stops soon after `out` passes kMostTokens.
   void encode(std::string_view text, Tokens& out) const;
 
-  // The bytes of a token, which may be part of a character.
-  std::string_view piece(Token token) const { return pieces_[token]; }
+  // The bytes of a token, which may be part of a character. An image's first cell has a name, and the others nothing.
+  std::string_view piece(Token token) const {
+    return !is_cell(token) ? std::string_view(pieces_[token]) : (token & kCellBegins) != 0 ? "[image]" : "";
+  }
   // The tokens whose bytes begin with this one.
   TokenSpan starting_with(unsigned char byte) const { return by_first_byte_[byte]; }
   std::optional<Token> byte_token(unsigned char byte) const { return byte_tokens_[byte]; }

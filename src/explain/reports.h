@@ -34,7 +34,8 @@ struct RequestReport {
   size_t drafted = 0;
   size_t accepted = 0;  // of those drafted
   size_t stabilized_lines = 0;
-  std::set<std::string_view> stabilized;       // the kinds of change, as in chat::Stabilization
+  std::set<std::string_view> stabilized;  // the kinds of change, as in chat::Stabilization
+  size_t images_omitted = 0;
   std::map<std::string_view, size_t> repairs;  // as in chat::Repairs
   double restore_seconds = 0;
   double prefill_seconds = 0;

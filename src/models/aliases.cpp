@@ -28,6 +28,22 @@ constexpr std::array kQwens = {
     Qwen{"qwen3.6-35b", "Qwen3.6-35B-A3B"},
 };
 
+constexpr std::pair<const char*, const char*> kOnlyAsGguf[] = {
+    {"qwen3.8-27b", "unsloth/Qwen3.8-27B-GGUF"},
+    {"qwen3-8b", "unsloth/Qwen3-8B-GGUF"},
+    {"qwen3-coder-30b", "unsloth/Qwen3-Coder-30B-A3B-Instruct-GGUF"},
+    {"qwen3-coder-next", "unsloth/Qwen3-Coder-Next-GGUF"},
+    {"qwen3-next-80b", "unsloth/Qwen3-Next-80B-A3B-Instruct-GGUF"},
+    {"nemotron-3-nano", "unsloth/Nemotron-3-Nano-30B-A3B-GGUF"},
+    {"gemma-3-4b", "unsloth/gemma-3-4b-it-GGUF"},
+    {"gemma-3-27b", "unsloth/gemma-3-27b-it-GGUF"},
+    {"gemma-4-e4b", "unsloth/gemma-4-E4B-it-GGUF"},
+    {"gemma-4-26b", "unsloth/gemma-4-26B-A4B-it-GGUF"},
+    {"gemma-4-31b", "unsloth/gemma-4-31B-it-GGUF"},
+    {"gpt-oss-20b", "unsloth/gpt-oss-20b-GGUF"},
+    {"gpt-oss-120b", "unsloth/gpt-oss-120b-GGUF"},
+};
+
 std::string gguf_repo(const Qwen& qwen) { return fmt::format("unsloth/{}-GGUF", qwen.model); }
 
 std::string mlx_repo(const Qwen& qwen, int bits) {
@@ -45,6 +61,7 @@ std::vector<Alias> make_aliases() {
                    {gguf_repo(qwen), fmt::format("Qwen/{}", qwen.model)},
                    qwen.alias.starts_with("qwen3.6") ? mlx_repo(qwen, 4) : ""});
   }
+  for (const auto& [alias, repo] : kOnlyAsGguf) all.push_back({alias, {repo}});
   all.push_back({"smollm2-135m", {"HuggingFaceTB/SmolLM2-135M-Instruct"}});
   for (const Qwen& qwen : kQwens) {
     if (!qwen.is_in_qmlx) continue;

@@ -14,6 +14,7 @@ namespace hearth::models {
 struct ModelFiles {
   std::string name;                          // What /v1/models shows.
   std::vector<std::filesystem::path> files;  // GGUF shards, in order.
+  std::filesystem::path projector;           // Left for find_projector().
 };
 
 // Finds the model that a user named: a GGUF file, a folder, `owner/repo` on Hugging Face or an alias, the last three

@@ -11,6 +11,8 @@
 #include "models/gguf/architecture.h"
 #include "models/gguf/vocabulary.h"
 #include "models/import/tokenizer.h"
+#include "models/random.h"
+#include "models/synthetic_projector.h"
 
 namespace hearth::models {
 namespace {
@@ -20,6 +22,7 @@ struct Shape {
   ggml_type type;  // Q4_K shapes are for timing, and F32 ones for tests.
   Architecture model;
   bool echoes = false;  // See `make_echo`.
+  bool sees = false;    // A projector is written beside it.
 };
 
 constexpr int64_t kQwenVocabulary = 248320;
@@ -35,6 +38,7 @@ constexpr std::array kShapes = {
     Shape{"tiny", GGML_TYPE_F32, tiny(false)},
     Shape{"tiny-mtp", GGML_TYPE_F32, tiny(true)},
     Shape{"tiny-mtp-echo", GGML_TYPE_F32, tiny(true), true},
+    Shape{"tiny-vision", GGML_TYPE_F32, tiny(true), false, true},
     // Narrow enough to be quick with a real vocabulary.
     Shape{"tiny-narrow", GGML_TYPE_F32,
           {.layers = 4, .width = 32, .ffn = 64, .heads = 2, .kv_heads = 1, .head_dim = 64,
@@ -44,6 +48,18 @@ constexpr std::array kShapes = {
     Shape{"tiny-swa", GGML_TYPE_F32,
           {.family = Family::gemma3, .layers = 6, .width = 128, .ffn = 64, .heads = 2, .kv_heads = 1, .head_dim = 64,
            .sliding_window = 32}},
+    Shape{"tiny-next", GGML_TYPE_F32,
+          {.family = Family::qwen3next, .layers = 4, .width = 128, .ffn = 64, .heads = 2, .kv_heads = 1, .head_dim = 64,
+           .key_heads = 2, .value_heads = 4, .state_dim = 32, .experts = 4, .experts_used = 2, .expert_ffn = 64}},
+    Shape{"tiny-nemotron", GGML_TYPE_F32,
+          {.family = Family::nemotron_h, .layers = 6, .width = 128, .ffn = 64, .heads = 2, .kv_heads = 1, .head_dim = 64,
+           .key_heads = 2, .value_heads = 4, .state_dim = 32, .experts = 4, .experts_used = 2, .expert_ffn = 64}},
+    Shape{"tiny-gemma4", GGML_TYPE_F32,
+          {.family = Family::gemma4, .layers = 4, .width = 128, .ffn = 64, .heads = 2, .kv_heads = 1, .head_dim = 64,
+           .sliding_window = 32}},
+    Shape{"tiny-gpt-oss", GGML_TYPE_F32,
+          {.family = Family::gpt_oss, .layers = 4, .width = 128, .ffn = 64, .heads = 2, .kv_heads = 1, .head_dim = 64,
+           .sliding_window = 32, .experts = 4, .experts_used = 2, .expert_ffn = 64}},
     Shape{"0.8b", GGML_TYPE_Q4_K,
           {.layers = 24, .width = 1024, .ffn = 3584, .heads = 8, .kv_heads = 2, .head_dim = 256,
            .key_heads = 16, .value_heads = 16, .state_dim = 128, .vocabulary = kQwenVocabulary, .tied_output = true}},
@@ -58,29 +74,6 @@ constexpr std::array kShapes = {
            .key_heads = 16, .value_heads = 64, .state_dim = 128}},
 };
 // clang-format on
-
-// SplitMix64. The standard distributions differ between libraries, and are too slow for gigabytes.
-class Random {
- public:
-  explicit Random(uint64_t seed) : state_(seed) { state_ = next(); }
-
-  uint64_t next() {
-    uint64_t bits = state_ += 0x9E3779B97F4A7C15;
-    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
-    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
-    return bits ^ bits >> 31;
-  }
-
-  // Close to a standard normal: the sum of four uniform draws.
-  float normal() {
-    const uint64_t bits = next();
-    const int64_t sum = (bits & 0xFFFF) + (bits >> 16 & 0xFFFF) + (bits >> 32 & 0xFFFF) + (bits >> 48);
-    return static_cast<float>(sum - 2 * 0xFFFF) * (std::sqrt(3.0F) / 0x10000);
-  }
-
- private:
-  uint64_t state_;
-};
 
 // Every byte, a blank line, every pair of a space or a letter with a letter, and Qwen's special tokens.
 Vocabulary byte_vocabulary() {
@@ -104,6 +97,18 @@ Vocabulary byte_vocabulary() {
     tokens.push_back({text, TokenKind::marker});
   }
   return vocabulary;
+}
+
+// The markers of other families, where the template or the projector has a use for them.
+void add_markers(Vocabulary& vocabulary, bool sees) {
+  const std::string used = vocabulary.chat_template + (sees ? "<|vision_start|><|vision_end|>" : "") +
+                           (vocabulary.chat_template.find("<|call|>") != std::string::npos ? "<|constrain|>" : "");
+  for (const char* text : {"<|vision_start|>", "<|vision_end|>",   "<start_of_turn>", "<end_of_turn>", "<|turn>",
+                           "<turn|>",          "<|channel>",       "<channel|>",      "<|tool_call>",  "<tool_call|>",
+                           "<|tool_response>", "<tool_response|>", "<|\"|>",          "<|start|>",     "<|end|>",
+                           "<|message|>",      "<|channel|>",      "<|constrain|>",   "<|call|>",      "<|return|>"}) {
+    if (used.find(text) != std::string::npos) vocabulary.tokens.push_back({text, TokenKind::control});
+  }
 }
 
 bool is_word(std::string_view token) {
@@ -133,12 +138,14 @@ void fill_q4_k(Random& random, int64_t columns, std::span<std::byte> row) {
 void fill_f32(Random& random, const Shape& shape, std::string_view kind, std::span<float> row) {
   if (kind == "ssm_a") {
     // Slow decay, from 1e-4 to 1e-1, so that a stale recurrent state shows in the logits.
-    for (size_t i = 0; i < row.size(); ++i) row[i] = -1e-4 * std::pow(1e3, static_cast<double>(i) / (row.size() - 1));
+    for (size_t i = 0; i < row.size(); ++i)
+      row[i] = -1e-4 * std::pow(1e3, static_cast<double>(i) / std::max<size_t>(row.size() - 1, 1));
   } else if (kind == "ssm_dt.bias") {
     std::ranges::fill(row, 0.0F);
-  } else if (kind.ends_with("norm.weight")) {
-    // Sharp attention does the same for a wrong key or value.
-    std::ranges::fill(row, kind == "attn_q_norm.weight" && shape.type == GGML_TYPE_F32 ? 3.0F : 1.0F);
+  } else if (kind.ends_with("norm.weight") || kind == "rope_freqs.weight") {
+    // Sharp attention does the same for a wrong key or value. Gemma 4 does not scale its scores down.
+    const float sharpness = shape.model.family == Family::gemma4 ? 0.375F : 3.0F;
+    std::ranges::fill(row, kind == "attn_q_norm.weight" && shape.type == GGML_TYPE_F32 ? sharpness : 1.0F);
   } else {
     const float scale = 1 / std::sqrt(static_cast<float>(row.size()));
     for (float& value : row) value = scale * random.normal();
@@ -210,9 +217,10 @@ Result<> write_synthetic(std::string_view shape, const std::filesystem::path& ou
   HEARTH_TRY(read);
   Vocabulary& vocabulary = *read;
   vocabulary.chat_template = options.chat_template;
+  if (options.tokenizer.empty()) add_markers(vocabulary, found->sees);
   if (model.vocabulary > 0) vocabulary.tokens.resize(model.vocabulary);
   model.vocabulary = std::ssize(vocabulary.tokens);
-  model.rotary_dim = model.family == Family::qwen35 ? model.head_dim / 4 : model.head_dim;
+  model.rotary_dim = model.is_gated_delta_net() ? model.head_dim / 4 : model.head_dim;
 
   GgufWriter writer;
   add_architecture(writer, model);
@@ -221,6 +229,10 @@ Result<> write_synthetic(std::string_view shape, const std::filesystem::path& ou
   add_vocabulary(writer, vocabulary);
   for (const TensorShape& tensor : tensor_shapes(model)) {
     add_random_tensor(writer, *found, tensor, vocabulary, options.seed);
+  }
+  if (found->sees) {
+    HEARTH_TRY(write_synthetic_projector(out.parent_path() / ("mmproj-" + out.filename().string()), model.width,
+                                         options.seed));
   }
   return writer.write(out);
 }

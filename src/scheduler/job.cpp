@@ -39,6 +39,7 @@ explain::RequestReport Job::report(std::optional<Ending> ending) const {
                                 .accepted = work->accepted,
                                 .stabilized_lines = prompt.stabilized.lines,
                                 .stabilized = prompt.stabilized.kinds,
+                                .images_omitted = request.images_omitted,
                                 .repairs = generation->repairs().counts,
                                 .restore_seconds = hit.seconds,
                                 .prefill_seconds = work->prefill_seconds,

@@ -1,5 +1,7 @@
 #include "scheduler/model_runner.h"
 
+#include "scheduler/guard.h"
+
 namespace hearth::scheduler {
 namespace {
 
@@ -27,8 +29,9 @@ Outcome failure_of(Job& job, const Error& error) { return {&job, Ending::failed,
 
 }  // namespace
 
-ModelRunner::ModelRunner(engine::Context& context, SlotPool& slots, const Policy& policy)
+ModelRunner::ModelRunner(engine::Context& context, engine::Projector* projector, SlotPool& slots, const Policy& policy)
     : context_(context),
+      projector_(projector),
       slots_(slots),
       policy_(policy),
       longest_chunk_(std::min(policy.chunk_tokens.value_or(SIZE_MAX), context.batch_tokens())),
@@ -47,16 +50,27 @@ Outcome ModelRunner::prefill(Job& job, size_t tokens, ChunkUse use) {
   slots_.make_room(tokens);
   const engine::Append batch{*job.slot, TokenSpan(job.tokens()).subspan(position, tokens), last};
   const Stopwatch watch;
-  if (const auto ran = context_.decode({&batch, 1}); !ran) return failure_of(job, ran.error());
+  const bool is_image = is_cell(batch.tokens[0]);
+  const Result<> ran = is_image ? prefill_image(job, batch.tokens) : context_.decode({&batch, 1});
+  if (!ran) return failure_of(job, ran.error());
   const double seconds = watch.seconds();
   job.work.edit().prefill_seconds += seconds;
   job.work.edit().prefilled += tokens;
   decode_credit_ = seconds;
   ++chunks_run_;
+  // Its time tells nothing of that of text.
+  if (is_image) return {&job};
   chunks_[static_cast<size_t>(use)].ran(tokens, seconds);
   // In a batch this small, most of the time goes on reading the weights.
   if (tokens >= std::min(kSmallestChunk, longest_chunk_)) cost_.ran(position, tokens, seconds);
   return last ? sample(job, 0) : Outcome{&job};
+}
+
+Result<> ModelRunner::prefill_image(Job& job, TokenSpan cells) {
+  Result<engine::EncodedImage> image;
+  HEARTH_TRY(guard([&] { image = projector_->encode(cells, job.request.conversation.images); }));
+  if (!image) return fail("an image could not be encoded: {}", image.error().message);
+  return context_.decode_image(**job.slot, cells, *image);
 }
 
 std::vector<Outcome> ModelRunner::decode(std::vector<Job*> jobs, size_t most_drafted) {
@@ -125,7 +139,9 @@ Result<Tokens> ModelRunner::draft_for(const Job& job, size_t most) {
     draft = std::move(*from_head);
   }
   // A reply that ends, or begins a call, in the middle of a draft would have to go back for its snapshot.
-  draft.erase(std::ranges::find_if(draft, [&](Token token) { return job.generation->is_marker(token); }), draft.end());
+  draft.erase(
+      std::ranges::find_if(draft, [&](Token token) { return is_cell(token) || job.generation->is_marker(token); }),
+      draft.end());
   return draft;
 }
 

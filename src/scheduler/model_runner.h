@@ -1,6 +1,7 @@
 // Runs the batches that schedule() has chosen, samples from their logits, and measures them. For the model's thread.
 #pragma once
 
+#include "engine/projector.h"
 #include "scheduler/cost_model.h"
 #include "scheduler/policy.h"
 #include "scheduler/slot_pool.h"
@@ -16,7 +17,8 @@ struct Outcome {
 
 class ModelRunner {
  public:
-  ModelRunner(engine::Context& context, SlotPool& slots, const Policy& policy);
+  // `projector` is null for a model that sees no images.
+  ModelRunner(engine::Context& context, engine::Projector* projector, SlotPool& slots, const Policy& policy);
 
   // A batch that fails closes the context, which empties every slot.
   Outcome prefill(Job& job, size_t tokens, ChunkUse use);
@@ -31,12 +33,14 @@ class ModelRunner {
   const CostModel& cost() const { return cost_; }
 
  private:
+  Result<> prefill_image(Job& job, TokenSpan cells);
   std::vector<Outcome> decode_together(std::span<Job* const> jobs);
   Outcome decode_with_draft(Job& job, TokenSpan draft);
   Result<Tokens> draft_for(const Job& job, size_t most);
   Outcome sample(Job& job, size_t row);
 
   engine::Context& context_;
+  engine::Projector* projector_;
   SlotPool& slots_;
   const Policy policy_;
   const size_t longest_chunk_;

@@ -110,7 +110,7 @@ std::optional<Prefill> choose_prefill(Queue queue, size_t room, size_t replies, 
   size_t chosen = *std::ranges::min_element(jobs, {}, [&](size_t i) { return queue[i].pending(); });
   if (pacing.chunks_run % kOldestTurn == kOldestTurn - 1 && chosen != jobs.front()) {
     // The oldest leaves the shortest enough room to finish.
-    if (room > queue[chosen].pending()) {
+    if (room >= queue[chosen].pending() + std::max<size_t>(queue[jobs.front()].image, 1)) {
       room -= queue[chosen].pending();
       chosen = jobs.front();
     }
@@ -120,7 +120,8 @@ std::optional<Prefill> choose_prefill(Queue queue, size_t room, size_t replies, 
                        : replies > 0                   ? ChunkUse::beside_replies
                                                        : ChunkUse::alone;
   const size_t chunk = pacing.chunk_tokens[static_cast<size_t>(use)];
-  return Prefill{chosen, std::min({job.pending(), job.until_snapshot, chunk, room}), use};
+  if (job.until_image == 0) return job.image <= room ? std::optional(Prefill{chosen, job.image, use}) : std::nullopt;
+  return Prefill{chosen, std::min({job.pending(), job.until_snapshot, job.until_image, chunk, room}), use};
 }
 
 std::optional<Decode> choose_decode(Queue queue, Indexes jobs, size_t room) {

@@ -38,6 +38,8 @@ struct JobView {
   size_t tokens = 0;                 // its prompt, and its reply so far
   size_t computed = 0;               // of those, the ones in its slot, or else the ones that the cache has
   size_t until_snapshot = SIZE_MAX;  // the longest chunk or draft that does not pass the place of a snapshot
+  size_t until_image = SIZE_MAX;     // of a prefill that is under way: the text before its next image
+  size_t image = 0;                  // and the cells of that image, which are one step
   bool behind_twin = false;          // a running job is about to compute its prefix
   bool suspect = false;              // it was in a batch that failed, and has not run alone since
   bool overdrawn = false;            // its constraint has taken more than its share of the time

@@ -15,7 +15,7 @@ Scheduler::Scheduler(const Parts& parts, const Policy& policy, Successor success
       successor_(std::move(successor)),
       limits_{parts.context.capacity(), parts.context.slots().size(), policy.most_running},
       slots_(parts.context, parts.cache, policy.reuse),
-      runner_(parts.context, slots_, policy),
+      runner_(parts.context, parts.projector, slots_, policy),
       checkpointer_(parts.cache, parts.flusher, parts.prompter, policy),
       upkeep_(std::move(upkeep)) {
   publish();

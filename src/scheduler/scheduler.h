@@ -22,6 +22,7 @@ class Scheduler {
     explain::MissExplainer& explainer;
     const chat::Prompter& prompter;
     explain::StatusBoard& board;
+    engine::Projector* projector = nullptr;
   };
   // Makes the background job, if any, that follows a complete reply. Called on the model's thread.
   using Successor = std::function<std::unique_ptr<Job>(const Job& done)>;

@@ -70,7 +70,12 @@ void Scheduler::step() {
     }
   }
   for (size_t i = 0; i < queue.size(); ++i) {
-    if (queue[i]->running()) views[i].until_snapshot = checkpointer_.until_snapshot(*queue[i]);
+    if (!queue[i]->running()) continue;
+    views[i].until_snapshot = checkpointer_.until_snapshot(*queue[i]);
+    if (queue[i]->request.conversation.images.empty()) continue;
+    const TokenSpan pending = TokenSpan(queue[i]->tokens()).last(queue[i]->pending());
+    views[i].until_image = std::ranges::find_if(pending, is_cell) - pending.begin();
+    views[i].image = image_length(pending.subspan(views[i].until_image));
   }
 
   const Step next = schedule(views, limits_, runner_.pacing());

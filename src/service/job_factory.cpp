@@ -58,11 +58,18 @@ Result<chat::Prepared, Refusal> JobFactory::prepare(const Request& request) cons
   return prepared;
 }
 
+Result<void, Refusal> JobFactory::check(const chat::Conversation& conversation) const {
+  HEARTH_TRY(check_text(chat::text_bytes(conversation)));
+  const auto images = prompter_.check_images(conversation);
+  if (!images) return invalid(images.error().place, images.error().message);
+  return {};
+}
+
 Result<chat::Prepared, Refusal> JobFactory::prepare_chat(const Request& request) const {
   if (!request.conversation.tools.empty() && !format_.structured()) {
     return invalid("tools", "tools cannot be used, since this model's chat format has no tool calls");
   }
-  HEARTH_TRY(check_text(chat::text_bytes(request.conversation)));
+  HEARTH_TRY(check(request.conversation));
   return prompter_.prepare(request.conversation, room_for(request.max_tokens));
 }
 
@@ -88,7 +95,7 @@ chat::Prompt JobFactory::prompt_for(const chat::Conversation& conversation, std:
 }
 
 Result<size_t, Refusal> JobFactory::count(const chat::Conversation& conversation) const {
-  HEARTH_TRY(check_text(chat::text_bytes(conversation)));
+  HEARTH_TRY(check(conversation));
   const size_t length = prompt_for(conversation, std::nullopt).tokens.size();
   if (length > engine::kMostTokens) return too_long(length, context_tokens_);
   return length;
@@ -104,17 +111,16 @@ Result<std::unique_ptr<Job>, Refusal> JobFactory::make(scheduler::JobSpec spec, 
   chat::ReplyRules& rules = spec.request.rules;
   rules.only_listed_tools = spec.prompt.may_show_withdrawn_tools || rules.allowed_tools;
   spec.callable = chat::callable_tools(request.conversation.tools, rules);
-  const bool thinking = spec.prompt.opening == chat::Opening::reasoning;
   auto sampler = chat::ConstrainedSampler::make(
       vocabulary, format_.reply_syntax(), rules, spec.callable,
-      resolve(request.sampling, chat::default_sampling(model_, format_, thinking)), spec.max_tokens);
+      resolve(request.sampling, chat::default_sampling(model_, format_, spec.prompt.thinking)), spec.max_tokens);
   if (!sampler) {
     using enum chat::Unmet::Part;
     const auto& [part, message] = sampler.error();
     const std::string field = part == tool_choice ? "tool_choice" : part == tools ? "tools" : request.schema_field;
     return invalid(field, fmt::format("{} cannot be met: {}", field, message));
   }
-  sampler->continue_from(request.conversation.reply_start);
+  if (spec.prompt.opening == chat::Opening::raw) sampler->continue_from(request.conversation.reply_start);
   return std::make_unique<Job>(std::move(spec), std::move(update), std::move(*sampler), vocabulary, format_);
 }
 
@@ -123,7 +129,12 @@ std::unique_ptr<Job> JobFactory::next_turn_after(const Job& done) const {
   auto prompt = prompter_.rewritten_after(done.request.conversation, done.generation->reply().message(),
                                           room_for(done.request.max_tokens));
   if (!prompt) return nullptr;
-  return make({.uid = done.stream->uid(), .kind = scheduler::JobKind::background, .prompt = std::move(*prompt)}, {})
+  Request with_images{.conversation = {.images = done.request.conversation.images}};
+  return make({.uid = done.stream->uid(),
+               .kind = scheduler::JobKind::background,
+               .request = std::move(with_images),
+               .prompt = std::move(*prompt)},
+              {})
       .value_or(nullptr);
 }
 

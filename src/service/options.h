@@ -12,6 +12,10 @@ namespace hearth::service {
 struct Options : scheduler::Policy {
   std::vector<std::filesystem::path> model_files;
   engine::ModelOptions model;
+  std::filesystem::path projector;        // the user's choice
+  std::filesystem::path found_projector;  // or else the one beside the model, which may turn out to be another model's
+  bool text_only = false;
+  size_t image_tokens = kSegmentTokens;
   std::optional<size_t> context;  // nothing: what fits
   size_t slots = 4;
   int threads = 1;

@@ -11,6 +11,7 @@ namespace hearth::service {
 struct Service::Parts {
   std::shared_ptr<Storage> storage;
   std::unique_ptr<engine::Model> model;
+  std::unique_ptr<engine::Projector> projector;  // may be null
   std::unique_ptr<chat::Format> format;
   MemoryPlan plan;
   std::unique_ptr<engine::Context> context;

@@ -80,6 +80,10 @@ std::optional<std::vector<std::string>> Service::find_transcript(std::string_vie
 
 size_t Service::context_tokens() const { return parts_->plan.context; }
 
+bool Service::sees_images() const { return parts_->projector != nullptr; }
+
+void Service::add_implied(chat::Conversation& conversation) const { parts_->format->add_implied(conversation); }
+
 explain::Stats Service::stats() const {
   const size_t undelivered = parts_->scheduler->undelivered_jobs();
   explain::Stats stats = parts_->board.stats();

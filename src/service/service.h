@@ -44,6 +44,9 @@ class Service {
   std::optional<std::vector<std::string>> find_transcript(std::string_view id);
 
   size_t context_tokens() const;
+  bool sees_images() const;
+  // Adds what the model's format tells it beside the client's messages. Call it before all else.
+  void add_implied(chat::Conversation& conversation) const;
   explain::Stats stats() const;
   // Ends the requests that are running, and returns once all state is on disk.
   void stop();

@@ -18,7 +18,8 @@ Demand demand_of(const engine::Model& model, const StateLayout& layout, const Op
   return {.weight_bytes = model.weight_bytes(),
           .gpu_share = model.gpu_share(),
           .layout = layout,
-          .slots = slots_for(options),
+          // A window has room for a batch beside each slot's.
+          .slots = slots_for(options) + (model.window() > 0 ? 1 + engine::kGpuBatchTokens / model.window() : 0),
           .trained_context = model.trained_context(),
           .context = options.context,
           .cache_ram = options.cache_ram,
@@ -70,6 +71,19 @@ Result<std::unique_ptr<engine::Context>> make_context(const engine::Model& model
   return context;
 }
 
+const std::filesystem::path& projector_file(const Options& options) {
+  return options.projector.empty() ? options.found_projector : options.projector;
+}
+
+Result<std::unique_ptr<engine::Projector>> load_projector(const engine::Model& model, const Options& options) {
+  if (options.text_only || projector_file(options).empty()) return nullptr;
+  auto projector = engine::Projector::load(projector_file(options), model, {options.image_tokens, options.threads});
+  if (projector) log::info("images: through {}", projector_file(options).string());
+  if (projector || !options.projector.empty()) return projector;
+  log::warn("{}; the model will see no images", projector.error().message);
+  return nullptr;
+}
+
 // The jobs that make the last day's conversations warm again after a change of weights or of libllama. The most recent
 // conversation is the last job, and so runs first.
 std::list<std::unique_ptr<scheduler::Job>> rewarming_jobs(cache::Cache& cache, const JobFactory& factory) {
@@ -106,7 +120,9 @@ Result<std::unique_ptr<Service>> Service::open(const Options& options, std::shar
       .slots = slots_for(options), .threads = options.threads, .kv_type = options.kv_type};
   const auto state = engine::probe(model, context);
   HEARTH_TRY(state);
-  const Demand demand = demand_of(model, state->layout, options);
+  HEARTH_TRY(load_projector(model, options).map(keep(parts->projector)));
+  Demand demand = demand_of(model, state->layout, options);
+  if (parts->projector) demand.weight_bytes += parts->projector->bytes();
   MemoryPlan& plan = parts->plan;
   HEARTH_TRY(plan_for(model, demand).map(keep(plan)));
   HEARTH_TRY(make_context(model, context, demand, plan).map(keep(parts->context)));
@@ -118,6 +134,10 @@ Result<std::unique_ptr<Service>> Service::open(const Options& options, std::shar
   // Without a disk, no state can come from other weights.
   const auto weights = store.options().capacity == 0 ? Result<Hash>() : store::hash_files(options.model_files, store);
   HEARTH_TRY(weights);
+  if (parts->projector && store.options().capacity > 0) {
+    const auto identify = [&](const Hash& file) { parts->projector->set_identity(file); };
+    HEARTH_TRY(store::hash_files({&projector_file(options), 1}, store).map(identify));
+  }
   // The hash is of what the paths named just now, which must be what was loaded.
   HEARTH_TRY(model.files().check_paths());
   plan.journal_bytes = parts->storage->journal_budget();
@@ -136,7 +156,7 @@ Result<std::unique_ptr<Service>> Service::open(const Options& options, std::shar
             store.folder().string(), format_size(plan.cache_ram), format_size(plan.journal_bytes));
 
   const chat::Prompter& prompter =
-      parts->prompter.emplace(model.vocabulary(), *parts->format, journal, options.prompting);
+      parts->prompter.emplace(model.vocabulary(), *parts->format, journal, options.prompting, parts->projector.get());
   const JobFactory& jobs = parts->jobs.emplace(model, *parts->format, prompter, plan.context);
   parts->flusher.emplace(store, *parts->cache, journal, options.flush_after);
   parts->explainer.emplace(*parts->cache, journal, model.vocabulary(), options.excerpts);
@@ -144,7 +164,7 @@ Result<std::unique_ptr<Service>> Service::open(const Options& options, std::shar
   if (options.rewarm && options.reuse) rewarming = rewarming_jobs(*parts->cache, jobs);
   parts->scheduler.emplace(
       scheduler::Scheduler::Parts{*parts->context, *parts->cache, *parts->flusher, *parts->explainer, prompter,
-                                  parts->board},
+                                  parts->board, parts->projector.get()},
       options, [&jobs](const scheduler::Job& done) { return jobs.next_turn_after(done); }, std::move(rewarming));
   return std::unique_ptr<Service>(new Service(std::move(parts)));
 }

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "chat/format/qwen_reply.h"
+#include "chat/format/chatml.h"
 #include "chat/reply/parser.h"
 
 namespace hearth::test {

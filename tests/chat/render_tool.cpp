@@ -10,18 +10,22 @@ int main(int argc, char** argv) {
   if (argc != 2) return 2;
   const std::filesystem::path file = argv[1];
   const auto model = engine::Model::load({&file, 1}, {.gpu_layers = 0}).value();
-  const auto format = chat::choose_format(*model).value();
+  auto chosen = chat::choose_format(*model);
+  if (!chosen) std::cerr << chosen.error().message << '\n';
+  if (!chosen) return 1;
+  const auto format = std::move(*chosen);
   store::Store no_disk({.capacity = 0});
   chat::Journal journal(no_disk, 0);
   const chat::Prompter prompter(model->vocabulary(), *format, journal);
 
   for (std::string line; std::getline(std::cin, line);) {
     api::Document document(api::parse_body(line).value());
-    const api::Call call = api::OpenAiChat().read(api::Field(document), {});
+    api::Call call = api::OpenAiChat().read(api::Field(document), {});
     if (document.fault) throw std::runtime_error(document.fault->message);
+    format->add_implied(call.request.conversation);
     const Tokens tokens = prompter.build(call.request.conversation).tokens;
     std::string text;
     for (const Token token : tokens) text += model->vocabulary().piece(token);
-    std::cout << api::Json{{"text", text}, {"tokens", tokens}} << '\n';
+    std::cout << api::Json{{"text", text}, {"tokens", tokens}, {"format", format->name()}} << '\n';
   }
 }

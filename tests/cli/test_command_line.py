@@ -18,7 +18,9 @@ def test_a_cut_model_gets_one_line(tiny, tmp_path, keep):
 
 def test_a_missing_or_unsuitable_model_gets_one_line(tmp_path):
     assert "absent.gguf" in refusal("serve", tmp_path / "absent.gguf", "--port", "0")
-    assert "cut into segments" in refusal("serve", synthesize(tmp_path / "swa.gguf", "tiny-swa"), "--port", "0")
+    assert "cannot load" in refusal(
+        "serve", synthesize(tmp_path / "m.gguf"), "--mmproj", tmp_path / "m.gguf", "--port", "0"
+    )
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from hearth_server import BUILD, hearth, prose, wait_for
 README = """serve mlx-community/Qwen3.5-122B-A10B-4bit --text-only --host 0.0.0.0 --port 8095
   --max-num-seqs 1 --enable-prefix-cache --kv-disk-checkpoint-interval 256
   --default-temperature 0.6 --default-top-p 0.95 --default-top-k 20 --default-repetition-penalty 1.05"""
-NEEDLESS = """--text-only --no-mllm --continuous-batching --enable-auto-tool-choice --tool-call-parser qwen3_xml
+NEEDLESS = """--continuous-batching --enable-auto-tool-choice --tool-call-parser qwen3_xml
   --reasoning-parser qwen3"""
 
 
@@ -58,11 +58,11 @@ def test_the_readmes_command_serves(serve, tiny):
     changed = {"mlx-community/Qwen3.5-122B-A10B-4bit": tiny, "0.0.0.0": "127.0.0.1", "8095": "0"}
     client = serve(*(changed.get(word, word) for word in README.split()))
     assert reuses(client) and budget(client, "disk") == 100 << 30
-    assert re.findall(r"(\S+) has no meaning here", client.log) == ["--text-only"]
+    assert "has no meaning here" not in client.log
 
 
 def test_what_has_no_meaning_says_so_once(serve, tiny):
-    client = serve("serve", tiny, *NEEDLESS.split(), "--text-only", QMLX_KV_CHECKPOINT_LOW_WATER="0.8")
+    client = serve("serve", tiny, *NEEDLESS.split(), "--continuous-batching", "--no-mllm", QMLX_KV_CHECKPOINT_LOW_WATER="0.8")
     expected = [*re.findall(r"--\S+", NEEDLESS), "QMLX_KV_CHECKPOINT_LOW_WATER"]
     assert re.findall(r"(\S+) has no meaning here", client.log) == expected
 

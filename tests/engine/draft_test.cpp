@@ -62,13 +62,12 @@ TEST_P(Trial, ThoseThatAreTakenBackLeaveNoTrace) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(On, Trial,
-                         testing::Values(DraftVariant{"hybrid", "tiny", {0}},
-                                         DraftVariant{"ggml_kernels", "tiny", {0, false}},
-                                         DraftVariant{"attention_only", "tiny-attention", {0}},
-                                         DraftVariant{"mtp", "tiny-mtp", {0, true, true}},
-                                         DraftVariant{"gpu", "tiny", {}}),
-                         [](const auto& info) { return info.param.name; });
+INSTANTIATE_TEST_SUITE_P(
+    On, Trial,
+    testing::Values(DraftVariant{"hybrid", "tiny", {0}}, DraftVariant{"ggml_kernels", "tiny", {0, false}},
+                    DraftVariant{"attention_only", "tiny-attention", {0}}, DraftVariant{"window", "tiny-swa", {0}},
+                    DraftVariant{"mtp", "tiny-mtp", {0, true, true}}, DraftVariant{"gpu", "tiny", {}}),
+    [](const auto& info) { return info.param.name; });
 
 TEST(TrialLogits, AreThoseOfDecodingOneByOne) {
   const auto model = test::load_model();

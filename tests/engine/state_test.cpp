@@ -33,7 +33,8 @@ class State : public testing::TestWithParam<Variant> {
     model = test::load_model(GetParam().shape, {gpu_layers, GetParam().own_kernels, GetParam().mtp});
     ASSERT_EQ(model->gpu_share() > 0, GetParam().gpu);
     ASSERT_EQ(model->gpu_share() == 1, gpu_layers < 0);
-    tolerance = test::tolerance_for(*model);
+    // Attention with sinks is left to ggml, which sums in half precision.
+    tolerance = model->architecture() == "gpt-oss" ? test::kHalfPrecisionTolerance : test::tolerance_for(*model);
     options.kv_type = GetParam().kv_type;
     layout = must(probe(*model, options)).layout;
     // Mesa 26.2's software driver is such a device.
@@ -127,7 +128,9 @@ TEST_P(State, StateOfAnotherLengthOrPlaceIsRefused) {
   const auto context = fresh();
   Slot& slot = context->slots()[0];
   must(slot.begin_restore(tokens, slot, 0));
-  EXPECT_FALSE(slot.load_segment({0, 200}, {0, 200}, segments[100].span()));
+  // Where there is a window, libllama does not tell a segment's place.
+  const Range misplaced{0, model->window() > 0 ? 150U : 200U};
+  EXPECT_FALSE(slot.load_segment(misplaced, misplaced, segments[100].span()));
   must(slot.begin_restore(tokens, slot, 0));
   EXPECT_FALSE(slot.load_snapshot(300, snapshots[300].span()));
   if (layout.snapshot_bytes > 0) {
@@ -144,7 +147,9 @@ INSTANTIATE_TEST_SUITE_P(On, State,
                          testing::Values(Variant{"f16"}, Variant{"q8_0", "tiny", KvType::q8_0},
                                          Variant{"q4_0", "tiny", KvType::q4_0},
                                          Variant{"ggml_kernels", "tiny", KvType::f16, false},
-                                         Variant{"attention_only", "tiny-attention"},
+                                         Variant{"attention_only", "tiny-attention"}, Variant{"gemma3", "tiny-swa"},
+                                         Variant{"gemma4", "tiny-gemma4"}, Variant{"gpt_oss", "tiny-gpt-oss"},
+                                         Variant{"qwen3next", "tiny-next"}, Variant{"nemotron", "tiny-nemotron"},
                                          Variant{.name = "mtp", .shape = "tiny-mtp", .mtp = true},
                                          Variant{"gpu", "tiny", KvType::f16, true, true},
                                          Variant{.name = "gpu_in_part", .gpu = true, .gpu_layers = 3}),
@@ -157,11 +162,6 @@ TEST(Probe, QuantisedKvIsSmallerHasItsOwnFingerprintAndLeavesTheSnapshotWhole) {
   EXPECT_LT(q4.layout.token_bytes, f16.layout.token_bytes / 2);
   EXPECT_EQ(q4.layout.snapshot_bytes, f16.layout.snapshot_bytes);
   EXPECT_NE(q4.fingerprint, f16.fingerprint);
-}
-
-TEST(Model, OneWhoseStateCannotBeCutIsRefused) {
-  EXPECT_THAT(Model::load({&test::model_file("tiny-swa"), 1}, {}).error().message,
-              testing::HasSubstr("sliding-window"));
 }
 
 }  // namespace

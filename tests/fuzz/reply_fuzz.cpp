@@ -3,7 +3,7 @@
 
 #include "base/check.h"
 #include "base/text.h"
-#include "chat/format/qwen_reply.h"
+#include "chat/format/chatml.h"
 #include "chat/prompt/replay.h"
 
 namespace hearth::chat {

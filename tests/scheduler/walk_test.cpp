@@ -26,9 +26,12 @@ struct Chat {
 // Two servers on one folder and four conversations that open alike, with turns, edits, interrupts, restarts, damage,
 // deleted files and failed allocations in a seeded order. Every reply must equal a cold run's, and where the budgets
 // have room, a request must be as warm as docs/cache.md says.
+// The seeds after these walk on a model with a sliding window.
+constexpr unsigned kHybridWalks = 6;
+
 class Walk : public Client, public testing::WithParamInterface<unsigned> {
  protected:
-  Walk() {
+  Walk() : Client(GetParam() < kHybridWalks ? "tiny" : "tiny-swa") {
     log::set_level(log::Level::error);
     options.context = 4096;
     options.slots = options.most_running = 1 + GetParam() / 2 % 4;
@@ -231,7 +234,7 @@ TEST_P(Walk, EveryStepEqualsColdAndIsAsWarmAsPromised) {
   fmt::print("largest error in a log-probability: {}; requests that had to be warm: {}\n", worst, found_warm);
 }
 
-INSTANTIATE_TEST_SUITE_P(Seeded, Walk, testing::Range(0U, 6U));
+INSTANTIATE_TEST_SUITE_P(Seeded, Walk, testing::Range(0U, kHybridWalks + 2));
 
 }  // namespace
 }  // namespace hearth::test

@@ -49,7 +49,7 @@ class MessagesReader {
     if (role == "assistant") return read_reply(content, place);
     if (role != "user") return message["role"].reject("must be user, assistant or system");
 
-    std::optional<std::string> text;
+    std::optional<Joiner> text;
     const size_t before = conversation_.messages.size();
     for (const Field& block : parts_of(content)) {
       if (block.is_object() && block["type"].text() == "tool_result") {
@@ -57,10 +57,10 @@ class MessagesReader {
         add(Role::tool, (failed ? "Error: " : "") + joined(block["content"]), place);
         conversation_.messages.back().call_id = json_text(block["tool_use_id"]);
       } else {
-        add_paragraph(text ? *text : text.emplace(), text_of(block));
+        (text ? *text : text.emplace()).add(block, text_of(block));
       }
     }
-    if (text || conversation_.messages.size() == before) add(Role::user, std::move(text).value_or(""), place);
+    if (text || conversation_.messages.size() == before) add(Role::user, text ? text->take() : "", place);
   }
 
  private:
@@ -84,20 +84,20 @@ class MessagesReader {
   }
 
   std::string joined(const Field& content) {
-    std::string whole;
+    Joiner whole;
     for (const Field& block : parts_of(content)) {
       std::string_view text = text_of(block);
       if (text.starts_with(kBillingHeader)) text.remove_prefix(std::min(text.find('\n'), text.size()));
-      add_paragraph(whole, text);
+      whole.add(block, text);
     }
-    return whole;
+    return whole.take();
   }
 
   // Good until the next call.
   std::string_view text_of(const Field& block) {
     const std::string_view type = block.is_object() ? block["type"].text() : "";
     if (type == "document" && block["source"]["type"].text() == "text") return block["source"]["data"].text();
-    if (type != "tool_reference") return read_part(block);
+    if (type != "tool_reference") return notice_ = read_part(block);
     const std::string_view name = block["tool_name"].required().text();
     const auto tool = deferred_.find(name);
     if (tool == deferred_.end()) return notice_ = fmt::format("The tool {} is available.", name);

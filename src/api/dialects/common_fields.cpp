@@ -3,6 +3,7 @@
 #include <charconv>
 #include <nlohmann/json.hpp>
 
+#include "api/dialects/images.h"
 #include "base/text.h"
 
 namespace hearth::api {
@@ -53,6 +54,7 @@ void read_options(const Field& body, const ReplyDefaults& defaults, scheduler::R
   if (const auto budget = (kwargs["thinking_budget"] ? kwargs : body)["thinking_budget"].integer(0)) {
     request.rules.thinking_budget = budget;
   }
+  if (const auto effort = kwargs["reasoning_effort"].string()) request.conversation.effort = lower_case(trim(*effort));
   if (const auto preserve = kwargs["preserve_thinking"].boolean()) {
     request.conversation.reasoning_history =
         *preserve ? chat::ReasoningHistory::keep : chat::ReasoningHistory::as_template;
@@ -95,6 +97,7 @@ void read_effort(const Field& effort, scheduler::Request& request) {
   // Typed by hand into a client's settings, and a name that is not known is no error.
   const std::string name = lower_case(trim(effort.text()));
   request.conversation.thinking = name != "none";
+  request.conversation.effort = name;
   // Any other name, such as "high" or "max", sets no limit.
   for (const auto& [known, budget] : kEffortBudgets) {
     if (name == known) request.rules.thinking_budget = budget;
@@ -126,12 +129,17 @@ std::vector<Field> parts_of(const Field& content) {
 }
 
 std::string read_content(const Field& content, std::string_view separator) {
-  std::string text;
-  for (const Field& part : parts_of(content)) {
-    const std::string_view more = read_part(part);
-    text.append(text.empty() || more.empty() ? "" : separator).append(more);
-  }
-  return text;
+  Joiner text(separator);
+  for (const Field& part : parts_of(content)) text.add(part, read_part(part));
+  return text.take();
+}
+
+void Joiner::add(const Field& part, std::string_view text) {
+  if (text.empty()) return;
+  // The templates put nothing beside an image.
+  const bool image = part.is_object() && is_image(part["type"].text()) && part.attachments().wanted;
+  text_.append(text_.empty() || image || after_image_ ? "" : separator_).append(text);
+  after_image_ = image;
 }
 
 void add_paragraph(std::string& text, std::string_view more) {
@@ -167,18 +175,17 @@ std::string introduce_tools(std::span<chat::Tool> tools) {
   return text + "</tools>";
 }
 
+bool is_image(std::string_view type) { return type.find("image") != std::string_view::npos; }
+
 bool is_attachment(std::string_view type) { return !type.empty() && !type.ends_with("text") && type != "refusal"; }
 
-std::string_view read_part(const Field& part) {
-  if (part.required().is_string()) return part.text();
+std::string read_part(const Field& part) {
+  if (part.required().is_string()) return std::string(part.text());
   const std::string_view type = part["type"].text();
-  if (type == "refusal") return part["refusal"].text();
-  if (!is_attachment(type)) return part["text"].required().text();
-  if (type.find("image") != std::string::npos) {
-    part.warn("is an image, and Hearth reads only text; the model sees a placeholder");
-    return "[image omitted: this model reads only text]";
-  }
-  part.warn("is an attachment, and Hearth reads only text; the model sees a placeholder");
+  if (type == "refusal") return std::string(part["refusal"].text());
+  if (!is_attachment(type)) return std::string(part["text"].required().text());
+  if (is_image(type)) return read_image(part);
+  part.warn("is an attachment that Hearth cannot read; the model sees a placeholder");
   return "[attachment omitted: this model reads only text]";
 }
 

@@ -24,9 +24,21 @@ void read_format(const Field& format, const Field& details, scheduler::Request& 
 
 // The items of an array, or a string as its own one part.
 std::vector<Field> parts_of(const Field& content);
-// A part that the model cannot see becomes a placeholder.
-std::string_view read_part(const Field& part);
-// The parts' texts, with the separator between those that are not empty.
+// An image becomes its reference, and a part that the model cannot see a placeholder.
+std::string read_part(const Field& part);
+// Puts a separator between the texts of parts, unless one is empty or an image.
+class Joiner {
+ public:
+  explicit Joiner(std::string_view separator = "\n\n") : separator_(separator) {}
+
+  void add(const Field& part, std::string_view text);
+  std::string take() { return std::move(text_); }
+
+ private:
+  std::string_view separator_;
+  std::string text_;
+  bool after_image_ = false;
+};
 std::string read_content(const Field& content, std::string_view separator);
 // With a blank line between the two, unless one is empty.
 void add_paragraph(std::string& text, std::string_view more);
@@ -44,6 +56,7 @@ std::string introduce_tools(std::span<chat::Tool> tools);
 
 // Makes the text of a last message from the assistant the start of the reply. False if there is none, or it has calls.
 bool continue_last_reply(chat::Conversation& conversation);
+bool is_image(std::string_view type);
 // Whether a part of this type is something other than text.
 bool is_attachment(std::string_view type);
 // The reply that the conversation ends with, or else a new one.

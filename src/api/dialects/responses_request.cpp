@@ -135,13 +135,14 @@ Json echo(const Field& body, const std::string& model) {
 // A string is short for one message from the user.
 Json user_item(const Json& text) { return {{"role", "user"}, {"content", text}}; }
 
-// One screenshot would take the journal's room for hundreds of turns, and the model sees only a placeholder.
-Json without_attachments(Json item) {
+// One screenshot would take the journal's room for hundreds of turns, so it is kept only if the model sees it.
+Json without_attachments(Json item, bool sees_images) {
   for (const char* list : {"content", "output"}) {
     if (!item.contains(list) || !item[list].is_array()) continue;
     for (Json& part : item[list]) {
       if (!part.contains("type") || !part["type"].is_string()) continue;
-      if (const std::string type = part["type"]; is_attachment(type)) part = {{"type", type}};
+      if (const std::string type = part["type"]; is_attachment(type) && !(sees_images && is_image(type)))
+        part = {{"type", type}};
     }
   }
   return item;
@@ -185,7 +186,7 @@ Call Responses::read(const Field& body, const Settings& settings) {
   }
   const auto read_stored = [&](const std::string& item, const std::string& place) {
     // It was checked before it was stored.
-    Document stored(parse_body(item).value_or(Json::object()));
+    Document stored = body.adopt(parse_body(item).value_or(Json::object()));
     reader.read_item(Field(stored), place);
   };
   for (const std::string& item : items) read_stored(item, "previous_response_id");
@@ -215,13 +216,13 @@ Call Responses::read(const Field& body, const Settings& settings) {
   std::function<void(const std::string&, const Json&)> store;
   if (body["store"].boolean().value_or(true)) {
     // The input is written out only now, when nobody waits for a first token.
-    store = [keep = transcripts_.keep, items = std::move(items), referred = std::move(referred), given = input.share()](
-                const std::string& id, const Json& output) mutable {
+    store = [sees_images = body.attachments().wanted, keep = transcripts_.keep, items = std::move(items),
+             referred = std::move(referred), given = input.share()](const std::string& id, const Json& output) mutable {
       if (given && given->is_string()) {
         items.push_back(dump(user_item(*given)));
       } else if (given) {
         for (size_t i = 0; i < given->size(); ++i) {
-          items.push_back(referred.contains(i) ? referred[i] : dump(without_attachments((*given)[i])));
+          items.push_back(referred.contains(i) ? referred[i] : dump(without_attachments((*given)[i], sees_images)));
         }
       }
       for (const Json& item : output) items.push_back(dump(item));

@@ -25,6 +25,12 @@ std::optional<std::string> path_to(const Json* target, const Json& value) {
 
 Document::Document(Json json) : root(std::make_shared<const Json>(std::move(json))) {}
 
+Document Field::adopt(Json json) const {
+  Document document(std::move(json));
+  document.attachments = document_->attachments;
+  return document;
+}
+
 Field Field::child(const Json& value) const {
   Field field(*document_);
   field.value_ = value.is_null() ? nullptr : &value;

@@ -12,6 +12,12 @@
 
 namespace hearth::api {
 
+struct Attachments {
+  bool wanted = false;  // the model can see
+  Images images;
+  size_t omitted = 0;
+};
+
 // A request's JSON, and what was found wrong while reading it.
 struct Document {
   explicit Document(Json json);
@@ -19,6 +25,7 @@ struct Document {
   std::shared_ptr<const Json> root;
   std::optional<Refusal> fault;  // the first
   bool warned = false;
+  std::shared_ptr<Attachments> attachments = std::make_shared<Attachments>();  // shared by the documents of a request
 };
 
 // A place in a document, which may be absent. Null counts as absent. A value of the wrong type or out of range reads
@@ -52,6 +59,10 @@ class Field {
   std::optional<bool> boolean() const;
   std::optional<float> number(double least, double most) const;
   std::optional<int64_t> integer(int64_t least, int64_t most = std::numeric_limits<int64_t>::max()) const;
+
+  Attachments& attachments() const { return *document_->attachments; }
+  // For JSON that is a part of the same request.
+  Document adopt(Json json) const;
 
   // `problem` follows the path, as in "messages[0].role must be ...".
   void reject(std::string_view problem) const;

@@ -104,6 +104,7 @@ Json report_json(const RequestReport& report) {
           {"decode_seconds", report.decode_seconds},
           {"first_token_seconds", report.first_token_seconds},
           {"seconds_left", or_null(report.seconds_left)},
+          {"images_omitted", report.images_omitted},
           {"repairs", report.repairs},
           {"miss", miss_json(report.miss)}};
 }

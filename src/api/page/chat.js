@@ -1,5 +1,6 @@
 import { element, find } from "./dom.js";
 import { duration, joined, rate } from "./format.js";
+import { exchangeImages, startImages, thumbnail } from "./images.js";
 import { missTitle } from "./miss.js";
 import * as server from "./server.js";
 import { cacheLine } from "./turns.js";
@@ -41,6 +42,7 @@ function summary(turn) {
     `${duration(turn.first_token_seconds)} to first token`,
     turn.decoded > 0 && turn.decode_seconds > 0 && rate(turn.decoded, turn.decode_seconds),
     turn.miss && missTitle(turn.miss),
+    turn.images_omitted > 0 && "the model cannot see images",
   );
 }
 
@@ -48,7 +50,8 @@ function summary(turn) {
 async function send(text) {
   const [reasoning, content] = [new Text(), new Text()];
   const note = element("small");
-  const question = element("p", "user", text);
+  const images = exchangeImages([]);
+  const question = element("p", "user", ...images.map(thumbnail), text);
   const answer = element(
     "div",
     "assistant",
@@ -62,7 +65,8 @@ async function send(text) {
 
   const controller = new AbortController();
   setRunning(controller);
-  history.push({ role: "user", content: text });
+  const parts = images.map((url) => ({ type: "image_url", image_url: { url } }));
+  history.push({ role: "user", content: parts.length > 0 ? [...parts, { type: "text", text }] : text });
   let failed = false;
   try {
     for await (const { choices, hearth } of server.reply(history, controller.signal)) {
@@ -85,6 +89,7 @@ async function send(text) {
     history.pop();
     question.remove();
     answer.remove();
+    exchangeImages([...images, ...exchangeImages([])]);
     draft.value = draft.value ? `${text}\n${draft.value}` : text;
   } else {
     history.push({ role: "assistant", content: content.data, reasoning_content: reasoning.data });
@@ -94,6 +99,7 @@ async function send(text) {
 
 /** @param {() => void} onTurn is called when a turn starts and when it ends */
 export function startChat(onTurn) {
+  startImages(draft);
   composer.addEventListener("submit", (event) => {
     event.preventDefault();
     const text = draft.value;

@@ -28,6 +28,7 @@ interface Turn {
   drafted: number;
   accepted: number;
   stabilized_lines: number;
+  images_omitted: number;
   restore_seconds: number;
   prefill_seconds: number;
   decode_seconds: number;
@@ -68,7 +69,7 @@ interface Stats {
 
 interface Message {
   role: "user" | "assistant";
-  content: string;
+  content: string | object[];
   reasoning_content?: string;
 }
 

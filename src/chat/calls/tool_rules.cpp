@@ -36,6 +36,13 @@ Result<std::shared_ptr<ToolRules>> ToolRules::make(std::span<const Tool> tools, 
   return rules;
 }
 
+std::vector<std::string_view> ToolRules::names() const {
+  std::vector<std::string_view> names;
+  names.reserve(tools_.size());
+  for (const auto& [name, entry] : tools_) names.emplace_back(name);
+  return names;
+}
+
 bool ToolRules::has_name_starting(std::string_view start) const {
   const auto next = tools_.lower_bound(start);
   return next != tools_.end() && next->first.starts_with(start);
@@ -47,7 +54,15 @@ ToolRules::Arguments ToolRules::arguments(std::string_view name) {
   if (!entry.parameters.empty()) {
     entry.schema = compile_schema(std::exchange(entry.parameters, {}), Enforce::types, budget_).value_or(nullptr);
   }
-  return {entry.schema ? entry.schema->root : nullptr, entry.binding};
+  if (entry.schema && entry.objects.empty()) {
+    std::ranges::copy_if(*entry.schema->root, std::back_inserter(entry.objects),
+                         [](const Shape* shape) { return shape->kind == Shape::Kind::object; });
+  }
+  static const auto any_object = [] {
+    SchemaBudget budget;
+    return compile_schema(R"({"type": "object"})", Enforce::types, budget).value();
+  }();
+  return {entry.objects.empty() ? *any_object->root : entry.objects, entry.binding};
 }
 
 }  // namespace hearth::chat

@@ -11,14 +11,15 @@ namespace hearth::chat {
 class ToolRules {
  public:
   struct Arguments {
-    const Union* value = nullptr;  // null: anything
-    bool binding = false;          // the client relies on the schema; otherwise it only guides the model
+    const Union& objects;  // never empty
+    bool binding = false;  // the client relies on the schema; otherwise it only guides the model
   };
 
   // With `required`, every tool is binding; otherwise the strict ones are. Only those are compiled now. A failure's
   // message begins with the tool's name.
   static Result<std::shared_ptr<ToolRules>> make(std::span<const Tool> tools, bool required);
 
+  std::vector<std::string_view> names() const;
   bool has(std::string_view name) const { return tools_.contains(name); }
   bool has_name_starting(std::string_view start) const;
   // The name must be one of them. The result lasts as long as this does.
@@ -29,6 +30,7 @@ class ToolRules {
     std::string parameters;  // until it has been compiled
     std::shared_ptr<const Schema> schema;
     bool binding = false;
+    Union objects;
   };
 
   std::map<std::string, Entry, std::less<>> tools_;

@@ -53,11 +53,7 @@ bool XmlCallMatcher::take_name(char byte) {
   if (!tools_->has(word_)) return false;
   const ToolRules::Arguments arguments = tools_->arguments(word_);
   binding_ = arguments.binding;
-  if (arguments.value != nullptr) {
-    Union objects = *arguments.value;
-    std::erase_if(objects, [](const Shape* shape) { return shape->kind != Shape::Kind::object; });
-    if (objects.size() == 1) object_ = objects[0];
-  }
+  if (arguments.objects.size() == 1) object_ = arguments.objects[0];
   return then("\n", Place::tag);
 }
 

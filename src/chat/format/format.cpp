@@ -12,19 +12,27 @@ namespace {
 // The publisher ships the 0.8B and the 2B with thinking off.
 constexpr uint64_t kSmallestThinker = 3'000'000'000;
 
+constexpr std::array kFamilies = {recognise_qwen,   recognise_qwen3,  recognise_qwen_coder, recognise_nemotron,
+                                  recognise_gemma3, recognise_gemma4, recognise_gpt_oss};
+
 }  // namespace
 
 Result<std::unique_ptr<Format>> choose_format(const engine::Model& model) {
   const std::string source = model.chat_template();
-  const auto has = [&](std::string_view text) { return source.find(text) != std::string::npos; };
-  if (!model.architecture().starts_with("qwen35") || !(source.empty() || (has("<function=") && has("<think>")))) {
-    return make_builtin_format(model);
+  if (source.empty() && model.architecture().starts_with("qwen35")) {
+    return make_qwen_format(QwenVersion::v3_5, model.parameters() >= kSmallestThinker);
   }
-  if (has("reasoning_effort")) log::warn("the model's chat template is newer than Qwen3.6's; using the Qwen3.6 format");
-  const bool thinks = source.empty() ? model.parameters() >= kSmallestThinker
-                                     : !has("enable_thinking is defined and enable_thinking is true");
-  return make_qwen_format(has("preserve_thinking") ? QwenVersion::v3_6 : QwenVersion::v3_5, thinks,
-                          has("merged_system"));
+  const TemplateText text(source);
+  for (const auto recognise : kFamilies) {
+    if (auto format = recognise(text)) return format;
+  }
+  auto builtin = make_builtin_format(model);
+  if (builtin && (text.has("tool") || text.has("think"))) {
+    log::warn(
+        "Hearth does not know this model's chat template, and uses libllama's nearest format. That has no tool calls, "
+        "leaves reasoning in the answer, and may lack text that the template adds");
+  }
+  return builtin;
 }
 
 engine::Sampling default_sampling(const engine::Model& model, const Format& format, bool thinking) {

@@ -24,7 +24,8 @@ struct Turn {
 struct Rendering {
   std::vector<Turn> turns;
   Markup generation_prompt;
-  bool thinking = false;  // the reply starts inside its reasoning
+  bool thinking = false;      // the model may reason
+  bool in_reasoning = false;  // and the generation prompt has opened its reasoning
 };
 
 // How far the writing of a reply has come.
@@ -47,6 +48,8 @@ class Format {
   virtual bool thinks_by_default() const = 0;
   virtual engine::Sampling recommended_sampling(bool thinking) const = 0;
 
+  // Adds what the publisher's template would tell the model by itself.
+  virtual void add_implied(Conversation& /*conversation*/) const {}
   virtual Rendering render(const Conversation& conversation, ReasoningHistory history) const = 0;
   // The same, but that replayable turns may lack their markup.
   virtual Rendering outline(const Conversation& conversation, ReasoningHistory history) const {
@@ -56,7 +59,8 @@ class Format {
   virtual Markup finish_reply(const Message& rest, Stage stage) const = 0;
 };
 
-// By the embedded template, or by the architecture when there is none. The model must outlive the format.
+// By the embedded template, or by the architecture when there is none. Warns of what an unknown template loses.
+// The model must outlive the format.
 Result<std::unique_ptr<Format>> choose_format(const engine::Model& model);
 
 // The format's recommendation, or where the file names values for its default mode, those.

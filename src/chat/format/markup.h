@@ -2,6 +2,7 @@
 // thread.
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,16 +12,19 @@
 
 namespace hearth::chat {
 
+// The tokens of a request's images, by their references.
+using ImageTokens = std::map<std::string, Tokens, std::less<>>;
+
 class Markup {
  public:
   Markup& trusted(std::string_view text);
   Markup& untrusted(std::string_view text);
 
   const std::string& text() const { return text_; }
-  // Differs for equal text that is trusted in other places.
-  Hash hash() const;
+  // Differs for equal text that is trusted in other places, or that has other images.
+  Hash hash(const ImageTokens& images = {}) const;
   // Where no untrusted part holds a marker, these are the tokens of the whole text.
-  Tokens encode(const engine::Vocabulary& vocabulary) const;
+  Tokens encode(const engine::Vocabulary& vocabulary, const ImageTokens& images = {}) const;
 
  private:
   std::string text_;

@@ -1,193 +1,106 @@
 #include "chat/format/qwen.h"
 
-#include <nlohmann/json.hpp>
+#include <utility>
 
 #include "base/text.h"
-#include "chat/format/qwen_reply.h"
-#include "chat/json_text.h"
 
 namespace hearth::chat {
 namespace {
 
-constexpr std::string_view kEndOfTurn = "<|im_end|>\n";
-// The model was trained on these exact words.
-constexpr std::string_view kBeforeTools = "# Tools\n\nYou have access to the following functions:\n\n<tools>";
-constexpr std::string_view kAfterTools = R"(
-</tools>
+constexpr std::string_view kHighEffort =
+    "Reasoning effort is set to xhigh. Please think carefully through the task, validate key assumptions, consider "
+    "plausible alternatives, and prioritize correctness, consistency, and clarity in the final answer.";
+constexpr std::string_view kLowEffort =
+    "Reasoning effort is set to low. Keep your thinking brief and focused, moving directly to the conclusion without "
+    "unnecessary elaboration.";
 
-If you choose to call a function ONLY reply in the following format with NO suffix:
-
-<tool_call>
-<function=example_function_name>
-<parameter=example_parameter_1>
-value_1
-</parameter>
-<parameter=example_parameter_2>
-This is the value for the second parameter
-that can span
-multiple lines
-</parameter>
-</function>
-</tool_call>
-
-<IMPORTANT>
-Reminder:
-- Function calls MUST follow the specified format: an inner <function=...></function> block must be nested within <tool_call></tool_call> XML tags
-- Required parameters MUST be specified
-- You may provide optional reasoning for your function call in natural language BEFORE the function call, but NOT after
-- If there is no function call available, answer the question like normal with your current knowledge and do not tell the user about function calls
-</IMPORTANT>)";
-
-// The index of the last user message that is not a wrapped tool result. Without one, no reply is in the past.
-size_t last_query(const std::vector<Message>& messages) {
-  for (size_t i = messages.size(); i-- > 0;) {
-    const std::string_view text = strip_unicode(messages[i].content);
-    const bool wrapped = text.starts_with("<tool_response>") && text.ends_with("</tool_response>");
-    if (messages[i].role == Role::user && !wrapped) return i;
-  }
-  return 0;
-}
-
-// Reasoning and content. Where the reasoning has no field of its own, it may be in the content, in think tags.
-std::pair<std::string_view, std::string_view> split_reply(const Message& message) {
-  constexpr std::string_view kOpen = "<think>";
-  constexpr std::string_view kClose = "</think>";
-  std::string_view content = strip_unicode(message.content);
-  if (message.reasoning) return {strip_unicode(*message.reasoning), content};
-  if (content.find(kClose) == std::string_view::npos) return {"", content};
-  std::string_view reasoning = content.substr(0, content.find(kClose));
-  if (const size_t open = reasoning.rfind(kOpen); open != std::string_view::npos) {
-    reasoning.remove_prefix(open + kOpen.size());
-  }
-  content.remove_prefix(content.rfind(kClose) + kClose.size());
-  while (content.starts_with('\n')) content.remove_prefix(1);
-  return {strip_unicode(reasoning), content};
-}
-
-class QwenFormat final : public Format {
+class QwenFormat final : public FamilyFormat {
  public:
   QwenFormat(QwenVersion version, bool thinks, bool merges_system)
       : version_(version), thinks_(thinks), merges_system_(merges_system) {}
 
-  std::string_view name() const override { return version_ == QwenVersion::v3_5 ? "qwen3.5" : "qwen3.6"; }
+  std::string_view name() const override {
+    return std::array{"qwen3.5", "qwen3.6", "qwen3.8"}[static_cast<size_t>(version_)];
+  }
   const ReplySyntax& reply_syntax() const override { return kQwenReplySyntax; }
   bool thinks_by_default() const override { return thinks_; }
 
-  // From the model card: its set for coding with thinking, and its general one without.
+  // From the model cards: the set for coding with thinking, where there is one, and the general one without.
   engine::Sampling recommended_sampling(bool thinking) const override {
-    if (thinking) return {.temperature = 0.6F, .top_p = 0.95F, .top_k = 20};
+    if (thinking) return {.temperature = version_ == QwenVersion::v3_8 ? 1 : 0.6F, .top_p = 0.95F, .top_k = 20};
     return {.temperature = 0.7F, .top_p = 0.8F, .top_k = 20, .presence_penalty = 1.5F};
   }
 
-  Rendering render(const Conversation& conversation, ReasoningHistory history) const override {
-    return write_turns(conversation, history, true);
-  }
-
-  Rendering outline(const Conversation& conversation, ReasoningHistory history) const override {
-    return write_turns(conversation, history, false);
-  }
-
   Markup finish_reply(const Message& rest, Stage stage) const override {
-    Markup markup;
-    if (stage == Stage::reasoning)
-      markup.untrusted(rest.reasoning.value_or("")).trusted(reply_syntax().reasoning_closer);
-    markup.untrusted(rest.content);
-    if (!rest.content.empty()) stage = Stage::content;
-    write_calls(rest.calls, stage == Stage::content ? "\n\n" : stage == Stage::after_call ? "\n" : "", markup);
-    return markup.trusted(kEndOfTurn);
+    return finish_xml_reply(rest, stage, reply_syntax().reasoning_closer, constants());
   }
 
  private:
-  Rendering write_turns(const Conversation& conversation, ReasoningHistory history, bool replayable_too) const {
-    const std::vector<Message>& messages = conversation.messages;
-    Rendering rendering{.thinking = conversation.thinking.value_or(thinks_)};
-    // The first turn holds the first `i` messages.
-    size_t i = 0;
-    std::string system;
-    for (; i < std::min<size_t>(messages.size(), merges_system_ ? 2 : 1) && messages[i].role == Role::system; ++i) {
-      system.append(i > 0 ? "\n" : "").append(strip_unicode(messages[i].content));
-    }
-    if (!conversation.tools.empty()) {
-      rendering.turns.push_back(tools_turn(conversation.tools, system));
-    } else if (i > 0) {
-      Turn& turn = rendering.turns.emplace_back(Turn{Role::system});
-      turn.markup.trusted("<|im_start|>system\n").untrusted(system).trusted(kEndOfTurn);
-    }
-    const size_t query = last_query(messages);
-    // The last reply is the one that the journal may not have, so even an outline holds it.
-    size_t replied = messages.size();
-    while (replied > 0 && messages[replied - 1].role != Role::assistant) --replied;
-    while (i < messages.size()) {
-      Turn& turn = rendering.turns.emplace_back(Turn{messages[i].role, i});
-      if (turn.role == Role::assistant) {
-        const bool current = i >= query;
-        turn.replayable = current || history == ReasoningHistory::keep;
-        if (replayable_too || !turn.replayable || i + 1 == replied) write_reply(messages[i], current, turn);
-        ++i;
-      } else if (turn.role == Role::tool) {
-        turn.markup.trusted("<|im_start|>user");
-        for (; i < messages.size() && messages[i].role == Role::tool; ++i) {
-          turn.markup.trusted("\n<tool_response>\n").untrusted(strip_unicode(messages[i].content));
-          turn.markup.trusted("\n</tool_response>");
-        }
-        turn.markup.trusted(kEndOfTurn);
-      } else {
-        turn.markup.trusted(turn.role == Role::system ? "<|im_start|>system\n" : "<|im_start|>user\n");
-        turn.markup.untrusted(strip_unicode(messages[i++].content)).trusted(kEndOfTurn);
-      }
-    }
-    rendering.generation_prompt.trusted("<|im_start|>assistant\n<think>\n");
-    if (!rendering.thinking) rendering.generation_prompt.trusted(reply_syntax().reasoning_closer);
-    return rendering;
+  Constants constants() const { return version_ == QwenVersion::v3_5 ? Constants::python : Constants::json; }
+  size_t first_current(std::span<const Message> messages) const override { return last_query(messages); }
+
+  std::string effort_sentence(std::string_view effort, bool thinking) const {
+    if (version_ != QwenVersion::v3_8 || !thinking || effort == "medium") return "";
+    return std::string(effort == "low" || effort == "minimal" ? kLowEffort : kHighEffort);
   }
 
-  static Turn tools_turn(const std::vector<Tool>& tools, std::string_view system) {
-    Turn turn{Role::system};
-    turn.markup.trusted("<|im_start|>system\n").trusted(kBeforeTools);
-    for (const Tool& tool : tools) {
+  size_t write_preamble(const Conversation& conversation, bool thinking, Turn& turn) const override {
+    const std::vector<Message>& messages = conversation.messages;
+    size_t held = 0;
+    std::string system;
+    for (; held < std::min<size_t>(messages.size(), merges_system_ ? 2 : 1) && messages[held].role == Role::system;
+         ++held) {
+      system.append(held > 0 ? "\n" : "").append(strip_unicode(messages[held].content));
+    }
+    std::string effort = effort_sentence(conversation.effort, thinking);
+    if (!effort.empty() && (!system.empty() || !conversation.tools.empty())) effort += "\n\n";
+    if (conversation.tools.empty()) {
+      const bool shown = version_ == QwenVersion::v3_8 ? !effort.empty() || !system.empty() : held > 0;
+      if (shown) write_chatml_turn(Role::system, effort + system, turn.markup);
+      return held;
+    }
+    turn.markup.trusted("<|im_start|>system\n").untrusted(effort).trusted(kBeforeTools);
+    for (const Tool& tool : conversation.tools) {
       if (!tool.definition.empty()) turn.markup.untrusted("\n").untrusted(tool.definition);
     }
-    turn.markup.trusted(kAfterTools);
+    turn.markup.trusted("\n</tools>\n\n" + std::string(kXmlInstructions));
     turn.tools_end = turn.markup.text().size();
     if (!system.empty()) turn.markup.untrusted("\n\n").untrusted(system);
     turn.markup.trusted(kEndOfTurn);
-    return turn;
+    return held;
   }
 
-  void write_reply(const Message& message, bool current, Turn& turn) const {
-    const auto [reasoning, content] = split_reply(message);
-    turn.markup.trusted("<|im_start|>assistant\n");
-    if (current || (turn.replayable && !reasoning.empty())) {
-      turn.markup.trusted("<think>\n").untrusted(reasoning).trusted(reply_syntax().reasoning_closer);
+  void write_text(const InHistory& at, Markup& out) const override {
+    write_chatml_turn(at.message().role, strip_unicode(at.message().content), out);
+  }
+
+  void write_results(const InHistory& at, size_t count, Markup& out) const override {
+    write_chatml_results(at.messages.subspan(at.index, count), ResultBreak::before, true, out);
+  }
+
+  // Qwen3.8 keeps even an empty block of earlier reasoning, and never looks for one in the content.
+  void write_reply(const InHistory& at, Markup& out) const override {
+    const Message& message = at.message();
+    const bool newest = version_ == QwenVersion::v3_8;
+    auto [reasoning, content] = split_reply(message, strip_unicode(message.content));
+    if (newest && !message.reasoning) std::tie(reasoning, content) = std::pair("", strip_unicode(message.content));
+    reasoning = strip_unicode(reasoning);
+    out.trusted("<|im_start|>assistant\n");
+    if (at.current || (at.replayable && (newest || !reasoning.empty()))) {
+      out.trusted("<think>\n").untrusted(reasoning).trusted(reply_syntax().reasoning_closer);
     }
-    turn.markup.untrusted(content);
-    write_calls(message.calls, strip_unicode(content).empty() ? "" : "\n\n", turn.markup);
-    turn.markup.trusted(kEndOfTurn);
+    out.untrusted(content);
+    std::string_view separator = strip_unicode(content).empty() ? "" : "\n\n";
+    for (const ToolCall& call : message.calls)
+      write_xml_call(call, constants(), out.trusted(std::exchange(separator, "\n")));
+    out.trusted(kEndOfTurn);
   }
 
-  void write_calls(const std::vector<ToolCall>& calls, std::string_view separator, Markup& markup) const {
-    for (const ToolCall& call : calls) {
-      markup.trusted(separator).trusted("<tool_call>\n<function=").untrusted(call.name).trusted(">\n");
-      const Json arguments = parse_json(call.arguments);
-      if (arguments.is_object()) {
-        for (const auto& [key, value] : arguments.items()) {
-          markup.trusted("<parameter=").untrusted(key).trusted(">\n").untrusted(value_text(value));
-          markup.trusted("\n</parameter>\n");
-        }
-      } else if (!arguments.is_null() && !trim(call.arguments).empty()) {
-        // Cut off, or otherwise not an object: the model is shown what the client has.
-        markup.untrusted(call.arguments).untrusted("\n");
-      }
-      markup.trusted("</function>\n</tool_call>");
-      separator = "\n";
-    }
-  }
-
-  std::string value_text(const Json& value) const {
-    if (value.is_string()) return value.get<std::string>();
-    if (version_ == QwenVersion::v3_5 && value.is_null()) return "None";
-    if (version_ == QwenVersion::v3_5 && value.is_boolean()) return value.get<bool>() ? "True" : "False";
-    return python_json(value);
+  void write_generation_prompt(const Conversation& /*conversation*/, const InHistory& /*at*/,
+                               Rendering& out) const override {
+    out.generation_prompt.trusted("<|im_start|>assistant\n<think>\n");
+    if (!out.thinking) out.generation_prompt.trusted(reply_syntax().reasoning_closer);
+    out.in_reasoning = out.thinking;
   }
 
   QwenVersion version_;
@@ -199,6 +112,18 @@ class QwenFormat final : public Format {
 
 std::unique_ptr<Format> make_qwen_format(QwenVersion version, bool thinks_by_default, bool merges_system) {
   return std::make_unique<QwenFormat>(version, thinks_by_default, merges_system);
+}
+
+std::unique_ptr<Format> recognise_qwen(const TemplateText& source) {
+  if (!source.has(kBeforeTools, kXmlInstructions, "<|im_start|>", "<think>\n\n</think>\n\n", "last_query_index"))
+    return nullptr;
+  const bool has_effort = source.has("reasoning_effort");
+  if (has_effort && !source.has(kHighEffort, kLowEffort)) return nullptr;
+  return make_qwen_format(has_effort                        ? QwenVersion::v3_8
+                          : source.has("preserve_thinking") ? QwenVersion::v3_6
+                                                            : QwenVersion::v3_5,
+                          !source.has("enable_thinking is defined and enable_thinking is true"),
+                          source.has("merged_system"));
 }
 
 }  // namespace hearth::chat

@@ -27,10 +27,18 @@ size_t tokens_within(TokenSpan tokens, size_t bytes, const engine::Vocabulary& v
 
 // It follows the history, and so is journalled as the start of the reply's turn. A later request has it just where the
 // model saw it, and a change of schema changes nothing before it.
-Markup schema_note(const Format& format, std::string_view schema) {
-  const Message note{Role::user, fmt::format("Write your next answer as JSON that matches this schema:\n{}", schema)};
-  const Conversation sample{.messages = {{Role::user}, {Role::assistant}, note}};
-  return format.render(sample, ReasoningHistory::keep).turns.back().markup;
+Rendering with_schema_note(const Format& format, const Conversation& conversation) {
+  const Message note{Role::user,
+                     "Write your next answer as JSON that matches this schema:\n" + conversation.reply_schema};
+  const Role last = conversation.messages.empty() ? Role::user : conversation.messages.back().role;
+  return format.render({.messages = {{Role::user}, {last}, note},
+                        .thinking = conversation.thinking,
+                        .reply_start = conversation.reply_start},
+                       ReasoningHistory::keep);
+}
+
+Opening opening_of(const Rendering& rendering) {
+  return rendering.in_reasoning ? Opening::reasoning : Opening::content;
 }
 
 void mark_known(const Record& record, PromptTurn& turn) {
@@ -76,7 +84,8 @@ Prepared Assembler::assemble(Stabilized stable, const Ancestry& ancestry, Reason
   const Conversation& shown = stable.conversation ? *stable.conversation : conversation_;
   Rendering rendering = replay ? format_.outline(shown, reasoning) : format_.render(shown, reasoning);
   std::optional<Rendering> in_full;  // needed only for a reply that the model did not write
-  Prepared out{.prompt = {.opening = rendering.thinking ? Opening::reasoning : Opening::content,
+  Prepared out{.prompt = {.opening = opening_of(rendering),
+                          .thinking = rendering.thinking,
                           .stabilized = std::move(stable.done),
                           .may_show_withdrawn_tools = stable.may_show_withdrawn_tools,
                           .caller = conversation_.caller}};
@@ -139,7 +148,9 @@ Prepared Assembler::assemble(Stabilized stable, const Ancestry& ancestry, Reason
   add_spacing_marks(prompt);
   if (!conversation_.reply_schema.empty()) {
     prompt.marks.push_back({prompt.history, Retention::turn});
-    append(prompt.tokens, schema_note(format_, conversation_.reply_schema).encode(vocabulary_));
+    rendering = with_schema_note(format_, shown);
+    append(prompt.tokens, rendering.turns.back().markup.encode(vocabulary_));
+    prompt.opening = opening_of(rendering);
   }
   const size_t before_reply = prompt.tokens.size();
   append(prompt.tokens, rendering.generation_prompt.untrusted(shown.reply_start).encode(vocabulary_));
@@ -174,15 +185,15 @@ void Assembler::add_reply(const std::function<const Markup&()>& markup, const An
   Agreement longest;
   const Records replies = sampled_after(prompt.continues, ancestry);
   for (const auto& record : std::span(replies).first(std::min(replies.size(), kRepliesTried))) {
-    Agreement agreed = agreement(reread(*record), conversation_.messages[turn.message]);
+    Agreement agreed = agreement(reread(*record, prompt), conversation_.messages[turn.message]);
     if (agreed.tokens <= longest.tokens) continue;
     longest = std::move(agreed);
     best = record.get();
   }
   if (best == nullptr) return add_new(markup().encode(vocabulary_), reasoning, meaning, true, out);
 
-  Tokens tokens = splice(*best, longest.tokens, longest.rest, longest.stage);
-  Tokens whole = splice(*best, best->tokens.size(), {}, Stage::content);
+  Tokens tokens = splice(*best, prompt, longest.tokens, longest.rest, longest.stage);
+  Tokens whole = splice(*best, prompt, best->tokens.size(), {}, Stage::content);
   turn.as_sampled = common_prefix(tokens, whole);
   const Message& rest = longest.rest;
   const bool is_start = rest.calls.empty() && rest.content.size() + rest.reasoning.value_or("").size() <= kLongestToken;
@@ -196,7 +207,7 @@ void Assembler::add_reply(const std::function<const Markup&()>& markup, const An
 
 void Assembler::add_text(const Turn& turn, bool may_restore, const Ancestry& ancestry, Prepared& out) const {
   Prompt& prompt = out.prompt;
-  const Hash meaning = turn.markup.hash();
+  const Hash meaning = turn.markup.hash(images_);
   const Hash before = std::exchange(prompt.key, extend_key(prompt.key, meaning));
   // A text has the same tokens in every conversation, and so no owner, unless a reply was put back before it.
   const Records turns = journal_.find(Record::Kind::turn, prompt.key, [&](const Record& record) {
@@ -211,15 +222,15 @@ void Assembler::add_text(const Turn& turn, bool may_restore, const Ancestry& anc
   const Records replies = may_restore ? sampled_after(before, ancestry) : Records();
   if (!replies.empty() && replies[0]->interrupted && (turns.empty() || replies[0]->owner != Hash())) {
     // A call that the client dropped was never run, so the reply is put back only as far as its first.
-    const Reply dropped = reread(*replies[0]);
+    const Reply dropped = reread(*replies[0], prompt);
     const Message& said = dropped.message();
     const Agreement agreed = agreement(dropped, {Role::assistant, said.content, said.reasoning});
-    if (agreed.tokens > 0) tokens = splice(*replies[0], agreed.tokens, agreed.rest, agreed.stage);
+    if (agreed.tokens > 0) tokens = splice(*replies[0], prompt, agreed.tokens, agreed.rest, agreed.stage);
     prompt.continues = before;
   }
   const bool restored = !tokens.empty();
   if (!restored && !turns.empty()) return add_recorded(*turns[0], prompt);
-  append(tokens, turn.markup.encode(vocabulary_));
+  append(tokens, turn.markup.encode(vocabulary_, images_));
   const bool is_reply = turn.role == Role::assistant;
   add_new(std::move(tokens), {}, is_reply ? history_.replies[prompt.turns.back().message].meaning : meaning, restored,
           out);
@@ -246,17 +257,23 @@ Records Assembler::sampled_after(const Hash& key, const Ancestry& ancestry) cons
   return journal_.find(Record::Kind::sampled, key, [&](const Record& record) { return ancestry.owns(record); });
 }
 
-Reply Assembler::reread(const Record& sampled) const {
-  Reply reply(vocabulary_, format_, sampled.thinking ? Opening::reasoning : Opening::content, conversation_.tools, {});
+// Has the generation prompt under which a reply was sampled in the place of the prompt's last turn.
+Rendering Assembler::as_sampled(const Record& sampled, const Prompt& prompt) const {
+  const Role before = prompt.turns.size() > 1 ? prompt.turns[prompt.turns.size() - 2].origin.role : Role::user;
+  return format_.render({.messages = {{Role::user}, {before}}, .thinking = sampled.thinking}, ReasoningHistory::keep);
+}
+
+Reply Assembler::reread(const Record& sampled, const Prompt& prompt) const {
+  Reply reply(vocabulary_, format_, opening_of(as_sampled(sampled, prompt)), conversation_.tools, {});
   for (const Token token : sampled.tokens) reply.add(token);
   reply.finish(false);
   return reply;
 }
 
 // A whole turn: the first `kept` tokens of a reply as they were sampled, and then the rest as text.
-Tokens Assembler::splice(const Record& sampled, size_t kept, const Message& rest, Stage stage) const {
-  const Conversation sample{.messages = {{Role::user}}, .thinking = sampled.thinking};
-  Tokens tokens = format_.render(sample, ReasoningHistory::keep).generation_prompt.encode(vocabulary_);
+Tokens Assembler::splice(const Record& sampled, const Prompt& prompt, size_t kept, const Message& rest,
+                         Stage stage) const {
+  Tokens tokens = as_sampled(sampled, prompt).generation_prompt.encode(vocabulary_);
   append(tokens, TokenSpan(sampled.tokens).first(kept));
   append(tokens, format_.finish_reply(rest, stage).encode(vocabulary_));
   return tokens;
@@ -274,7 +291,7 @@ size_t Assembler::lent_reasoning(const Prompt& prompt) const {
   }
   const TokenSpan tokens = TokenSpan(prompt.tokens).subspan(turn.tokens.begin);
   const size_t length = std::ranges::find(tokens, *end_marker) - tokens.begin();
-  return length > kEmptyReasoningTokens && length < tokens.size() ? length : 0;
+  return length > kEmptyReasoningTokens && length + 1 < tokens.size() ? length : 0;
 }
 
 }  // namespace hearth::chat

@@ -20,12 +20,13 @@ class Assembler {
  public:
   // With `restore`, an interrupted reply that the client has dropped is put back.
   Assembler(const engine::Vocabulary& vocabulary, const Format& format, Journal& journal,
-            const Conversation& conversation, const History& history, bool restore)
+            const Conversation& conversation, const History& history, const ImageTokens& images, bool restore)
       : vocabulary_(vocabulary),
         format_(format),
         journal_(journal),
         conversation_(conversation),
         history_(history),
+        images_(images),
         restore_(restore) {}
 
   Prepared replay(Stabilized stable, const Ancestry& ancestry, ReasoningHistory reasoning) const;
@@ -38,8 +39,9 @@ class Assembler {
   void add_text(const Turn& turn, bool may_restore, const Ancestry& ancestry, Prepared& out) const;
   void add_new(Tokens tokens, const Hash& link, const Hash& meaning, bool owned, Prepared& out) const;
   Records sampled_after(const Hash& key, const Ancestry& ancestry) const;
-  Reply reread(const Record& sampled) const;
-  Tokens splice(const Record& sampled, size_t kept, const Message& rest, Stage stage) const;
+  Rendering as_sampled(const Record& sampled, const Prompt& prompt) const;
+  Reply reread(const Record& sampled, const Prompt& prompt) const;
+  Tokens splice(const Record& sampled, const Prompt& prompt, size_t kept, const Message& rest, Stage stage) const;
   size_t lent_reasoning(const Prompt& prompt) const;
 
   const engine::Vocabulary& vocabulary_;
@@ -47,6 +49,7 @@ class Assembler {
   Journal& journal_;
   const Conversation& conversation_;
   const History& history_;
+  const ImageTokens& images_;
   const bool restore_;
 };
 

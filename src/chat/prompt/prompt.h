@@ -28,6 +28,7 @@ struct Prompt {
   std::vector<Mark> marks;  // where a later prompt is likely to part from this one
   size_t history = 0;       // the tokens before the generation prompt
   Opening opening = Opening::content;
+  bool thinking = false;  // the model may reason, whether or not the prompt opens its reasoning
   Stabilization stabilized;
   bool may_show_withdrawn_tools = false;  // so that the model must be kept to those that the request has
   Hash key;                               // of the whole history

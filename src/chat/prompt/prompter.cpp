@@ -76,6 +76,20 @@ bool has_reply(std::span<const Message> messages) {
 
 }  // namespace
 
+Result<void, BadImage> Prompter::check_images(const Conversation& conversation) const {
+  for (const auto& image : conversation.images) {
+    const auto tokens = projector_ != nullptr ? projector_->tokens_of(*image) : fail("cannot be seen by this model");
+    if (tokens) continue;
+    const std::string reference = image_reference(*image);
+    const auto holder = std::ranges::find_if(conversation.messages, [&](const Message& message) {
+      return message.content.find(reference) != std::string::npos;
+    });
+    const std::string place = holder != conversation.messages.end() ? holder->place : "messages";
+    return tl::unexpected(BadImage{place, fmt::format("the image in {} {}", place, tokens.error().message)});
+  }
+  return {};
+}
+
 Prepared Prompter::prepare(const Conversation& conversation, Room room) const {
   const History history = History::of(conversation.messages);
   const Stabilizer stabilizer(conversation, conversation.stabilize.value_or(policy_.stabilize), journal_);
@@ -102,7 +116,11 @@ Prepared Prompter::prepare_keeping(const Conversation& sent, const History& sent
 
   Ancestry ancestry =
       find_ancestry(conversation, history, restored.untraceable, policy_.restore_interrupted, fit_of, journal_);
-  const Assembler assembler(vocabulary_, format_, journal_, conversation, history, policy_.restore_interrupted);
+  ImageTokens images;
+  for (const auto& image : projector_ != nullptr ? sent.images : Images()) {
+    if (auto tokens = projector_->tokens_of(*image)) images[image_reference(*image)] = std::move(*tokens);
+  }
+  const Assembler assembler(vocabulary_, format_, journal_, conversation, history, images, policy_.restore_interrupted);
   ReasoningHistory reasoning = conversation.reasoning_history.value_or(policy_.reasoning_history);
   const auto replay = [&](const Ancestry& of) {
     return assembler.replay(stabilizer.apply(conversation, of, keep, restored.notes), of, reasoning);
@@ -210,7 +228,7 @@ void Prompter::record_reply(const Prompt& prompt, const Reply& reply, const Past
   if (!reply.tokens().empty()) {
     records.push_back({.kind = Record::Kind::sampled,
                        .key = prompt.key,
-                       .thinking = prompt.opening == Opening::reasoning,
+                       .thinking = prompt.thinking,
                        .interrupted = request.interrupted,
                        .tokens = reply.tokens(),
                        .origin = reply.complete() ? Origin() : origin,
@@ -219,7 +237,9 @@ void Prompter::record_reply(const Prompt& prompt, const Reply& reply, const Past
   if (!reply.complete()) return;
   Tokens tokens(prompt.tokens.begin() + prompt.history, prompt.tokens.end());
   append(tokens, reply.tokens());
-  const Stage stage = reply.parser().reasoning() ? Stage::reasoning : Stage::content;
+  const Stage stage = reply.parser().reasoning()      ? Stage::reasoning
+                      : reply.message().calls.empty() ? Stage::content
+                                                      : Stage::after_call;
   append(tokens, format_.finish_reply({}, stage).encode(vocabulary_));
   records.push_back({.key = extend_key(prompt.key, request.reply_meaning),
                      .link = request.reply_reasoning,

@@ -5,6 +5,7 @@
 #include "chat/prompt/prompt.h"
 #include "chat/prompt/stabilizer.h"
 #include "chat/reply/reply.h"
+#include "engine/projector.h"
 
 namespace hearth::chat {
 
@@ -21,12 +22,21 @@ struct Room {
   std::optional<size_t> reply;
 };
 
+struct BadImage {
+  std::string place;
+  std::string message;
+};
+
 // Turns conversations into tokens, replaying from the journal what the model has already seen or written.
 // What it is given must outlive it.
 class Prompter {
  public:
-  Prompter(const engine::Vocabulary& vocabulary, const Format& format, Journal& journal, PromptPolicy policy = {})
-      : vocabulary_(vocabulary), format_(format), journal_(journal), policy_(policy) {}
+  Prompter(const engine::Vocabulary& vocabulary, const Format& format, Journal& journal, PromptPolicy policy = {},
+           const engine::Projector* projector = nullptr)
+      : vocabulary_(vocabulary), format_(format), journal_(journal), policy_(policy), projector_(projector) {}
+
+  // An image that fails this would be shown as the text of its reference.
+  Result<void, BadImage> check_images(const Conversation& conversation) const;
 
   // Where replay would not fit in the room, renders plainly. The result may still be too long, and
   // beyond engine::kMostTokens it is incomplete.
@@ -55,6 +65,7 @@ class Prompter {
   const Format& format_;
   Journal& journal_;
   const PromptPolicy policy_;
+  const engine::Projector* projector_;
 };
 
 }  // namespace hearth::chat

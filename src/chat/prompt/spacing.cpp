@@ -16,7 +16,7 @@ void add_spacing_marks(Prompt& prompt) {
   };
   // Marks the way to `end` through text that a prefill computes.
   const auto reach = [&](size_t end, bool sampled) {
-    while (end > last + kMostTokensApart && !sampled) mark(last + kMostTokensApart);
+    while (end > last + kMostTokensApart && !sampled) mark(cut_before(prompt.tokens, last + kMostTokensApart));
   };
 
   size_t after_reply = 0;

@@ -15,7 +15,7 @@ class AnswerMatcher final : public Matcher {
   std::unique_ptr<Matcher> clone() const override;
   bool take(char byte) override;
   bool take_marker(std::string_view marker) override;
-  bool may_end() const override { return part_ && part_->may_end() && breaks_ == 0; }
+  bool may_end() const override { return part_ && part_->may_end(); }
   bool done() const override { return false; }
 
  private:

@@ -24,7 +24,8 @@ Result<ConstrainedSampler, Unmet> ConstrainedSampler::make(const engine::Vocabul
                                                            size_t max_tokens) {
   const auto call = vocabulary.marker(syntax.call);
   const bool must_call = rules.tool_choice == ToolChoice::required;
-  if (must_call && (tools.empty() || !call)) {
+  const bool can_call = !tools.empty() && (call || syntax.make_reply_matcher != nullptr);
+  if (must_call && !can_call) {
     return unmet(Unmet::Part::tool_choice, "it asks for a tool that is not among the tools");
   }
   // The tools stay in the prompt, which keeps it cached.
@@ -32,7 +33,7 @@ Result<ConstrainedSampler, Unmet> ConstrainedSampler::make(const engine::Vocabul
     sampling.logit_bias.emplace_back(*call, -INFINITY);
   }
   ConstrainedSampler made(vocabulary, syntax, rules, sampling, max_tokens);
-  if (call && !tools.empty()) {
+  if (can_call) {
     auto tool_rules = ToolRules::make(tools, must_call);
     if (!tool_rules)
       return unmet(must_call ? Unmet::Part::tool_choice : Unmet::Part::tools, tool_rules.error().message);
@@ -44,9 +45,11 @@ Result<ConstrainedSampler, Unmet> ConstrainedSampler::make(const engine::Vocabul
     if (!schema) return unmet(Unmet::Part::json_schema, schema.error().message);
     made.schema_ = std::move(*schema);
   }
-  if (must_call || made.schema_) {
-    made.answer_ =
-        std::make_unique<AnswerMatcher>(syntax, made.schema_ ? made.schema_->root : nullptr, made.tools_.get());
+  const ReplyShape shape{sampling.thinking, made.schema_ ? made.schema_->root : nullptr, made.tools_.get(), must_call};
+  if (syntax.make_reply_matcher != nullptr) {
+    made.whole_ = syntax.make_reply_matcher(shape);
+  } else if (must_call || made.schema_) {
+    made.answer_ = std::make_unique<AnswerMatcher>(syntax, shape.json, shape.tools);
   }
   return made;
 }
@@ -58,18 +61,23 @@ ConstrainedSampler::ConstrainedSampler(const engine::Vocabulary& vocabulary, con
       thinking_budget_(rules.thinking_budget),
       single_call_(!rules.parallel_calls),
       call_marker_(vocabulary.marker(syntax.call)),
+      think_marker_(sampling.thinking ? vocabulary.marker(syntax.think) : std::nullopt),
       sampler_(sampling, vocabulary, max_tokens),
       favoured_{vocabulary.eos()} {
   if (rules.loop_guard) loop_guard_.emplace();
   for (const auto& [token, bias] : sampling.logit_bias) {
     if (bias > 0) favoured_.push_back(token);
   }
-  for (const std::string_view marker : {syntax.call, syntax.end_call}) {
+  std::vector<std::string_view> markers = {syntax.call, syntax.end_call};
+  markers.insert(markers.end(), syntax.other_markers.begin(), syntax.other_markers.end());
+  for (const std::string_view marker : markers) {
     if (const auto token = vocabulary.marker(marker)) favoured_.push_back(*token);
   }
 }
 
 void ConstrainedSampler::continue_from(std::string_view words) {
+  if (std::exchange(whole_, nullptr) && schema_)
+    answer_ = std::make_unique<AnswerMatcher>(syntax_, schema_->root, nullptr);
   if (!answer_) return;
   if (auto after = answer_->clone(); after->take_text(words)) answer_ = std::move(after);
 }
@@ -85,12 +93,14 @@ std::optional<Token> ConstrainedSampler::choose(std::span<const float> logits, c
   if (!forced_.empty()) return close_reasoning();
   if (parser.reasoning()) return reason(logits, reply);
   if (single_call_ && parser.after_call()) return vocabulary_.eos();
-  return answer_ ? keep_to(answer_, sampler_.draw(logits), logits) : draw_answer(logits, parser);
+  if (!answer_) return draw_answer(logits, parser);
+  const Token drawn = sampler_.draw(logits);
+  return drawn == think_marker_ && reply.tokens().empty() ? drawn : keep_to(answer_, drawn, logits);
 }
 
 Token ConstrainedSampler::reason(std::span<const float> logits, const Reply& reply) {
   const ReplyParser& parser = reply.parser();
-  const size_t grace = parser.progress() ? 0 : kGrace;
+  const size_t grace = reply.trail().back() ? 0 : kGrace;
   if (thinking_budget_ && reply.tokens().size() >= *thinking_budget_ + grace) return close_reasoning();
   if (loop_guard_ && loop_guard_->looping()) return close_reasoning(Repair::reasoning_loop);
   const Token token = draw_freely(logits, parser);
@@ -115,6 +125,11 @@ Token ConstrainedSampler::draw_answer(std::span<const float> logits, const Reply
 // Any token, but that a call which has begun is kept to its syntax.
 Token ConstrainedSampler::draw_freely(std::span<const float> logits, const ReplyParser& parser) {
   const Token drawn = sampler_.draw(logits);
+  if (whole_) {
+    const auto token = keep_to(whole_, drawn, logits);
+    if (!token) whole_.reset();
+    return token.value_or(drawn);
+  }
   if (std::exchange(maybe_mention_, false) && call_ && !after_token(*call_, drawn, vocabulary_)) call_.reset();
   if (call_) {
     const auto token = keep_to(call_, drawn, logits);
@@ -154,6 +169,7 @@ Token ConstrainedSampler::close_reasoning(std::optional<Repair> repair) {
   if (repair) repairs_.add(*repair);
   const Token token = forced_.front();
   forced_.pop_front();
+  if (whole_) whole_ = after_token(*whole_, token, vocabulary_);
   return token;
 }
 

@@ -26,7 +26,8 @@ class ConstrainedSampler {
                                                 const ReplyRules& rules, std::span<const Tool> tools,
                                                 engine::Sampling sampling, size_t max_tokens);
 
-  // For an answer that goes on from these words. If they do not fit its schema, it is a whole value after them.
+  // For an answer that goes on from these words, as plain text. If they do not fit its schema, it is a whole value
+  // after them.
   void continue_from(std::string_view words);
   // Nothing when the rules allow no token at all.
   std::optional<Token> next(std::span<const float> logits, const Reply& reply);
@@ -51,6 +52,7 @@ class ConstrainedSampler {
   const std::optional<size_t> thinking_budget_;
   const bool single_call_;
   const std::optional<Token> call_marker_;
+  const std::optional<Token> think_marker_;  // where the model may open its reasoning itself
   engine::Sampler sampler_;
   Tokens favoured_;  // for mask_logits()
   std::optional<LoopGuard> loop_guard_;
@@ -58,6 +60,7 @@ class ConstrainedSampler {
   std::shared_ptr<ToolRules> tools_;
   std::unique_ptr<Matcher> answer_;  // where the request says what the whole answer must be
   std::unique_ptr<Matcher> call_;    // otherwise, and in the reasoning, while the model writes a call
+  std::unique_ptr<Matcher> whole_;   // in place of both, for a syntax that has a matcher for the whole reply
   bool maybe_mention_ = false;       // that call's marker came in mid-line, and nothing has followed yet
   bool owes_answer_ = false;         // the model did not close its reasoning itself
   std::deque<Token> forced_;

@@ -7,9 +7,6 @@
 
 namespace hearth::chat {
 
-// The control tokens that shape a reply.
-enum class Marker { none, think, end_think, call, end_call };
-
 // Where a reply starts. A raw one continues a text, so it is all content and nothing is trimmed from it.
 enum class Opening { reasoning, content, raw };
 
@@ -60,11 +57,6 @@ class ReplyParser {
   std::optional<Progress> progress() const;
 
  private:
-  struct Piece {
-    std::string text;
-    Marker marker;
-  };
-
   void route(const Piece& piece);
   void read_reasoning(const Piece& piece);
   void give_up_draft();

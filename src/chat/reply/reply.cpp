@@ -8,6 +8,7 @@ Reply::Reply(const engine::Vocabulary& vocabulary, const Format& format, Opening
       parser_(format.reply_syntax(), opening, tools, std::move(stop), limits),
       trail_{parser_.progress()} {
   const ReplySyntax& syntax = format.reply_syntax();
+  if (syntax.make_lexer != nullptr && opening != Opening::raw) lexer_ = syntax.make_lexer();
   for (const auto& [text, marker] :
        {std::pair(syntax.think, Marker::think), std::pair(syntax.end_think, Marker::end_think),
         std::pair(syntax.call, Marker::call), std::pair(syntax.end_call, Marker::end_call)}) {
@@ -17,9 +18,14 @@ Reply::Reply(const engine::Vocabulary& vocabulary, const Format& format, Opening
 
 std::vector<Delta> Reply::add(Token token) {
   const auto marker = std::ranges::find(markers_, token, &std::pair<Token, Marker>::first);
-  auto deltas = parser_.feed(vocabulary_.piece(token), marker == markers_.end() ? Marker::none : marker->second);
+  const Piece whole{std::string(vocabulary_.piece(token)), marker == markers_.end() ? Marker::none : marker->second};
+  std::vector<Delta> deltas;
+  for (const Piece& piece :
+       lexer_ ? lexer_->take(whole, vocabulary_.marker(whole.text).has_value()) : std::vector{whole}) {
+    std::ranges::move(parser_.feed(piece.text, piece.marker), std::back_inserter(deltas));
+  }
   tokens_.push_back(token);
-  trail_.push_back(parser_.progress());
+  trail_.push_back(lexer_ && lexer_->skipping() ? std::nullopt : parser_.progress());
   return with_call_ids(std::move(deltas));
 }
 

@@ -29,6 +29,7 @@ class Reply {
 
   const engine::Vocabulary& vocabulary_;
   std::vector<std::pair<Token, Marker>> markers_;
+  std::unique_ptr<ReplyLexer> lexer_;
   ReplyParser parser_;
   Tokens tokens_;
   std::vector<std::optional<ReplyParser::Progress>> trail_;

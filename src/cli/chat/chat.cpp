@@ -50,6 +50,7 @@ Result<> serve_and_chat(ChatOptions& options, SavedChat& saved) {
   const auto model = get_model(options.model, options.service);
   HEARTH_TRY(model);
   options.service.model_files = model->files;
+  options.service.found_projector = model->projector;
   const auto service = service::Service::open(options.service);
   HEARTH_TRY(service);
   std::random_device random;

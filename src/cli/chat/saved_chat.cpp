@@ -13,7 +13,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kFormat = "hearth-chat";
-constexpr int64_t kVersion = 1;
+// Version 2 adds images. A chat without any is written as version 1.
+constexpr int64_t kVersion = 2;
 constexpr int kMostNamesASecond = 20;
 
 bool is_name(std::string_view name) {
@@ -120,7 +121,10 @@ Result<> SavedChat::save() const {
     fs::remove(path(), ignored);
     return {};
   }
-  const models::Json json = {{"format", kFormat}, {"version", kVersion}, {"messages", messages_json(messages)}};
+  const bool plain =
+      std::ranges::all_of(messages, [](const chat::Message& message) { return message.image_urls.empty(); });
+  const models::Json json = {
+      {"format", kFormat}, {"version", plain ? 1 : kVersion}, {"messages", messages_json(messages)}};
   const std::string text = json.dump(1, ' ', false, models::Json::error_handler_t::replace) + '\n';
   const auto saved = io::replace_file(path(), text, io::Access::owner);
   if (saved) return {};

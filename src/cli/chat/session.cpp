@@ -1,9 +1,12 @@
 #include "cli/chat/session.h"
 
+#include "base/base64.h"
 #include "base/clock.h"
+#include "base/platform.h"
 #include "base/text.h"
 #include "cli/chat/keyboard.h"
 #include "cli/chat/screen.h"
+#include "io/file.h"
 
 namespace hearth::cli {
 namespace {
@@ -14,6 +17,7 @@ using chat::Role;
 // So that even SIGKILL or a power cut costs little of a reply.
 constexpr double kSaveSeconds = 1;
 constexpr size_t kRecalledMessages = 4;
+constexpr std::string_view kImageCommand = "/image ";
 
 std::string cache_line(const Answer& answer) {
   const double first = answer.first_token_seconds.value_or(0);
@@ -36,6 +40,16 @@ std::string miss_line(const Miss& miss) {
   return line + fmt::format(", cost {} tokens and {:.2f} s. {}]", miss.tokens, miss.seconds, miss.advice);
 }
 
+// A terminal quotes or escapes the path of a file that is dropped on it.
+std::filesystem::path path_from_terminal(std::string_view typed) {
+  typed = trim(typed);
+  if (typed.size() > 1 && (typed[0] == '\'' || typed[0] == '"') && typed.back() == typed[0])
+    return typed.substr(1, typed.size() - 2);
+  std::string path;
+  for (size_t i = 0; i < typed.size(); ++i) path += typed[i] == '\\' && i + 1 < typed.size() ? typed[++i] : typed[i];
+  return path.starts_with("~/") ? home_dir() / path.substr(2) : std::filesystem::path(path);
+}
+
 class Session {
  public:
   Session(const Remote& remote, Question settings, SavedChat& saved)
@@ -50,7 +64,7 @@ class Session {
       if (!line || text == "/exit" || text == "/quit") break;
       if (text.empty()) continue;
       keyboard_.remember(text);
-      last = take_turn(text);
+      last = text.starts_with(kImageCommand) ? attach(text.substr(kImageCommand.size())) : take_turn(text);
       if (!last && keyboard_.interactive()) screen_.problem(last.error().message);
     }
     if (unsaved_) HEARTH_TRY(saved_.save());
@@ -61,7 +75,8 @@ class Session {
 
  private:
   void greet() {
-    screen_.note(fmt::format("Chatting with {}. Ctrl-C stops a reply, and Ctrl-D leaves.", question_.model));
+    screen_.note(fmt::format("Chatting with {}. Ctrl-C stops a reply, /image PATH adds a picture, and Ctrl-D leaves.",
+                             question_.model));
     size_t left = saved_.messages.size();
     for (const Message& message : saved_.messages) {
       if (message.role == Role::user) keyboard_.remember(message.content);
@@ -71,9 +86,18 @@ class Session {
     }
   }
 
+  Result<> attach(std::string_view typed) {
+    const auto bytes = io::read_text(path_from_terminal(typed));
+    HEARTH_TRY(bytes);
+    const char* type = bytes->starts_with("\x89PNG") ? "png" : bytes->starts_with("RIFF") ? "webp" : "jpeg";
+    images_.push_back(fmt::format("data:image/{};base64,{}", type, encode_base64(*bytes)));
+    screen_.note("[the image goes with your next message]");
+    return {};
+  }
+
   Result<> take_turn(const std::string& text) {
     std::vector<Message>& messages = saved_.messages;
-    messages.push_back({Role::user, text});
+    messages.push_back({.role = Role::user, .content = text, .image_urls = std::exchange(images_, {})});
     save();
     question_.messages = messages;
     Message shown;
@@ -97,6 +121,7 @@ class Session {
     screen_.end_line();
     if (answer.failure) return fail("{}{}", answer.failure->message, unsaved_ ? "" : "; the chat so far is saved");
     screen_.note(answer.finish_reason.empty() ? "[stopped]" : cache_line(answer));
+    if (answer.images_omitted > 0) screen_.note("[the model cannot see the images, and was shown a placeholder]");
     if (answer.miss) screen_.note(miss_line(*answer.miss));
     return {};
   }
@@ -132,6 +157,7 @@ class Session {
   SavedChat& saved_;
   Screen screen_;
   Keyboard keyboard_;
+  std::vector<std::string> images_;  // for the next message
   bool unsaved_ = false;
 };
 

@@ -39,6 +39,7 @@ struct Answer {
   std::optional<int64_t> reply_tokens;
   std::optional<double> first_token_seconds;  // by this side's clock
   double seconds = 0;
+  int64_t images_omitted = 0;
   std::optional<Miss> miss;
   std::optional<Failure> failure;  // what came before it is kept above
 };

@@ -78,6 +78,7 @@ class Doctor {
     const auto files = get_model(name, options_);
     if (!files) return tell_failure("model", files.error(), "`hearth models` lists what is on disk, and the aliases.");
     options_.model_files = files->files;
+    options_.found_projector = files->projector;
     options_.model.mtp = options_.draft == scheduler::Draft::mtp;
     const engine::ContextOptions context{.threads = options_.threads, .kv_type = options_.kv_type};
     const auto model = engine::Model::load(files->files, options_.model);

@@ -1,4 +1,5 @@
 #include "cli/fit/fit.h"
+#include "models/projector.h"
 
 #include <algorithm>
 
@@ -193,7 +194,10 @@ Result<models::ModelFiles> get_model(const std::optional<std::string>& name, con
   const models::FitJudge judge = [&](const models::Candidates& candidates) {
     return choose_quant(candidates, device, options, purpose);
   };
-  return name ? models::resolve(*name, judge) : models::resolve_default(judge);
+  auto model = name ? models::resolve(*name, judge) : models::resolve_default(judge);
+  if (model && !options.text_only && options.projector.empty())
+    model->projector = models::find_projector(model->files[0]);
+  return model;
 }
 
 }  // namespace hearth::cli

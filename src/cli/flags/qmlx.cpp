@@ -15,8 +15,6 @@ struct Needless {
 };
 
 constexpr Needless kNeedless[] = {
-    {"--text-only", "", "Hearth reads text only"},
-    {"--no-mllm", "", "Hearth reads text only"},
     {"--continuous-batching", "", "requests are always batched, up to --max-num-seqs"},
     {"--enable-auto-tool-choice", "", "a model whose format has tools can always choose one"},
     {"--tool-call-parser", "NAME", "the model's chat format decides how tool calls are read"},

@@ -118,6 +118,10 @@ void add_service_flags(Command& command, service::Options& service) {
   command.group("MODEL");
   command.flag("--ctx-size", whole(service.context, 64), "Tokens of context (default: what fits)");
   add_engine_flags(command, service.model, service.threads, service.kv_type);
+  command.flag("--mmproj", text(service.projector, "PATH"), "The vision projector (default: the one beside the model)");
+  command.flag("--text-only,--no-mllm", toggle(service.text_only), "Neither fetch nor load a vision projector");
+  command.flag("--image-tokens", whole(service.image_tokens, 16, kSegmentTokens),
+               "The most tokens for one image, which is scaled to fit");
   add_load_flags(command, service);
   add_cache_flags(command, service);
 }

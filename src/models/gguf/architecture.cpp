@@ -9,7 +9,49 @@ namespace {
 
 std::string gguf_name(const Architecture& model) {
   if (model.family == Family::qwen35) return model.experts > 0 ? "qwen35moe" : "qwen35";
-  return model.family == Family::llama ? "llama" : "gemma3";
+  constexpr const char* kNames[] = {"", "llama", "gemma3", "qwen3next", "nemotron_h_moe", "gemma4", "gpt-oss"};
+  return kNames[static_cast<size_t>(model.family)];
+}
+
+// Nemotron's layers are each one thing: a Mamba 2 mixer, attention or experts, in turn.
+enum class NemotronLayer { mamba, attention, experts };
+
+NemotronLayer nemotron_layer(int64_t layer) { return static_cast<NemotronLayer>(layer % 3); }
+
+// For Gemma 4, every other layer has a window.
+bool has_window(int64_t layer) { return layer % 2 == 0; }
+
+using AddTensor = std::function<void(std::string_view kind, std::initializer_list<int64_t> dims)>;
+
+void add_attention(const AddTensor& add, const Architecture& model) {
+  const int64_t queries = model.heads * model.head_dim;
+  // Qwen3.5 projects an output gate beside each query.
+  add("attn_q.weight", {model.width, model.is_gated_delta_net() ? 2 * queries : queries});
+  add("attn_k.weight", {model.width, model.kv_heads * model.head_dim});
+  add("attn_v.weight", {model.width, model.kv_heads * model.head_dim});
+  add("attn_output.weight", {queries, model.width});
+}
+
+void add_nemotron_layer(const AddTensor& add, const Architecture& model, NemotronLayer kind) {
+  const int64_t inner = model.value_heads * model.state_dim;
+  const int64_t mixed = inner + 2 * model.key_heads * model.state_dim;
+  if (kind == NemotronLayer::attention) return add_attention(add, model);
+  if (kind == NemotronLayer::mamba) {
+    add("ssm_in.weight", {model.width, inner + mixed + model.value_heads});
+    add("ssm_conv1d.weight", {model.conv_kernel, mixed});
+    add("ssm_conv1d.bias", {mixed});
+    add("ssm_dt.bias", {model.value_heads});
+    add("ssm_a", {1, model.value_heads});
+    add("ssm_d", {1, model.value_heads});
+    add("ssm_norm.weight", {inner / model.key_heads, model.key_heads});
+    return add("ssm_out.weight", {inner, model.width});
+  }
+  add("ffn_gate_inp.weight", {model.width, model.experts});
+  add("exp_probs_b.bias", {model.experts});
+  add("ffn_up_exps.weight", {model.width, model.expert_ffn, model.experts});
+  add("ffn_down_exps.weight", {model.expert_ffn, model.width, model.experts});
+  add("ffn_up_shexp.weight", {model.width, model.ffn});
+  add("ffn_down_shexp.weight", {model.ffn, model.width});
 }
 
 void add_layer(std::vector<TensorShape>& shapes, const Architecture& model, int64_t layer) {
@@ -19,30 +61,31 @@ void add_layer(std::vector<TensorShape>& shapes, const Architecture& model, int6
   const int64_t width = model.width;
 
   add("attn_norm.weight", {width});
+  if (model.family == Family::nemotron_h) return add_nemotron_layer(add, model, nemotron_layer(layer));
+  const bool gemma = model.family == Family::gemma3 || model.family == Family::gemma4;
   if (model.family != Family::llama) add("post_attention_norm.weight", {width});
-  if (model.family != Family::qwen35) add("ffn_norm.weight", {width});
-  if (model.family == Family::gemma3) add("post_ffw_norm.weight", {width});
+  if (model.family == Family::llama || gemma) add("ffn_norm.weight", {width});
+  if (gemma) add("post_ffw_norm.weight", {width});
 
   if (model.is_recurrent(layer)) {
     const int64_t values = model.value_heads * model.state_dim;
     const int64_t mixed = 2 * model.key_heads * model.state_dim + values;
     add("attn_qkv.weight", {width, mixed});
     add("attn_gate.weight", {width, values});
-    add("ssm_alpha.weight", {width, model.value_heads});
-    add("ssm_beta.weight", {width, model.value_heads});
+    if (model.family == Family::qwen35) {
+      add("ssm_alpha.weight", {width, model.value_heads});
+      add("ssm_beta.weight", {width, model.value_heads});
+    } else {
+      add("ssm_ba.weight", {width, 2 * model.value_heads});
+    }
     add("ssm_out.weight", {values, width});
     add("ssm_conv1d.weight", {model.conv_kernel, mixed});
     add("ssm_dt.bias", {model.value_heads});
     add("ssm_a", {model.value_heads});
     add("ssm_norm.weight", {model.state_dim});
   } else {
-    const int64_t queries = model.heads * model.head_dim;
-    // Qwen3.5 projects an output gate beside each query.
-    add("attn_q.weight", {width, model.family == Family::qwen35 ? 2 * queries : queries});
-    add("attn_k.weight", {width, model.kv_heads * model.head_dim});
-    add("attn_v.weight", {width, model.kv_heads * model.head_dim});
-    add("attn_output.weight", {queries, width});
-    if (model.family != Family::llama) {
+    add_attention(add, model);
+    if (gemma || model.is_gated_delta_net()) {
       add("attn_q_norm.weight", {model.head_dim});
       add("attn_k_norm.weight", {model.head_dim});
     }
@@ -54,10 +97,19 @@ void add_layer(std::vector<TensorShape>& shapes, const Architecture& model, int6
     add("ffn_down.weight", {model.ffn, width});
     return;
   }
-  add("ffn_gate_inp_shexp.weight", {width});
-  add("ffn_gate_shexp.weight", {width, model.ffn});
-  add("ffn_up_shexp.weight", {width, model.ffn});
-  add("ffn_down_shexp.weight", {model.ffn, width});
+  if (model.family == Family::gpt_oss) {
+    add("attn_sinks.weight", {model.heads});
+    add("attn_output.bias", {width});
+    add("ffn_gate_inp.bias", {model.experts});
+    add("ffn_gate_exps.bias", {model.expert_ffn, model.experts});
+    add("ffn_up_exps.bias", {model.expert_ffn, model.experts});
+    add("ffn_down_exps.bias", {width, model.experts});
+  } else {
+    add("ffn_gate_inp_shexp.weight", {width});
+    add("ffn_gate_shexp.weight", {width, model.ffn});
+    add("ffn_up_shexp.weight", {width, model.ffn});
+    add("ffn_down_shexp.weight", {model.ffn, width});
+  }
   add("ffn_gate_inp.weight", {width, model.experts});
   add("ffn_gate_exps.weight", {width, model.expert_ffn, model.experts});
   add("ffn_up_exps.weight", {width, model.expert_ffn, model.experts});
@@ -78,6 +130,7 @@ std::vector<TensorShape> tensor_shapes(const Architecture& model) {
   std::vector<TensorShape> shapes = {{"token_embd.weight", -1, {model.width, model.vocabulary}},
                                      {"output_norm.weight", -1, {model.width}}};
   if (!model.tied_output) shapes.push_back({"output.weight", -1, {model.width, model.vocabulary}});
+  if (model.family == Family::gemma4) shapes.push_back({"rope_freqs.weight", -1, {model.head_dim / 2}});
   for (int64_t layer = 0; layer < model.layers; ++layer) add_layer(shapes, model, layer);
   if (model.has_mtp) {
     add_layer(shapes, model, model.layers);
@@ -110,6 +163,8 @@ void add_architecture(GgufWriter& writer, const Architecture& model) {
     // Rotary pairs are dealt in turn to time, height and width. For text the three positions are equal.
     const auto pairs = static_cast<int32_t>(model.rotary_dim / 2);
     writer.set_i32s(name + ".rope.dimension_sections", std::array{(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3, 0});
+  }
+  if (model.state_dim > 0) {
     set("ssm.conv_kernel", model.conv_kernel);
     set("ssm.state_size", model.state_dim);
     set("ssm.group_count", model.key_heads);
@@ -122,6 +177,24 @@ void add_architecture(GgufWriter& writer, const Architecture& model) {
     set("expert_used_count", model.experts_used);
     set("expert_feed_forward_length", model.expert_ffn);
     set("expert_shared_feed_forward_length", model.ffn);
+  }
+  const auto set_by_layer = [&](const char* key, const std::function<int64_t(int64_t layer)>& value_of) {
+    std::vector<int32_t> values(model.layers);
+    for (int64_t layer = 0; layer < model.layers; ++layer) values[layer] = value_of(layer);
+    writer.set_i32s(name + "." + key, values);
+  };
+  if (model.family == Family::nemotron_h) {
+    using enum NemotronLayer;
+    set_by_layer("feed_forward_length",
+                 [&](int64_t layer) { return nemotron_layer(layer) == experts ? model.ffn : 0; });
+    set_by_layer("attention.head_count_kv",
+                 [&](int64_t layer) { return nemotron_layer(layer) == attention ? model.kv_heads : 0; });
+  }
+  if (model.family == Family::gemma4) {
+    set_by_layer("attention.sliding_window_pattern", has_window);
+    set("embedding_length_per_layer_input", 0);
+    set("attention.key_length_swa", model.head_dim);
+    set("attention.value_length_swa", model.head_dim);
   }
 }
 

@@ -10,7 +10,7 @@
 
 namespace hearth::models {
 
-enum class Family { qwen35, llama, gemma3 };
+enum class Family { qwen35, llama, gemma3, qwen3next, nemotron_h, gemma4, gpt_oss };
 
 // The sizes of a model. From them follow the keys and the tensors that libllama expects in its GGUF.
 struct Architecture {
@@ -46,8 +46,9 @@ struct Architecture {
   float norm_epsilon = 1e-6F;
 
   bool is_recurrent(int64_t layer) const {
-    return family == Family::qwen35 && layer < layers && (layer + 1) % attention_interval != 0;
+    return is_gated_delta_net() && layer < layers && (layer + 1) % attention_interval != 0;
   }
+  bool is_gated_delta_net() const { return family == Family::qwen35 || family == Family::qwen3next; }
 };
 
 struct TensorShape {

@@ -145,6 +145,31 @@ std::vector<std::string> interchangeable_quants(std::span<const std::string> fil
   return quants;
 }
 
+std::optional<std::string> choose_projector(std::span<const std::string> files, std::string_view model) {
+  // The letters and digits that are left without the quantisation, and without the word for a projector.
+  const auto own_name = [](std::string_view file) {
+    std::string name = upper_case(gguf_stem(file));
+    for (const std::string& word : {quant_of(file), std::string("MMPROJ"), std::string("MODEL")}) {
+      if (const size_t at = name.rfind(word); at != std::string::npos) name.erase(at, word.size());
+    }
+    std::erase_if(name, [](unsigned char c) { return std::isalnum(c) == 0; });
+    return name;
+  };
+  const std::string wanted = own_name(model);
+  const bool alone = std::ranges::none_of(
+      files, [&](const std::string& file) { return is_model_gguf(file) && own_name(file) != wanted; });
+  std::optional<std::tuple<bool, bool, bool, std::string>> best;
+  for (const std::string& file : files) {
+    const std::string name = upper_case(std::filesystem::path(file).filename().string());
+    if (!name.ends_with(".GGUF") || name.starts_with(".") || name.find("MMPROJ") == std::string::npos) continue;
+    const bool named = own_name(file) == wanted;
+    if (!named && !(alone && own_name(file).empty())) continue;
+    const std::tuple rank{!named, quant_of(file) != "F16", quant_of(file) != "BF16", file};
+    if (!best || rank < *best) best = rank;
+  }
+  return best ? std::optional(std::get<std::string>(*best)) : std::nullopt;
+}
+
 bool is_model_gguf(std::string_view file) {
   const std::string name = upper_case(std::filesystem::path(file).filename().string());
   // Some publishers put "imatrix" in the names of models that were made with one. Those also name a quantisation.

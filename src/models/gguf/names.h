@@ -1,6 +1,7 @@
 // What the names of GGUF files say: which are shards of one model, and how each is quantised. Safe from any thread.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -35,6 +36,10 @@ std::vector<std::string> interchangeable_quants(std::span<const std::string> fil
 // default one if it is empty. They need not all be among `files`. An error reads well after the name of the place that
 // holds the files.
 Result<std::vector<std::string>> choose_gguf(std::span<const std::string> files, std::string_view quant);
+
+// The vision projector among `files` for the model whose first shard is `model`, or nothing. Of several precisions it
+// is the 16-bit one. Among several models, it must have the model's name in its own.
+std::optional<std::string> choose_projector(std::span<const std::string> files, std::string_view model);
 
 // False also for the GGUF files that come with a model: vision projectors, importance matrices and draft heads.
 bool is_model_gguf(std::string_view file);

@@ -1,0 +1,258 @@
+// Gemma 4, as its template of July 2026 has it. Calls, their results and the next reply are all in one turn of the
+// model.
+#include <nlohmann/json.hpp>
+
+#include "base/text.h"
+#include "chat/calls/gemma_calls.h"
+#include "chat/format/family.h"
+#include "chat/schema/keywords.h"
+
+namespace hearth::chat {
+namespace {
+
+constexpr std::string_view kEndOfGemma4Turn = "<turn|>\n";
+constexpr std::string_view kOpenThought = "<|channel>thought\n";
+
+// Leaves out the name of the channel.
+class Gemma4Lexer final : public ReplyLexer {
+ public:
+  std::vector<Piece> take(Piece piece, bool is_control) override {
+    if (is_control) {
+      in_name_ = piece.marker == Marker::think;
+    } else if (in_name_) {
+      const size_t end = piece.text.find('\n');
+      in_name_ = end == std::string::npos;
+      piece.text.erase(0, in_name_ ? end : end + 1);
+    }
+    return {std::move(piece)};
+  }
+  bool skipping() const override { return in_name_; }
+
+ private:
+  bool in_name_ = false;
+};
+
+constexpr std::string_view kGemma4Markers[] = {kGemmaQuote};
+constexpr ReplySyntax kGemma4Syntax = {
+    .think = "<|channel>",
+    .end_think = "<channel|>",
+    .call = kGemmaOpenCall,
+    .end_call = kGemmaCloseCall,
+    .reasoning_closer = "\n<channel|>",
+    .make_call_parser = make_gemma_call_parser,
+    .make_call_matcher = make_gemma_call_matcher,
+    .make_lexer = []() -> std::unique_ptr<ReplyLexer> { return std::make_unique<Gemma4Lexer>(); },
+    .other_markers = kGemma4Markers};
+
+// Writes values and schemas in the model's notation.
+class GemmaWriter {
+ public:
+  explicit GemmaWriter(Markup& out) : out_(out) {}
+
+  void text(std::string_view text) { out_.trusted(kGemmaQuote).untrusted(text).trusted(kGemmaQuote); }
+
+  void value(const Json& given, bool quoted_keys) {
+    if (given.is_string()) return text(given.get_ref<const std::string&>());
+    if (!given.is_structured()) return void(out_.untrusted(python_json(given)));
+    open(given.is_array() ? "[" : "{");
+    for (const auto& [key, item] : members(given)) {
+      comma();
+      if (given.is_object()) quoted_keys ? text(key) : void(out_.untrusted(key));
+      out_.untrusted(given.is_object() ? ":" : "");
+      value(*item, quoted_keys);
+    }
+    close(given.is_array() ? "]" : "}");
+  }
+
+  void declaration(const Json& function) {
+    const Json& parameters = keyword_of(function, "parameters");
+    out_.untrusted("declaration:" + python_str(keyword_of(function, "name")) + "{description:");
+    text(function.contains("description") ? python_str(function["description"]) : "");
+    if (!parameters.empty()) {
+      open(",parameters:{");
+      if (!keyword_of(parameters, "properties").empty()) properties(parameters["properties"], false);
+      if (!keyword_of(parameters, "required").empty()) field("required", parameters["required"]);
+      if (parameters.contains("type")) field("type", type_of(parameters));
+      close("}");
+    }
+    out_.untrusted("}");
+  }
+
+ private:
+  // An object's are in the order of their keys, whatever their case.
+  static std::vector<std::pair<std::string, const Json*>> members(const Json& given) {
+    std::vector<std::pair<std::string, const Json*>> all;
+    for (auto item = given.begin(); item != given.end(); ++item)
+      all.emplace_back(given.is_object() ? item.key() : "", &*item);
+    std::ranges::stable_sort(all, {}, [](const auto& member) { return lower_case(member.first); });
+    return all;
+  }
+
+  static std::string type_of(const Json& schema) {
+    return schema.contains("type") ? upper_case(python_str(schema["type"])) : "";
+  }
+
+  void open(std::string_view bracket) {
+    out_.untrusted(bracket);
+    begun_.push_back(false);
+  }
+  void close(std::string_view bracket) {
+    out_.untrusted(bracket);
+    begun_.pop_back();
+  }
+  Markup& comma() {
+    out_.untrusted(begun_.back() ? "," : "");
+    begun_.back() = true;
+    return out_;
+  }
+  void field(const std::string& key, const Json& given) {
+    comma().untrusted(key + ':');
+    value(given, true);
+  }
+
+  // With `only_other`, `listed` is a schema without properties, whose other keywords stand for them.
+  void properties(const Json& listed, bool only_other) {
+    constexpr std::string_view kStandard[] = {"description", "type", "properties", "required", "nullable"};
+    comma();
+    open("properties:{");
+    for (const auto& [key, schema] : listed.is_object() ? members(listed) : members(Json::object())) {
+      if (only_other && std::ranges::count(kStandard, key) > 0) continue;
+      comma();
+      open(key + ":{");
+      property(*schema);
+      close("}");
+    }
+    close("}");
+  }
+
+  void property(const Json& schema) {
+    const auto given = [&](const char* key) {
+      return !keyword_of(schema, key).empty() && schema[key] != "" && schema[key] != false;
+    };
+    const std::string type = type_of(schema);
+    if (given("description")) field("description", python_str(schema["description"]));
+    if (type == "STRING" && given("enum")) field("enum", schema["enum"]);
+    if (type == "ARRAY" && given("items") && schema["items"].is_object()) items(schema["items"]);
+    if (given("nullable")) field("nullable", true);
+    if (type == "OBJECT") {
+      const bool listed = keyword_of(schema, "properties").is_object();
+      properties(listed ? schema["properties"] : schema, !listed);
+      if (given("required")) field("required", schema["required"]);
+    }
+    field("type", type);
+  }
+
+  void items(const Json& schema) {
+    comma();
+    open("items:{");
+    for (auto [key, item] : members(schema)) {
+      if (item->is_null()) continue;
+      if (key == "properties") {
+        properties(*item, false);
+      } else {
+        field(key, key == "type" ? parse_json(upper_case(item->dump())) : *item);
+      }
+    }
+    close("}");
+  }
+
+  Markup& out_;
+  std::vector<bool> begun_;  // for each open bracket, whether a comma is due
+};
+
+class Gemma4Format final : public FamilyFormat {
+ public:
+  // The larger models are given an empty thought when they are not to reason.
+  explicit Gemma4Format(bool large) : large_(large) {}
+
+  std::string_view name() const override { return large_ ? "gemma-4" : "gemma-4-e"; }
+  const ReplySyntax& reply_syntax() const override { return kGemma4Syntax; }
+  bool thinks_by_default() const override { return false; }
+  engine::Sampling recommended_sampling(bool /*thinking*/) const override { return {.top_p = 0.95F, .top_k = 64}; }
+
+  Markup finish_reply(const Message& rest, Stage stage) const override {
+    Markup out;
+    if (stage == Stage::reasoning) out.untrusted(rest.reasoning.value_or("")).trusted(reply_syntax().reasoning_closer);
+    write_calls(rest.calls, out.untrusted(rest.content));
+    return out.trusted(rest.calls.empty() && stage != Stage::after_call ? kEndOfGemma4Turn : "");
+  }
+
+ private:
+  static bool is_model_turn_open(const InHistory& at) {
+    return at.follows(Role::tool) || (at.follows(Role::assistant) && !at.before()->calls.empty());
+  }
+
+  size_t write_preamble(const Conversation& conversation, bool thinking, Turn& turn) const override {
+    const Message* system = leading_system(conversation);
+    if (system == nullptr && !thinking && conversation.tools.empty()) return 0;
+    turn.markup.trusted(thinking ? "<|turn>system\n<|think|>\n" : "<|turn>system\n");
+    if (system != nullptr) turn.markup.untrusted(strip_unicode(system->content));
+    for (const Tool& tool : conversation.tools) {
+      if (tool.definition.empty()) continue;
+      GemmaWriter(turn.markup.trusted("<|tool>")).declaration(keyword_of(parse_json(tool.definition), "function"));
+      turn.markup.trusted("<tool|>");
+    }
+    turn.markup.trusted(kEndOfGemma4Turn);
+    return system != nullptr ? 1 : 0;
+  }
+
+  void write_text(const InHistory& at, Markup& out) const override {
+    if (is_model_turn_open(at)) out.trusted(kEndOfGemma4Turn);
+    out.trusted(at.message().role == Role::system ? "<|turn>system\n" : "<|turn>user\n");
+    out.untrusted(strip_unicode(at.message().content)).trusted(kEndOfGemma4Turn);
+  }
+
+  void write_results(const InHistory& at, size_t count, Markup& out) const override {
+    if (!is_model_turn_open(at)) out.trusted("<|turn>model\n");
+    for (InHistory result = at; result.index < at.index + count; ++result.index) {
+      out.trusted("<|tool_response>response:").untrusted(result.tool_name()).untrusted("{value:");
+      GemmaWriter(out).text(result.message().content);
+      out.trusted("}<tool_response|>");
+    }
+  }
+
+  // The template puts the text of a reply after its calls' results. Here it stays where the model wrote it.
+  void write_reply(const InHistory& at, Markup& out) const override {
+    const Message& message = at.message();
+    if (!is_model_turn_open(at)) out.trusted("<|turn>model\n");
+    if (at.replayable && !message.reasoning.value_or("").empty()) {
+      out.trusted(kOpenThought).untrusted(*message.reasoning).trusted(reply_syntax().reasoning_closer);
+    }
+    write_calls(message.calls, out.untrusted(strip_unicode(message.content)));
+    if (message.calls.empty()) out.trusted(kEndOfGemma4Turn);
+  }
+
+  static void write_calls(std::span<const ToolCall> calls, Markup& out) {
+    for (const ToolCall& call : calls) {
+      out.trusted(kGemmaOpenCall).untrusted("call:" + call.name);
+      const Json arguments = parse_json(call.arguments);
+      if (arguments.is_object()) {
+        GemmaWriter(out).value(arguments, false);
+      } else {
+        out.untrusted('{' + (arguments.is_null() ? "" : call.arguments) + '}');
+      }
+      out.trusted(kGemmaCloseCall);
+    }
+  }
+
+  void write_generation_prompt(const Conversation& /*conversation*/, const InHistory& at,
+                               Rendering& out) const override {
+    out.in_reasoning = out.thinking && at.follows(Role::tool);
+    if (out.in_reasoning) out.generation_prompt.trusted(kOpenThought);
+    if (is_model_turn_open(at)) return;
+    out.generation_prompt.trusted("<|turn>model\n");
+    if (large_ && !out.thinking) out.generation_prompt.trusted(kOpenThought).trusted("<channel|>");
+  }
+
+  const bool large_;
+};
+
+}  // namespace
+
+std::unique_ptr<Format> recognise_gemma4(const TemplateText& source) {
+  if (!source.has("<|turn>system\n", "<|think|>", "declaration:", "<|tool_call>call:", "<|tool_response>", kGemmaQuote))
+    return nullptr;
+  return std::make_unique<Gemma4Format>(source.has("<|channel>thought\n<channel|>"));
+}
+
+}  // namespace hearth::chat

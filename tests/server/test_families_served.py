@@ -1,0 +1,87 @@
+"""Each family's reasoning and calls, read in its own syntax, constrained, and replayed on its own kind of state."""
+
+import json
+
+import jsonschema
+import pytest
+from dialects import Talk
+from hearth_server import WARM, ScriptedServer, Server, prose, tool_call
+from templates import model_with
+
+TOOLS = {"write": {"type": "object", "properties": {"text": {"type": "string"}, "lines": {"type": "array"}}}}
+ARGUMENTS = {"text": 'a "b"\n}', "lines": [1, {"on": True}]}
+AS_XML = tool_call("write", text=ARGUMENTS["text"], lines=json.dumps(ARGUMENTS["lines"]))
+AS_JSON = f"<tool_call>\n{json.dumps({'name': 'write', 'arguments': ARGUMENTS})}\n</tool_call>"
+AS_GEMMA = '<|tool_call>call:write{text:<|"|>a "b"\n}<|"|>,lines:[1,{on:true}]}<tool_call|>'
+NEXT = "<|end|><|start|>assistant<|channel|>"
+# The template, the shape, and how the model reasons and calls, and then reasons and answers.
+FAMILIES = {
+    "qwen3_8": ("tiny", f"so\n</think>\n\n{AS_XML}", "so\n</think>\n\n{}"),
+    "qwen3_coder_next": ("tiny-next", AS_XML, "{}"),
+    "qwen3": ("tiny-attention", f"<think>\nso\n</think>\n\n{AS_JSON}", "<think>\nso\n</think>\n\n{}"),
+    "nemotron_3_nano": ("tiny-nemotron", f"so\n</think>\n{AS_XML}\n", "so\n</think>\n{}"),
+    "gemma4_v10": (
+        "tiny-gemma4",
+        f"<|channel>thought\nso\n<channel|>{AS_GEMMA}<|tool_response>",
+        "so\n<channel|>{}<turn|>",
+    ),
+    "gptoss": (
+        "tiny-gpt-oss",
+        f"<|channel|>analysis<|message|>so{NEXT}commentary to=functions.write <|constrain|>json<|message|>"
+        f"{json.dumps(ARGUMENTS)}<|call|>",
+        f"<|channel|>analysis<|message|>so{NEXT}final<|message|>{{}}<|return|>",
+    ),
+}
+
+
+@pytest.mark.parametrize("template", FAMILIES)
+def test_a_tool_loop_is_read_and_stays_warm_through_a_restart_and_a_cut_reply(tmp_path, template):
+    shape, calling, answering = FAMILIES[template]
+    server = ScriptedServer(model_with(template, tmp_path, shape), tmp_path)
+    try:
+        talk = Talk(server, "chat", True, TOOLS)
+        first = talk.ask(prose(1, 200), thinking=True, **server.says(calling))
+        assert (first.text, first.calls, first.report["repairs"]) == ("", [("write", ARGUMENTS)], {})
+        assert talk.history[1].pop("reasoning_content", "so") == "so"
+        server.restart()
+        second = talk.ask(thinking=True, **server.says(answering.format(prose(2, 400))))
+        assert (second.text, second.calls) == (prose(2, 400), [])
+        assert (
+            first.report["prompt_tokens"] + first.report["completion_tokens"] - second.report["cached_tokens"] <= WARM
+        )
+
+        whole = server.http.post("/v1/cache/explain", json=next_request(talk)).json()
+        assert second.report["prompt_tokens"] + second.report["completion_tokens"] - whole["cached_tokens"] <= WARM
+        talk.history[-1]["content"] = prose(2, 300)
+        cut = server.http.post("/v1/cache/explain", json=next_request(talk)).json()
+        assert cut["prompt"] == whole["prompt"].replace(prose(2, 400), prose(2, 300))
+        assert cut["cached_tokens"] > second.report["prompt_tokens"] + 100
+    finally:
+        server.stop()
+
+
+def next_request(talk):
+    tools = [{"type": "function", "function": {"name": name, "parameters": given}} for name, given in TOOLS.items()]
+    return {"messages": [*talk.history, {"role": "user", "content": "More"}], "tools": tools, "enable_thinking": True}
+
+
+@pytest.mark.parametrize("template", FAMILIES)
+def test_a_random_model_is_kept_to_a_required_call_and_to_a_schema(tmp_path, template):
+    inner = {"type": "object", "properties": {"on": {"type": "boolean"}}, "required": ["on"]}
+    schema = {
+        "type": "object",
+        "properties": {"mode": {"enum": ["a", "b"]}, "deep": inner},
+        "required": ["mode", "deep"],
+    }
+    server = Server(model_with(template, tmp_path, FAMILIES[template][0]), tmp_path)
+    try:
+        for seed in range(4):
+            options = {"seed": seed, "thinking": seed % 2 == 1, "thinking_budget": 20}
+            forced = {"tool_choice": "required", "parallel_tool_calls": False}
+            [(_, arguments)] = Talk(server, "chat", False, {"run": schema}).ask("Go", **options, **forced).calls
+            jsonschema.validate(arguments, schema)
+            jsonschema.validate(
+                json.loads(Talk(server, "chat", False).ask("Go", schema=schema, **options).text), schema
+            )
+    finally:
+        server.stop()

@@ -1,5 +1,6 @@
 """`hearth chat`, through a pseudo-terminal and through pipes."""
 
+import base64
 import fcntl
 import json
 import os
@@ -266,9 +267,22 @@ def test_a_chat_of_version_1_resumes(mock, folder):
     assert json.loads((folder / "trip.json").read_text()) == after
 
 
+def test_a_chat_of_version_2_resumes_and_takes_another_image(mock, folder, tmp_path):
+    shutil.copytree(FIXTURE.parents[1] / "chat-v2", folder)
+    before = saved(folder)
+    image = before[1]["content"][0]
+    (tmp_path / "a b.png").write_bytes(base64.b64decode(image["image_url"]["url"].split(",")[1]))
+    assert piped(folder, f"/image '{tmp_path}/a b.png'\nAnd this?\nWhy?", "--url", mock.url, "--resume").returncode == 0
+    asked = [*before, {"role": "user", "content": [image, {"type": "text", "text": "And this?"}]}]
+    assert mock.requests[0]["messages"] == asked and saved(folder)[: len(asked)] == asked
+    assert mock.requests[1]["messages"][-1] == {"role": "user", "content": "Why?"}
+    missing = piped(folder, "/image nowhere.png", "--url", mock.url, "--resume")
+    assert missing.returncode == 1 and "nowhere.png" in missing.stderr
+
+
 @pytest.mark.parametrize(
     ("old", "new", "said"),
-    [('"version": 1', '"version": 2', "newer Hearth"), ('"user"', "7", "messages[1]"), ("}\n ]", "", "trip.json")],
+    [('"version": 1', '"version": 3', "newer Hearth"), ('"user"', "7", "messages[1]"), ("}\n ]", "", "trip.json")],
 )
 def test_a_file_that_cannot_be_read_is_left_alone(mock, folder, old, new, said):
     folder.mkdir()

@@ -62,7 +62,9 @@ def test_the_readmes_command_serves(serve, tiny):
 
 
 def test_what_has_no_meaning_says_so_once(serve, tiny):
-    client = serve("serve", tiny, *NEEDLESS.split(), "--continuous-batching", "--no-mllm", QMLX_KV_CHECKPOINT_LOW_WATER="0.8")
+    client = serve(
+        "serve", tiny, *NEEDLESS.split(), "--continuous-batching", "--no-mllm", QMLX_KV_CHECKPOINT_LOW_WATER="0.8"
+    )
     expected = [*re.findall(r"--\S+", NEEDLESS), "QMLX_KV_CHECKPOINT_LOW_WATER"]
     assert re.findall(r"(\S+) has no meaning here", client.log) == expected
 

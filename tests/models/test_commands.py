@@ -4,6 +4,8 @@ import json
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from .tool import PROGRAM
 
 REPO = "owner/M-GGUF"
@@ -29,6 +31,22 @@ def test_a_failed_pull_prints_no_path(tool):
     done = hearth(tool, "pull", REPO)
     assert (done.returncode, done.stdout) == (1, "")
     assert "HF_HUB_OFFLINE" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("others", "fetched"),
+    [
+        (["mmproj-BF16.gguf", "mmproj-F16.gguf", "mmproj-F32.gguf"], ["mmproj-F16.gguf"]),
+        (["N-Q4_K_M.gguf", "mmproj-N-F16.gguf", "mmproj-M-Q8_0.gguf"], ["mmproj-M-Q8_0.gguf"]),
+        (["N-Q4_K_M.gguf", "mmproj-F16.gguf"], []),
+    ],
+)
+def test_a_model_is_pulled_with_its_own_projector_and_no_other(tool, hub, others, fetched):
+    hub.repos[REPO] = {name: b"GGUF" + name.encode() for name in ["M-Q4_K_M.gguf", *others]}
+    model = Path(hearth(tool, "pull", f"{REPO}:M-Q4_K_M.gguf").stdout.strip())
+    assert [path.name for path in model.parent.glob("mmproj*")] == fetched
+    hub.requests.clear()
+    assert hearth(tool, "pull", f"{REPO}:M-Q4_K_M.gguf").returncode == 0 and not hub.requests
 
 
 def test_what_was_pulled_is_listed_by_a_name_that_resolves_to_it(tool, hub, folder):

@@ -1,8 +1,10 @@
+import io
 import json
 import re
 
 import pytest
-from hearth_server import ScriptedServer, prose
+from hearth_server import ScriptedServer, prose, synthesize
+from PIL import Image
 from playwright.sync_api import expect
 
 MARKUP = "<img src=x><b>y</b>"
@@ -118,6 +120,20 @@ def test_the_chat_stays_warm_and_its_text_stays_text(scripted, visit):
     say(page, "afresh")
     expect(page.locator(".assistant small")).to_contain_text("cached")
     assert [len(body["messages"]) for body in sent] == [1, 3, 1]
+
+
+def test_an_image_goes_with_one_message_and_stays_cached(start, visit, tmp_path):
+    page = visit(start("--max-tokens", "4", model=synthesize(tmp_path / "m.gguf", "tiny-vision")))
+    file = io.BytesIO()
+    Image.new("RGB", (640, 512), "red").save(file, "PNG")
+    page.locator("#picker").set_input_files([{"name": "a.png", "mimeType": "image/png", "buffer": file.getvalue()}] * 2)
+    expect(page.locator("#attached img")).to_have_count(2)
+    page.locator("#attached button").first.click()
+    say(page, "What?")
+    expect(page.locator(".assistant small")).to_contain_text(re.compile(r"^0 cached · 3\d\d computed"))
+    say(page, "Sure?")
+    expect(page.locator(".assistant small").nth(1)).to_contain_text(re.compile(r"^3\d\d cached · \d\d? computed"))
+    assert page.locator("main img").evaluate_all("all => all.map(image => image.naturalWidth)") == [640]
 
 
 def test_a_refused_message_goes_back_to_the_draft_and_a_lost_server_is_found_again(start, visit):

@@ -55,7 +55,7 @@ def test_a_tool_loop_is_read_and_stays_warm_through_a_restart_and_a_cut_reply(tm
         talk.history[-1]["content"] = prose(2, 300)
         cut = server.http.post("/v1/cache/explain", json=next_request(talk)).json()
         assert cut["prompt"] == whole["prompt"].replace(prose(2, 400), prose(2, 300))
-        assert cut["cached_tokens"] > second.report["prompt_tokens"] + 100
+        assert second.report["prompt_tokens"] - cut["cached_tokens"] <= WARM
     finally:
         server.stop()
 

@@ -115,6 +115,8 @@ def test_a_follow_up_a_fork_and_a_restart_are_warm_past_images_and_equal_cold(st
     warm.append(ask(server, [*history, user("Once more.")]))
     assert warm[2][2]["tier"] == "disk" and first["prompt_tokens"] > 1100
     cold = start("--reuse", "off", "--cache-size", "0", "--draft", "none", model=seeing)
+    # It too must know which tokens the reply had.
+    assert ask(cold, history[:1])[0] == reply
     for question, (said, chances, report) in zip(
         [user("And now?"), user(part("chat", picture(5, kind="WEBP"))), user("Once more.")], warm, strict=True
     ):

@@ -9,7 +9,7 @@ import pytest
 from hearth_server import WARM
 
 SHA256 = "a5fd3b62230aa5ec60212297dc9d20eaa70578ac519e00d93a17e44c087a6818"
-NOTES = " ".join(f"Shelf {number} holds {number * 7 % 50} jars." for number in range(1, 200))
+NOTES = " ".join(f"Shelf {number} holds {number * 7 % 50} jars." for number in range(1, 220))
 
 
 @pytest.fixture(scope="module")

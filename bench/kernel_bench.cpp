@@ -26,10 +26,11 @@ constexpr int64_t kStateSize = 128, kKeyHeads = 16, kValueHeads = 64;
 // Far more than a cache holds.
 constexpr int64_t kColdBytes = 256 << 20;
 
-constexpr ggml_type kWeightTypes[] = {GGML_TYPE_Q2_K,  GGML_TYPE_Q3_K, GGML_TYPE_Q4_K,   GGML_TYPE_Q5_K,
-                                      GGML_TYPE_Q6_K,  GGML_TYPE_Q4_0, GGML_TYPE_Q4_1,   GGML_TYPE_Q5_0,
-                                      GGML_TYPE_Q5_1,  GGML_TYPE_Q8_0, GGML_TYPE_IQ4_NL, GGML_TYPE_IQ4_XS,
-                                      GGML_TYPE_MXFP4, GGML_TYPE_BF16, GGML_TYPE_F16,    GGML_TYPE_F32};
+constexpr ggml_type kWeightTypes[] = {
+    GGML_TYPE_Q2_K,  GGML_TYPE_Q3_K,    GGML_TYPE_Q4_K,  GGML_TYPE_Q5_K,   GGML_TYPE_Q6_K,    GGML_TYPE_Q4_0,
+    GGML_TYPE_Q4_1,  GGML_TYPE_Q5_0,    GGML_TYPE_Q5_1,  GGML_TYPE_Q8_0,   GGML_TYPE_IQ2_XXS, GGML_TYPE_IQ2_XS,
+    GGML_TYPE_IQ2_S, GGML_TYPE_IQ3_XXS, GGML_TYPE_IQ3_S, GGML_TYPE_IQ4_NL, GGML_TYPE_IQ4_XS,  GGML_TYPE_MXFP4,
+    GGML_TYPE_BF16,  GGML_TYPE_F16,     GGML_TYPE_F32};
 constexpr ggml_type kCacheTypes[] = {GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_Q8_0, GGML_TYPE_Q4_0};
 
 class Bench {

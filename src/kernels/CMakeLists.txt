@@ -1,8 +1,8 @@
 find_package(hwy REQUIRED)
 
 hearth_module(kernels
-  SOURCES attention.cpp attention_tiles.cpp convolution.cpp delta_net.cpp float_product.cpp hook.cpp in_place.cpp
-          matmul.cpp quant_product.cpp rowwise.cpp state_copy.cpp target.cpp worker.cpp
+  SOURCES attention.cpp attention_tiles.cpp codebook.cpp convolution.cpp delta_net.cpp float_product.cpp hook.cpp
+          in_place.cpp matmul.cpp quant_product.cpp rowwise.cpp state_copy.cpp target.cpp worker.cpp
   USES hearth_base ggml::ggml ggml::ggml-base hwy::hwy)
 
 # Left on x86 are AVX-512 with VNNI, AVX2 and the SSE2 baseline: the others add compile time and little speed.

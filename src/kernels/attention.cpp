@@ -3,6 +3,9 @@
 // q [key size, tokens, heads, streams], k and v [size, cells, KV heads, streams], mask [cells, tokens, 1, streams]
 // -> [value size, heads, tokens, streams]
 //
+// Without a mask, as in an image's encoder, every token sees every cell. A fifth operand gives each head a sink: the
+// score of one more cell, whose value is zero.
+//
 // Versions of ggml after build 9222 may add a sixth operand, [cells, streams]. All streams then share one k and v, and
 // it names the row that holds each of their cells.
 #include "kernels/attention.h"
@@ -57,6 +60,18 @@ struct Plan {
   Partials partials;  // [segment][KV head][token][head]
 };
 
+// Sets a bit for each cell that the token sees, and returns their number.
+int64_t find_visible(const ggml_tensor& node, int64_t token, uint64_t* visible) {
+  const int64_t cells = cell_count(node);
+  if (const ggml_tensor* mask = node.src[3]) {
+    const auto* row = row_at<uint16_t>(*mask, token % node.ne[2], 0, token / node.ne[2] % mask->ne[3]);
+    return attention_ops().scan_mask(row, cells, visible);
+  }
+  std::fill_n(visible, cells / 64, ~uint64_t{0});
+  if (cells % 64 != 0) visible[cells / 64] = (uint64_t{1} << cells % 64) - 1;
+  return cells;
+}
+
 void find_runs(const ggml_tensor& node, const Plan& plan, int threads) {
   int64_t longest = kMaxBlockRows * plan.kv_heads / plan.heads;
   if (!plan.split) longest = std::min(longest, ceil_div(plan.tokens * plan.kv_heads, 2 * threads));
@@ -74,13 +89,11 @@ void find_runs(const ggml_tensor& node, const Plan& plan, int threads) {
 void run(const ggml_tensor& node, const Params& params, Worker& worker) {
   const AttentionOps& ops = attention_ops();
   const auto plan = worker.shared<Plan>(node);
-  const ggml_tensor& mask = *node.src[3];
   const int64_t stream_tokens = node.ne[2];
 
   const auto [begin, end] = worker.share(plan.tokens);
   for (int64_t token = begin; token < end; ++token) {
-    const auto* row = row_at<uint16_t>(mask, token % stream_tokens, 0, token / stream_tokens % mask.ne[3]);
-    plan.cells[token] = ops.scan_mask(row, cell_count(node), plan.visible + token * plan.words);
+    plan.cells[token] = find_visible(node, token, plan.visible + token * plan.words);
   }
   worker.barrier();
   if (worker.index() == 0) find_runs(node, plan, worker.count());
@@ -92,6 +105,7 @@ void run(const ggml_tensor& node, const Params& params, Worker& worker) {
     const int64_t last = run.first + run.count - 1;
     return AttentionBlock{.node = node,
                           .scale = float_param(params.data(), 0),
+                          .soft_cap = float_param(params.data(), 2),
                           .stream = run.first / stream_tokens,
                           .kv_head = index % plan.kv_heads,
                           .first_token = run.first % stream_tokens,
@@ -126,9 +140,9 @@ void run(const ggml_tensor& node, const Params& params, Worker& worker) {
 bool accepts(const ggml_tensor& node) {
   const ggml_tensor &q = *node.src[0], &k = *node.src[1], &v = *node.src[2];
   const ggml_tensor *mask = node.src[3], *sinks = node.src[4], *rows = node.src[5];
-  const bool has_alibi_or_softcap = float_param(node.op_params, 1) != 0 || float_param(node.op_params, 2) != 0;
-  if (!has_at_most_sources(node, 6) || sinks || has_alibi_or_softcap) return false;
-  if (!mask || mask->type != GGML_TYPE_F16 || !has_dense_rows(*mask) || mask->ne[2] != 1) return false;
+  const bool has_alibi = float_param(node.op_params, 1) != 0;
+  if (!has_at_most_sources(node, 6) || has_alibi || (sinks && !has_float_rows(*sinks))) return false;
+  if (mask && (mask->type != GGML_TYPE_F16 || !has_dense_rows(*mask) || mask->ne[2] != 1)) return false;
   if (rows && (rows->type != GGML_TYPE_I32 || !has_dense_rows(*rows) || rows->ne[1] != q.ne[3])) return false;
   const auto is_known_cache = [&](const ggml_tensor& cache) {
     return attention_ops().reads(cache.type) && has_dense_rows(cache) && cache.ne[0] % 32 == 0 &&

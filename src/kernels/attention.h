@@ -42,6 +42,7 @@ struct Partials {
 struct AttentionBlock {
   const ggml_tensor& node;
   float scale;
+  float soft_cap;  // scores are squeezed to within this of zero; 0 for no cap
   int64_t stream, kv_head;
   int64_t first_token, tokens;
   std::span<const uint64_t> visible;  // a bit for each cell that any of the tokens sees

@@ -140,6 +140,12 @@ HWY_INLINE VF rescaling(float peak, float new_peak) {
   return peak == new_peak ? hn::Set(df, 1) : exp(hn::Set(df, peak - new_peak));
 }
 
+// cap * tanh(score / cap)
+HWY_INLINE VF capped(VF score, float cap) {
+  const VF one = hn::Set(df, 1), decay = exp(hn::Mul(hn::Abs(score), hn::Set(df, -2 / cap)));
+  return hn::CopySign(hn::Mul(hn::Set(df, cap), hn::Div(hn::Sub(one, decay), hn::Add(one, decay))), score);
+}
+
 class BlockAttention {
  public:
   BlockAttention(Arena& arena, const AttentionBlock& block)
@@ -198,6 +204,10 @@ class BlockAttention {
 
  private:
   void load_mask(const Tile& tile) const {
+    if (block_.node.src[3] == nullptr) {
+      for (int64_t i = 0; i < block_.tokens * kTileCells; ++i) mask_[i] = i % kTileCells < tile.count ? 0 : -INFINITY;
+      return;
+    }
     const ggml_tensor& mask = *block_.node.src[3];
     const bool is_one_run = tile.count == kTileCells && tile.cells[kTileCells - 1] - tile.cells[0] == kTileCells - 1;
     for (int64_t token = 0; token < block_.tokens; ++token) {
@@ -264,7 +274,9 @@ class BlockAttention {
       VF peaks = hn::Set(df, out.peak[row]);
       for (int64_t i = 0; i < count; i += kLanes) {
         const VF bias = hn::Load(df, mask + i);
-        const VF unmasked = hn::MulAdd(hn::Load(df, scores + i), hn::Load(df, key_units_ + i), bias);
+        const VF product = hn::Load(df, scores + i), unit = hn::Load(df, key_units_ + i);
+        const VF unmasked = block_.soft_cap == 0 ? hn::MulAdd(product, unit, bias)
+                                                 : hn::Add(capped(hn::Mul(product, unit), block_.soft_cap), bias);
         const VF score = hn::IfThenElse(hn::Eq(bias, never), never, unmasked);
         hn::Store(score, df, scores + i);
         peaks = hn::Max(peaks, score);
@@ -327,12 +339,14 @@ void merge(const Partials& into, const Partials& other, int64_t rows) {
 
 void write_result(const AttentionBlock& block, const Partials& sums) {
   const int64_t heads = block.heads();
+  const ggml_tensor* sinks = block.node.src[4];
   for (int64_t row = 0; row < block.rows(); ++row) {
     float* values = sums.values + row * sums.value_size;
-    scale_row(values, sums.value_size, hn::Set(df, sums.total[row] == 0 ? 0 : 1 / sums.total[row]));
-    std::copy_n(
-        values, sums.value_size,
-        row_at<float>(block.node, block.kv_head * heads + row % heads, block.first_token + row / heads, block.stream));
+    const int64_t head = block.kv_head * heads + row % heads;
+    const float sunk = sinks != nullptr ? std::exp(row_at<float>(*sinks, 0)[head] - sums.peak[row]) : 0;
+    scale_row(values, sums.value_size, hn::Set(df, sums.total[row] == 0 ? 0 : 1 / (sums.total[row] + sunk)));
+    std::copy_n(values, sums.value_size,
+                row_at<float>(block.node, head, block.first_token + row / heads, block.stream));
   }
 }
 

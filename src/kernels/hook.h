@@ -31,7 +31,7 @@ class Hook {
   // The number of nodes taken over so far. A node of a reused graph counts each time that it is offered.
   uint64_t nodes_taken() const;
 
-  // Distinct short descriptions, such as "MUL_MAT iq2_xs", of heavy CPU nodes that were left to ggml.
+  // Distinct short descriptions, such as "MUL_MAT iq1_s", of heavy CPU nodes that were left to ggml.
   std::vector<std::string> left_to_ggml() const;
 
  private:

@@ -8,6 +8,7 @@
 #define HWY_TARGET_INCLUDE "kernels/quant_product.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/codebook_formats-inl.h"
 #include "kernels/formats-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -293,6 +294,16 @@ const Product* find_quant_product(ggml_type type) {
       return &kProduct<Q5_K>;
     case GGML_TYPE_Q6_K:
       return &kProduct<Q6_K>;
+    case GGML_TYPE_IQ2_XXS:
+      return &kProduct<IQ2_XXS>;
+    case GGML_TYPE_IQ2_XS:
+      return &kProduct<IQ2_XS>;
+    case GGML_TYPE_IQ2_S:
+      return &kProduct<IQ2_S>;
+    case GGML_TYPE_IQ3_XXS:
+      return &kProduct<IQ3_XXS>;
+    case GGML_TYPE_IQ3_S:
+      return &kProduct<IQ3_S>;
     case GGML_TYPE_IQ4_NL:
       return &kProduct<IQ4_NL>;
     case GGML_TYPE_IQ4_XS:

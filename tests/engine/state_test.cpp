@@ -33,8 +33,7 @@ class State : public testing::TestWithParam<Variant> {
     model = test::load_model(GetParam().shape, {gpu_layers, GetParam().own_kernels, GetParam().mtp});
     ASSERT_EQ(model->gpu_share() > 0, GetParam().gpu);
     ASSERT_EQ(model->gpu_share() == 1, gpu_layers < 0);
-    // Attention with sinks is left to ggml, which sums in half precision.
-    tolerance = model->architecture() == "gpt-oss" ? test::kHalfPrecisionTolerance : test::tolerance_for(*model);
+    tolerance = test::tolerance_for(*model);
     options.kv_type = GetParam().kv_type;
     layout = must(probe(*model, options)).layout;
     // Mesa 26.2's software driver is such a device.

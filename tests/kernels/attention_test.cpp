@@ -72,6 +72,27 @@ TEST(Attention, MatchesGgmlOverSeveralStreams) {
   }
 }
 
+TEST(Attention, MatchesGgmlWithASoftCapWithSinksAndWithoutAMask) {
+  for (const int64_t cells : {77, 128, 2100}) {
+    const Attention plain{.tokens = 5, .cells = cells};
+    Attention capped = plain;
+    capped.softcap = 2;
+    expect_matches_ggml(capped, kCodeRounding);
+    const auto with_sinks = [&](Graph& g) {
+      ggml_tensor* node = plain(g);
+      ggml_flash_attn_ext_add_sinks(node, g.input(GGML_TYPE_F32, {plain.heads}, {-3, 6, 9, 200}));
+      return node;
+    };
+    expect_matches_ggml(with_sinks, kCodeRounding);
+    const auto unmasked = [&](Graph& g) {
+      ggml_tensor* node = plain(g);
+      node->src[3] = nullptr;
+      return node;
+    };
+    expect_matches_ggml(unmasked, kCodeRounding);
+  }
+}
+
 TEST(Attention, ReadsEveryCacheType) {
   for (const ggml_type type : {GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_Q8_0, GGML_TYPE_Q4_0}) {
     SCOPED_TRACE(ggml_type_name(type));
@@ -195,16 +216,8 @@ TEST(Attention, GivesTheSameBitsWhereverTheCellsLie) {
 
 TEST(Attention, LeavesOtherVariantsToGgml) {
   expect_left_to_ggml(Attention{.max_bias = 8}, {"FLASH_ATTN_EXT f32"});
-  expect_left_to_ggml(Attention{.softcap = 30}, {"FLASH_ATTN_EXT f32"});
   expect_left_to_ggml(Attention{.size = 80}, {"FLASH_ATTN_EXT f32"});
   expect_left_to_ggml(Attention{.type = GGML_TYPE_Q5_1}, {"FLASH_ATTN_EXT q5_1"});
-  expect_left_to_ggml(
-      [](Graph& g) {
-        ggml_tensor* node = Attention{}(g);
-        ggml_flash_attn_ext_add_sinks(node, g.random(GGML_TYPE_F32, {Attention{}.heads}));
-        return node;
-      },
-      {"FLASH_ATTN_EXT f32"});
 }
 
 }  // namespace

@@ -1,7 +1,10 @@
 #include "kernels/graph.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
+#include <span>
+#include <string_view>
 #include <utility>
 
 #include "base/check.h"
@@ -51,6 +54,14 @@ ggml_tensor* Graph::input(ggml_type type, Shape shape, const Floats& values) {
   ggml_tensor* tensor = allocate(type, shape);
   if (type == GGML_TYPE_I32) {
     std::ranges::copy(values, static_cast<int32_t*>(tensor->data));
+  } else if (const std::string_view name = ggml_type_name(type); name.starts_with("iq2") || name.starts_with("iq3")) {
+    // These take long to quantise. Any bits are valid after a block's scale, and random ones reach the whole codebook.
+    const std::span bytes(static_cast<uint8_t*>(tensor->data), ggml_nbytes(tensor));
+    for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = std::bit_cast<uint32_t>(values[i]) >> 4;
+    for (size_t i = 0; i < bytes.size(); i += ggml_type_size(type)) {
+      const ggml_fp16_t scale = ggml_fp32_to_fp16(values[i] / 256);
+      std::memcpy(&bytes[i], &scale, sizeof(scale));
+    }
   } else {
     const Floats importance(shape[0], 1);
     ggml_quantize_chunk(type, values.data(), tensor->data, 0, ggml_nrows(tensor), shape[0],

@@ -76,7 +76,7 @@ def test_a_stock_96_gb_mac_gets_a_long_context_and_a_sysctl_line_that_works(tool
         (("mac", 128, 96), "Q5_K_M"),
         (("mac", 96, 76, 8192), "Q4_K_M"),
         (("pc", 32, 70), "UD-IQ4_XS"),
-        # Our CPU kernels lack types that the UD- files mix in.
+        # Our CPU kernels are slow at types that the UD- files mix in.
         (("pc", 80, 0), "Q3_K_M"),
     ],
 )

@@ -103,7 +103,7 @@ class Planner {
 };
 
 // Best first. More than eight bits cost speed and gain next to nothing. On the CPU, the files that may hold IQ1 to IQ3
-// come last, since Hearth has no kernels for those types.
+// come last, since Hearth has no kernels for IQ1, and slow ones for the others.
 std::vector<Candidate> ranked(std::vector<Candidate> all, bool on_cpu) {
   const auto eight_bits = std::ranges::find(all, "Q8_0", &Candidate::quant);
   if (eight_bits != all.end()) all.erase(all.begin(), eight_bits);

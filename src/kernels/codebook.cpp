@@ -1,0 +1,47 @@
+#include "kernels/codebook.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+namespace hearth::kernels {
+namespace {
+
+// A block begins with an f16 scale, and then the low byte of its first index.
+struct IndexLayout {
+  ggml_type type;
+  int entries;
+  int weights;    // in an entry
+  int high_byte;  // the offset of the rest of that index
+  float unit;     // what a magnitude of 1 decodes to, under a scale of 1 and a group scale of 0
+};
+
+constexpr IndexLayout kIndexLayouts[] = {{GGML_TYPE_IQ2_XXS, 256, 8, 3, 0.125f},
+                                         {GGML_TYPE_IQ2_XS, 512, 8, 3, 0.125f},
+                                         {GGML_TYPE_IQ2_S, 1024, 8, 66, 0.125f},
+                                         {GGML_TYPE_IQ3_XXS, 256, 4, 3, 0.25f},
+                                         {GGML_TYPE_IQ3_S, 512, 4, 66, 1}};
+
+}  // namespace
+
+Codebook read_codebook(ggml_type type, int zero) {
+  constexpr int kBlockWeights = 256;
+  const IndexLayout& layout = *std::ranges::find(kIndexLayouts, type, &IndexLayout::type);
+  alignas(4) std::array<uint8_t, kBlockWeights> block{};
+  const ggml_fp16_t one = ggml_fp32_to_fp16(1);
+  std::memcpy(block.data(), &one, sizeof(one));
+  Codebook book{};
+  for (int index = 0; index < layout.entries; ++index) {
+    block[2] = index % 256;
+    block[layout.high_byte] = index / 256;
+    std::array<float, kBlockWeights> weights{};
+    ggml_get_type_traits(type)->to_float(block.data(), weights.data(), kBlockWeights);
+    for (int i = 0; i < layout.weights; ++i) {
+      const auto code = static_cast<uint32_t>(zero + std::lround(weights[i] / layout.unit));
+      book[(index * layout.weights + i) / 4] |= code << (i % 4 * 8);
+    }
+  }
+  return book;
+}
+
+}  // namespace hearth::kernels

@@ -1,7 +1,5 @@
 #include "cache/tiers.h"
 
-#include <limits>
-
 #include "cache/index.h"
 #include "cache/value.h"
 
@@ -10,14 +8,12 @@ namespace {
 
 using Disk = Entry::Disk;
 
-// Each eviction changes its neighbours' values, so the ranking is redone after this share of it has gone.
-constexpr size_t kRankingsPerSweep = 32;
 constexpr int64_t kFirstTurnSeconds = 10 * kMinute;
 
-// The bytes that an entry needs in a tier; `own` tells whether the snapshot that wants room depends on it.
-uint64_t ram_cost(const Entry& entry, bool /*own*/) { return entry.disk == Disk::written ? 0 : entry.bytes; }
+// A copy of what is on disk can be let go at any time.
+uint64_t ram_cost(const Entry& entry) { return entry.disk == Disk::written ? 0 : entry.bytes; }
 
-uint64_t disk_cost(const Entry& entry, bool own) { return own || entry.disk != Disk::absent ? entry.disk_bytes : 0; }
+uint64_t disk_cost(const Entry& entry) { return entry.disk != Disk::absent ? entry.disk_bytes : 0; }
 
 // Whether a file of something that hangs from the segment needs the segment's own file.
 bool serves_a_file(const Segment& segment) {
@@ -63,20 +59,24 @@ std::shared_ptr<Buffer> Tiers::allocate(Entry& entry, Snapshot& owner) {
     }
     // The writer may still hold entries that were dropped.
     store_.drain();
-    if (!evict(&owner, pool_->budget(), Room::ram, fits)) return nullptr;
+    std::optional<Sweep> sweep;
+    if (!evict(sweep, &owner, pool_->budget(), Room::ram, fits)) return nullptr;
   }
   return pool_->take(entry.bytes, &entry == &owner);
 }
 
 bool Tiers::release_written() {
-  Entry* oldest = nullptr;
-  for (const auto& [name, entry] : tree_.entries()) {
-    if (entry->ram && entry->disk == Disk::written && (oldest == nullptr || entry->serial < oldest->serial)) {
-      oldest = entry;
+  while (!copies_.empty()) {
+    const auto [serial, name] = copies_.extract(copies_.begin()).value();
+    Entry* entry = tree_.find(name);
+    if (entry == nullptr || !entry->ram || entry->disk != Disk::written) continue;
+    if (entry->serial == serial) {
+      entry->ram.reset();
+      return true;
     }
+    copies_.emplace(entry->serial, name);
   }
-  if (oldest != nullptr) oldest->ram.reset();
-  return oldest != nullptr;
+  return false;
 }
 
 void Tiers::retire_before(Snapshot& newest) {
@@ -101,12 +101,13 @@ void Tiers::flush(Flush scope) {
     const bool wanted = is_wanted(ranked, scope, store_.now());
     if (snapshot.disk == Disk::absent ? wanted : lacks_a_segment_file(snapshot)) unsaved.push_back(snapshot.name);
   }
+  std::optional<Sweep> sweep;
   for (auto name = unsaved.rbegin(); name != unsaved.rend(); ++name) {
-    if (Snapshot* snapshot = as_snapshot(tree_.find(*name))) persist(*snapshot);
+    if (Snapshot* snapshot = as_snapshot(tree_.find(*name))) persist(*snapshot, sweep);
   }
 }
 
-void Tiers::persist(Snapshot& snapshot) {
+void Tiers::persist(Snapshot& snapshot, std::optional<Sweep>& sweep) {
   const Pin pin = snapshot.pin;
   std::vector<Entry*> needed;
   for (const Path::Step& step : Tree::path_to(snapshot).steps) needed.push_back(step.segment);
@@ -115,7 +116,8 @@ void Tiers::persist(Snapshot& snapshot) {
 
   uint64_t bytes = 0;
   for (const Entry* entry : needed) bytes += entry->disk_bytes;
-  if (snapshot.demoted ? disk_used_ + bytes > disk_budget() : !make_disk_room(bytes, &snapshot)) return;
+  if (snapshot.demoted ? disk_used_ + bytes > disk_budget() : !make_disk_room(sweep, bytes, &snapshot)) return;
+  if (sweep) sweep->keep_from(&snapshot);
   snapshot.demoted = false;
   for (Entry* entry : needed) {
     // A snapshot that is still being captured has only its first segments.
@@ -124,6 +126,7 @@ void Tiers::persist(Snapshot& snapshot) {
     entry->write = store_.write(entry->name, label_of(*entry), entry->ram);
     entry->disk = Disk::queued;
     disk_used_ += entry->disk_bytes;
+    if (sweep) sweep->grew(entry->disk_bytes);
     if (entry == &snapshot) store_.mark_used(snapshot.name, snapshot.used);
   }
 }
@@ -133,6 +136,7 @@ void Tiers::collect() {
     Entry* entry = tree_.find(writing_.front());
     if (entry == nullptr || !entry->write.valid()) continue;
     if (entry->write.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
+    copies_.emplace(entry->serial, entry->name);
     entry->disk = entry->write.get() ? Disk::written : Disk::absent;
     if (entry->disk == Disk::absent) {
       disk_used_ -= entry->disk_bytes;
@@ -152,6 +156,7 @@ void Tiers::drop(Entry& entry) {
 void Tiers::remove_file(Entry& entry) {
   if (entry.disk == Disk::absent) return;
   store_.remove(entry.name);
+  copies_.erase({entry.serial, entry.name});
   disk_used_ -= entry.disk_bytes;
   entry.disk = Disk::absent;
   entry.write = {};
@@ -159,9 +164,13 @@ void Tiers::remove_file(Entry& entry) {
 
 void Tiers::recount(uint64_t unindexed) {
   disk_used_ = unindexed;
-  for (const auto& [name, entry] : tree_.entries()) disk_used_ += disk_cost(*entry, false);
+  for (const auto& [name, entry] : tree_.entries()) {
+    disk_used_ += disk_cost(*entry);
+    if (entry->ram) copies_.emplace(entry->serial, name);
+  }
+  std::optional<Sweep> sweep;
   // A volume that is short of space for other reasons stops new writes, but costs no old entry at start-up.
-  if (store_.owned() && store_.usage().bytes > store_.options().capacity) make_disk_room(0, nullptr);
+  if (store_.owned() && store_.usage().bytes > store_.options().capacity) make_disk_room(sweep, 0, nullptr);
 }
 
 uint64_t Tiers::disk_budget() const {
@@ -169,7 +178,7 @@ uint64_t Tiers::disk_budget() const {
   return room - std::min(room, disk_reserve_);
 }
 
-bool Tiers::make_disk_room(uint64_t bytes, Snapshot* owner) {
+bool Tiers::make_disk_room(std::optional<Sweep>& sweep, uint64_t bytes, Snapshot* owner) {
   uint64_t budget = disk_budget();
   const auto fits = [&] { return disk_used_ + bytes <= budget; };
   if (!fits() && store_.usage().set_aside_files > 0) {
@@ -177,63 +186,31 @@ bool Tiers::make_disk_room(uint64_t bytes, Snapshot* owner) {
     store_.drain();
     budget = disk_budget();
   }
-  if (evict(owner, budget, Room::disk, fits)) return true;
+  if (bytes <= budget && evict(sweep, owner, budget - bytes, Room::disk, fits)) return true;
   store_.note_shortage();
   return false;
 }
 
-// Evicts snapshots worth less than `owner`, least first, until `fits`. Evicts none when that could not be enough.
-bool Tiers::evict(Snapshot* owner, uint64_t budget, Room room, const std::function<bool()>& fits) {
-  const auto cost = room == Room::ram ? ram_cost : disk_cost;
+// Evicts snapshots worth less than `owner`, least first, until `fits`. Evicts none when the rest exceed `budget`.
+bool Tiers::evict(std::optional<Sweep>& sweep, Snapshot* owner, uint64_t budget, Room room,
+                  const std::function<bool()>& fits) {
   while (!fits()) {
-    std::vector<Ranked> ranking = rank(tree_, store_.now());
-    const auto own = std::ranges::find(ranking, owner, &Ranked::snapshot);
-    const double limit = own == ranking.end() ? std::numeric_limits<double>::infinity() : own->value;
-
-    uint64_t kept = 0;
-    Segments counted;
-    const auto keep = [&](const Snapshot& snapshot) {
-      kept += cost(snapshot, &snapshot == owner);
-      for (const Segment* at = snapshot.segment; at->parent != nullptr && counted.insert(at).second; at = at->parent) {
-        kept += cost(*at, &snapshot == owner);
-      }
-    };
-    if (owner != nullptr) keep(*owner);
-    std::vector<Snapshot*> victims;
-    for (const Ranked& ranked : ranking) {
-      if (ranked.snapshot == owner) continue;
-      // Of two equals, such as one-off requests in the same second, the newcomer stays.
-      const bool cheaper = ranked.value < limit || (ranked.value == limit && ranked.leaf);
-      if (cheaper && !ranked.snapshot->pinned()) {
-        victims.push_back(ranked.snapshot);
-      } else {
-        keep(*ranked.snapshot);
-      }
+    if (!sweep || sweep->stale()) sweep.emplace(tree_, store_.now(), room == Room::ram ? ram_cost : disk_cost);
+    sweep->keep_from(owner);
+    Snapshot* victim = sweep->kept_bytes() <= budget ? sweep->next_victim() : nullptr;
+    if (victim == nullptr) return false;
+    if (room == Room::ram) drop(*victim);
+    if (room == Room::ram || evict_from_disk(*victim, sweep->kept_segments())) {
+      sweep->evicted();
+      ++evictions_;
     }
-    if (kept > budget) return false;
-
-    // A snapshot takes room by itself, or by keeping alive segments that nothing better needs.
-    const auto holds_room = [&](const Snapshot& snapshot) {
-      const Segment* at = snapshot.segment;
-      while (at->parent != nullptr && !counted.contains(at) && cost(*at, false) == 0) at = at->parent;
-      return cost(snapshot, false) > 0 || (at->parent != nullptr && !counted.contains(at));
-    };
-    size_t dropped = 0;
-    for (Snapshot* victim : victims) {
-      if (fits() || dropped > ranking.size() / kRankingsPerSweep) break;
-      if (!holds_room(*victim)) continue;
-      if (room == Room::ram) drop(*victim);
-      if (room == Room::ram || evict_from_disk(*victim, counted)) ++dropped;
-    }
-    evictions_ += dropped;
-    if (dropped == 0) return false;
   }
   return true;
 }
 
 // Frees the files that only `victim` needs, apart from the `kept` segments. It stays in the tree if RAM has all that
 // it loses. False if nothing changed.
-bool Tiers::evict_from_disk(Snapshot& victim, const Segments& kept) {
+bool Tiers::evict_from_disk(Snapshot& victim, const Sweep::Segments& kept) {
   const uint64_t before = disk_used_;
   std::vector<store::Name> path;
   bool stays = victim.ram != nullptr;

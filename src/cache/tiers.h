@@ -2,10 +2,11 @@
 #pragma once
 
 #include <deque>
-#include <unordered_set>
+#include <optional>
+#include <set>
 
 #include "cache/buffer_pool.h"
-#include "cache/tree.h"
+#include "cache/sweep.h"
 #include "store/store.h"
 
 namespace hearth::cache {
@@ -45,14 +46,14 @@ class Tiers {
 
  private:
   enum class Room { ram, disk };
-  using Segments = std::unordered_set<const Segment*>;
 
   uint64_t disk_budget() const;
-  void persist(Snapshot& snapshot);
-  bool make_disk_room(uint64_t bytes, Snapshot* owner);
+  void persist(Snapshot& snapshot, std::optional<Sweep>& sweep);
+  bool make_disk_room(std::optional<Sweep>& sweep, uint64_t bytes, Snapshot* owner);
   bool release_written();
-  bool evict(Snapshot* owner, uint64_t budget, Room room, const std::function<bool()>& fits);
-  bool evict_from_disk(Snapshot& victim, const Segments& kept);
+  bool evict(std::optional<Sweep>& sweep, Snapshot* owner, uint64_t budget, Room room,
+             const std::function<bool()>& fits);
+  bool evict_from_disk(Snapshot& victim, const Sweep::Segments& kept);
 
   Tree& tree_;
   store::Store& store_;
@@ -61,6 +62,8 @@ class Tiers {
   uint64_t disk_used_ = 0;
   uint64_t evictions_ = 0;
   std::deque<store::Name> writing_;
+  // Entries that were in RAM when they reached the disk, by their serial then. Some have since changed or gone.
+  std::set<std::pair<uint64_t, store::Name>> copies_;
 };
 
 }  // namespace hearth::cache

@@ -88,7 +88,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=["drafts", "batch"])
     parser.add_argument("model", help="as for `hearth serve`")
-    parser.add_argument("--draft", choices=["lookup", "mtp"], default="lookup")
+    parser.add_argument("--draft", choices=["auto", "lookup", "mtp"], default="auto")
     parser.add_argument("--scripted", action="store_true", help="dictate the reply, for a synthetic model")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--build", type=Path, default=Path("build"))

@@ -122,7 +122,7 @@ class CommandLine {
     flags_with_variables_.insert(flags_with_variables_.end(), {"--url", "--chat-dir"});
     add_qmlx_flags(command, notes_);
     command.examples({"hearth serve qwen3.5-122b --ctx-size 131072",
-                      "hearth serve ./model.gguf --port 8095 --draft lookup",
+                      "hearth serve ./model.gguf --port 8095 --draft mtp",
                       "HEARTH_API_KEY=secret hearth serve qwen3.5-9b --host 0.0.0.0   # any flag has such a variable"});
   }
 

@@ -21,10 +21,10 @@ constexpr double kMostSaved = 24;
 }  // namespace
 
 // A plain scan takes 0.1 ms at 130,000 tokens, which is less than an index would take to build.
-TokenSpan look_up(TokenSpan tokens, size_t most, bool sure) {
+Repeat find_repeat(TokenSpan tokens) {
   if (tokens.size() <= kLeastMatch) return {};
   const auto tail = tokens.rbegin();
-  size_t longest = (sure ? kSureMatch : kLeastMatch) - 1;
+  size_t longest = kLeastMatch - 1;
   size_t follows = 0;
   for (auto at = tail + 1; longest < kLongestMatch && (at = std::find(at, tokens.rend(), *tail)) != tokens.rend();
        ++at) {
@@ -35,7 +35,13 @@ TokenSpan look_up(TokenSpan tokens, size_t most, bool sure) {
     follows = before;
   }
   if (follows == 0) return {};
-  return tokens.subspan(follows, std::min({most, longest / 2, tokens.size() - follows}));
+  return {longest, tokens.subspan(follows)};
+}
+
+TokenSpan look_up(TokenSpan tokens, size_t most, bool sure) {
+  const Repeat repeat = find_repeat(tokens);
+  if (sure && repeat.length < kSureMatch) return {};
+  return repeat.sequel.first(std::min({most, repeat.length / 2, repeat.sequel.size()}));
 }
 
 void DraftBudget::stepped(size_t drafted, size_t accepted) {

@@ -6,9 +6,19 @@
 namespace hearth::scheduler {
 
 // Where the tokens come from that a decode step checks beside its own.
-enum class Draft { none, lookup, mtp };
+enum class Draft { none, lookup, mtp, automatic };
 
-// What followed the longest earlier occurrence of the way that `tokens` ends. A longer match gives a longer draft.
+// With the tokens that it may bring back, a draft stays far inside one batch.
+inline constexpr size_t kLongestDraft = 64;
+
+// The longest earlier occurrence of the way that a run of tokens ends.
+struct Repeat {
+  size_t length = 0;  // zero if there is none worth the name
+  TokenSpan sequel;   // all that followed it
+};
+Repeat find_repeat(TokenSpan tokens);
+
+// The start of that sequel. A longer match gives a longer draft.
 // With `sure`, only a match so long that the reply is plainly a copy will do.
 TokenSpan look_up(TokenSpan tokens, size_t most, bool sure);
 

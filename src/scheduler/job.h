@@ -7,6 +7,7 @@
 #include "chat/prompt/prompt.h"
 #include "engine/context.h"
 #include "scheduler/constraint_share.h"
+#include "scheduler/draft_tuner.h"
 #include "scheduler/drafts.h"
 #include "scheduler/generation.h"
 #include "scheduler/schedule.h"
@@ -57,6 +58,7 @@ struct Job {
   struct Work {
     bool suspect = false;  // as in JobView
     DraftBudget draft_budget;
+    DraftTuner draft_tuner;
     ConstraintShare constraint_share;
     size_t prefilled = 0;
     size_t drafted = 0;

@@ -76,13 +76,33 @@ Result<> ModelRunner::prefill_image(Job& job, TokenSpan cells) {
 std::vector<Outcome> ModelRunner::decode(std::vector<Job*> jobs, size_t most_drafted) {
   const Stopwatch watch;
   std::ranges::sort(jobs, {}, [](const Job* job) { return *job->slot; });
-  const Result<Tokens> draft = draft_for(*jobs[0], most_drafted);
-  if (!draft) return {failure_of(*jobs[0], draft.error())};
-  std::vector<Outcome> outcomes =
-      draft->empty() ? decode_together(jobs) : std::vector{decode_with_draft(*jobs[0], *draft)};
+  std::vector<Outcome> outcomes = jobs.size() == 1 ? decode_alone(*jobs[0], most_drafted) : decode_together(jobs);
   const double seconds = watch.seconds();
   decode_credit_ -= seconds;
   for (Job* job : jobs) job->work.edit().decode_seconds += seconds;
+  return outcomes;
+}
+
+std::vector<Outcome> ModelRunner::decode_alone(Job& job, size_t most_drafted) {
+  const Stopwatch watch;
+  const bool tuned = policy_.draft == Draft::automatic;
+  const Repeat repeat = tuned && most_drafted > 0 ? find_repeat(job.tokens()) : Repeat();
+  const Token foretold = repeat.sequel.empty() ? 0 : repeat.sequel[0];
+  const Result<Tokens> draft = draft_for(job, repeat, most_drafted);
+  if (!draft) return {failure_of(job, draft.error())};
+  const size_t extra = draft->size() + job.pending() - 1;
+  const size_t accepted_before = job.work->accepted;
+  std::vector<Outcome> outcomes =
+      draft->empty() ? decode_together(std::array{&job}) : std::vector{decode_with_draft(job, *draft)};
+  if (!tuned) return outcomes;
+
+  DraftTuner& tuner = job.work.edit().draft_tuner;
+  const size_t accepted = job.work->accepted - accepted_before;
+  if (repeat.length > 0) {
+    const size_t right = draft->empty() ? size_t{job.tokens().back() == foretold} : accepted;
+    tuner.foretold(repeat.length, right, right < std::max<size_t>(draft->size(), 1));
+  }
+  tuner.stepped(draft_costs_, extra, accepted, watch.seconds());
   return outcomes;
 }
 
@@ -124,13 +144,17 @@ std::vector<Outcome> ModelRunner::decode_together(std::span<Job* const> jobs) {
   return outcomes;
 }
 
-Result<Tokens> ModelRunner::draft_for(const Job& job, size_t most) {
+Result<Tokens> ModelRunner::draft_for(const Job& job, const Repeat& repeat, size_t most) {
   const bool lookup = policy_.draft == Draft::lookup;
-  const size_t usual = policy_.draft_tokens > 0 ? policy_.draft_tokens : lookup ? kLookupTokens : kMtpTokens;
-  most = std::min({most, usual, kLongestDraft, job.generation->left_to_sample() - 1});
+  const size_t usual = lookup ? kLookupTokens : policy_.draft == Draft::mtp ? kMtpTokens : kLongestDraft;
+  most = std::min({most, policy_.draft_tokens > 0 ? policy_.draft_tokens : usual, kLongestDraft,
+                   job.generation->left_to_sample() - 1});
   Tokens draft;
   if (policy_.draft == Draft::none || most == 0) return draft;
-  if (lookup) {
+  if (policy_.draft == Draft::automatic) {
+    most = std::min(most, repeat.sequel.size());
+    append(draft, repeat.sequel.first(job.work->draft_tuner.choose(draft_costs_, repeat.length, most)));
+  } else if (lookup) {
     append(draft, look_up(job.tokens(), most, !job.work->draft_budget.allows(0)));
   } else if (job.work->draft_budget.allows(kMtpRisk)) {
     slots_.make_room(most);

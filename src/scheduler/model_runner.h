@@ -34,9 +34,10 @@ class ModelRunner {
 
  private:
   Result<> prefill_image(Job& job, TokenSpan cells);
+  std::vector<Outcome> decode_alone(Job& job, size_t most_drafted);
   std::vector<Outcome> decode_together(std::span<Job* const> jobs);
   Outcome decode_with_draft(Job& job, TokenSpan draft);
-  Result<Tokens> draft_for(const Job& job, size_t most);
+  Result<Tokens> draft_for(const Job& job, const Repeat& repeat, size_t most);
   Outcome sample(Job& job, size_t row);
 
   engine::Context& context_;
@@ -44,6 +45,7 @@ class ModelRunner {
   SlotPool& slots_;
   const Policy policy_;
   const size_t longest_chunk_;
+  DraftCosts draft_costs_;
   ChunkSize chunks_[3];  // by ChunkUse
   CostModel cost_;
   size_t chunks_run_ = 0;

@@ -11,14 +11,12 @@ namespace hearth::scheduler {
 
 // Beyond this many, the oldest background job is dropped.
 inline constexpr size_t kMostBackgroundJobs = 8;
-// With the tokens that it may bring back, a draft stays far inside one batch.
-inline constexpr size_t kLongestDraft = 64;
 static_assert(kLongestDraft + 1 < engine::kMostOutputs);
 
 struct Policy {
   size_t most_running = 4;             // requests; there are at least as many slots
   std::optional<size_t> chunk_tokens;  // the longest chunk of a prefill; nothing: the context's batch
-  Draft draft = Draft::none;
+  Draft draft = Draft::automatic;
   size_t draft_tokens = 0;  // the longest draft; zero for the method's own choice
   bool reuse = true;        // false: every prompt is computed from its start, and no state is kept
   size_t reply_interval = cache::kReplyInterval;  // tokens between the snapshots of a streamed reply

@@ -2,7 +2,7 @@ hearth_test(scheduler SOURCES draft_test.cpp explain_test.cpp fault_test.cpp fix
             queue_test.cpp upkeep_test.cpp warm_test.cpp USES hearth_models hearth_service)
 target_compile_definitions(scheduler_test PRIVATE HEARTH_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 
-hearth_test(schedule SOURCES schedule_test.cpp USES hearth_scheduler)
+hearth_test(schedule SOURCES draft_tuner_test.cpp schedule_test.cpp USES hearth_scheduler)
 
 hearth_test(startup SOURCES memory_plan_test.cpp startup_test.cpp USES hearth_models hearth_service)
 

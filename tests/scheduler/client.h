@@ -70,6 +70,8 @@ class Client : public testing::Test {
     log::set_level(log::Level::warning);
     options.store.cache_dir = dir.path();
     options.store.min_free = 0;
+    // Tuned drafts follow the clock, and these tests count tokens.
+    options.draft = scheduler::Draft::none;
     for (Token token = 0; std::cmp_less(token, model->vocabulary().size()); ++token) {
       ids[std::string(model->vocabulary().piece(token))] = token;
     }

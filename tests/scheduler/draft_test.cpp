@@ -104,6 +104,8 @@ TEST_P(Drafts, ChangeNoReplyAndLeaveTheCacheExact) {
     accepted += turn.accepted;
   }
   fmt::print("accepted {} of {}\n", accepted, drafted);
+  // How much is drafted then depends on the clock.
+  if (GetParam().first == Draft::automatic) return;
   EXPECT_GT(accepted, 100U);
   EXPECT_GT(drafted, accepted + 10);
 }
@@ -129,8 +131,8 @@ TEST_P(Drafts, StayExactBesideOtherRepliesAndAtAStopString) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Of, Drafts,
-                         testing::Values(std::pair(Draft::lookup, 0), std::pair(Draft::mtp, 1),
-                                         std::pair(Draft::mtp, 3)));
+                         testing::Values(std::pair(Draft::automatic, 0), std::pair(Draft::lookup, 0),
+                                         std::pair(Draft::mtp, 1), std::pair(Draft::mtp, 3)));
 
 }  // namespace
 }  // namespace hearth::test

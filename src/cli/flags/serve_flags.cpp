@@ -22,8 +22,9 @@ void add_load_flags(Command& command, service::Options& service) {
                fmt::format("The most tokens in one step of a prefill (default: {} on a GPU, else {})",
                            engine::kGpuBatchTokens, engine::kCpuBatchTokens));
   using enum scheduler::Draft;
-  command.flag("--draft", choice(service.draft, {{"none", none}, {"lookup", lookup}, {"mtp", mtp}}),
-               "Speculative decoding: drafts from the conversation, or from the model's MTP head");
+  command.flag("--draft",
+               choice(service.draft, {{"auto", automatic}, {"none", none}, {"lookup", lookup}, {"mtp", mtp}}),
+               "Speculative decoding: from the conversation where that pays, or always; or from the MTP head");
   command.flag("--draft-tokens", whole(service.draft_tokens, 1, 64).showing(""),
                "The longest draft (default: the method's own choice)");
 }

@@ -1,0 +1,81 @@
+// The tuner against simulated devices, on which a step's time is a known function of its size.
+#include "scheduler/draft_tuner.h"
+
+#include <gtest/gtest.h>
+
+#include <functional>
+#include <random>
+
+namespace hearth::scheduler {
+namespace {
+
+using Device = std::function<double(size_t extra_tokens)>;
+
+const Device kDenseCpu = [](size_t extra) { return 1 + 0.15 * extra; };
+const Device kExpertsCpu = [](size_t extra) { return 1 + 0.4 * extra; };
+// Any batch leaves the one-token kernel for a slower one, and tokens are then nearly free.
+const Device kDearGpu = [](size_t extra) { return extra == 0 ? 1 : 4 + 0.01 * extra; };
+const Device kHopeless = [](size_t extra) { return 1 + 1.5 * extra; };
+
+// A reply that repeats runs of its context, of `mean` tokens, with fresh ones between them.
+struct Reply {
+  double mean = 0;
+  size_t fresh = 1;
+};
+
+// The rate of decoding, over that without drafts. With `fixed`, every match gets a draft of that length.
+double speed_up(const Device& device, Reply reply, size_t fixed = 0, size_t stall_at = 0) {
+  constexpr size_t kTokens = 4000;
+  std::mt19937 text(1), clock(2);
+  std::vector<size_t> matched;  // before each token
+  while (matched.size() < 2 * kTokens) {
+    const size_t run = std::geometric_distribution<size_t>(1 / reply.mean)(text);
+    for (size_t i = 0; i <= run; ++i) matched.push_back(i);
+    matched.insert(matched.end(), reply.fresh, 0);
+  }
+  DraftCosts costs;
+  DraftTuner tuner;
+  double seconds = 0;
+  size_t at = 0;
+  for (size_t again = 0, drafts = 0; at < kTokens;) {
+    const bool found = again == 0 && matched[at] >= 8;
+    const size_t drafted = !found ? 0 : fixed > 0 ? fixed : tuner.choose(costs, matched[at], kLongestDraft);
+    const size_t judged = found ? std::max<size_t>(drafted, 1) : 0;
+    size_t right = 0;
+    while (right < judged && matched[at + right + 1] > 0) ++right;
+    const size_t accepted = std::min(right, drafted);
+    const bool stalls = drafted > 0 && ++drafts == stall_at;
+    const double step = device(drafted + again);
+    tuner.foretold(matched[at], right, right < judged);
+    tuner.stepped(costs, drafted + again, accepted,
+                  step * (stalls ? 3 : std::uniform_real_distribution(0.9, 1.1)(clock)));
+    seconds += step;
+    again = accepted < drafted ? accepted + 1 : 0;
+    at += accepted + 1;
+  }
+  return at / seconds;
+}
+
+TEST(DraftTuner, ComesNearTheBestFixedLengthOnEachDevice) {
+  for (const Device& device : {kDenseCpu, kExpertsCpu, kDearGpu}) {
+    for (const double mean : {100, 1000}) {
+      double best = 1;
+      for (size_t fixed = 1; fixed <= kLongestDraft; fixed *= 2) best = std::max(best, speed_up(device, {mean}, fixed));
+      EXPECT_GT(best, 1.5);
+      EXPECT_GT(speed_up(device, {mean}), 0.85 * best) << mean << " " << device(1);
+    }
+  }
+}
+
+TEST(DraftTuner, LosesUnderTwoPercentWhereDraftsDoNotPay) {
+  for (const Device& device : {kDenseCpu, kExpertsCpu, kDearGpu, kHopeless}) {
+    for (const double mean : {3, 6, 12}) EXPECT_GT(speed_up(device, {mean, 5}), 0.98) << mean << " " << device(1);
+  }
+  EXPECT_GT(speed_up(kHopeless, {1000}), 0.98);
+  EXPECT_LT(speed_up(kDearGpu, {6, 5}, 1), 0.9);
+}
+
+TEST(DraftTuner, DraftsAgainAfterASlowStep) { EXPECT_GT(speed_up(kExpertsCpu, {1000}, 0, 1), 1.7); }
+
+}  // namespace
+}  // namespace hearth::scheduler

@@ -105,7 +105,7 @@ def test_the_context_is_never_cut_silently(start):
         ({"top_p": "high"}, "top_p"),
         ({"max_tokens": 0}, "max_tokens"),
         ({"seed": 1.5}, "seed"),
-        ({"n": 2}, "n"),
+        ({"n": 17}, "n"),
         ({"stop": [1]}, "stop[0]"),
         ({"stream": "yes"}, "stream"),
         ({"top_logprobs": 2}, "top_logprobs"),

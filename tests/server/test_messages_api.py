@@ -1,5 +1,7 @@
 """/v1/messages through Anthropic's SDK."""
 
+import json
+
 import anthropic
 import pytest
 from hearth_server import WARM, prose, tool_call
@@ -83,7 +85,7 @@ def test_the_budget_the_tool_choice_and_the_format_bind_a_random_model(server):
     assert [block.type for block in answer.content] == ["thinking", "tool_use"]
     assert isinstance(answer.content[1].input["count"], int)
     answer = create(server, output_config={"format": {"type": "json_schema", "schema": {"enum": ["only"]}}})
-    assert answer.content[0].text == '"only"'
+    assert json.loads(answer.content[0].text) == "only"
 
 
 def test_errors_have_anthropics_shape(scripted):

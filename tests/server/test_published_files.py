@@ -27,6 +27,7 @@ def test_the_general_temperature_in_a_file_leaves_the_one_for_coding(serve, name
         return server.chat(HELLO, max_tokens=200, seed=5, temperature=temperature).choices[0]
 
     assert sample(openai.omit) == sample(used) != sample(unused)
+    assert "does not know this model's chat template, and uses the qwen3.6 format" in server.log
 
 
 def prompt(server, messages, tools):

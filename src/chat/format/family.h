@@ -29,6 +29,9 @@ std::unique_ptr<Format> recognise_gemma3(const TemplateText& source);
 std::unique_ptr<Format> recognise_gemma4(const TemplateText& source);
 std::unique_ptr<Format> recognise_gpt_oss(const TemplateText& source);
 
+// The Qwen format that an unknown template most resembles.
+std::unique_ptr<Format> nearest_qwen(const TemplateText& source);
+
 // A message, and where it stands.
 struct InHistory {
   const Message& message() const { return messages[index]; }

@@ -26,6 +26,14 @@ Result<std::unique_ptr<Format>> choose_format(const engine::Model& model) {
   for (const auto recognise : kFamilies) {
     if (auto format = recognise(text)) return format;
   }
+  // People replace Qwen's template with edited ones. The weights were still trained on the publisher's.
+  if (model.architecture().starts_with("qwen35") && text.has("<function=", "<think>")) {
+    std::unique_ptr<Format> nearest = nearest_qwen(text);
+    log::warn(
+        "Hearth does not know this model's chat template, and uses the {} format. What it adds to that is missing",
+        nearest->name());
+    return nearest;
+  }
   auto builtin = make_builtin_format(model);
   if (builtin && (text.has("tool") || text.has("think"))) {
     log::warn(

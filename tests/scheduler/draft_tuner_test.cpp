@@ -21,12 +21,13 @@ const Device kHopeless = [](size_t extra) { return 1 + 1.5 * extra; };
 struct Reply {
   double mean = 0;
   size_t fresh = 1;
+  unsigned seed = 1;
 };
 
 // The rate of decoding, over that without drafts. With `fixed`, every match gets a draft of that length.
 double speed_up(const Device& device, Reply reply, size_t fixed = 0, size_t stall_at = 0) {
   constexpr size_t kTokens = 4000;
-  std::mt19937 text(1), clock(2);
+  std::mt19937 text(reply.seed), clock(reply.seed + 1);
   std::vector<size_t> matched;  // before each token
   while (matched.size() < 2 * kTokens) {
     const size_t run = std::geometric_distribution<size_t>(1 / reply.mean)(text);

@@ -30,10 +30,10 @@ const Message* leading_system(const Conversation& conversation) {
 }
 
 size_t FamilyFormat::first_current(std::span<const Message> messages) const {
-  size_t index = messages.size();
-  while (index > 0 && messages[--index].role != Role::user) {
+  for (size_t index = messages.size(); index-- > 0;) {
+    if (messages[index].role == Role::user) return index;
   }
-  return index;
+  return 0;
 }
 
 Rendering FamilyFormat::write_turns(const Conversation& conversation, ReasoningHistory history,

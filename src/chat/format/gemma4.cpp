@@ -127,7 +127,7 @@ class GemmaWriter {
 
   void property(const Json& schema) {
     const auto given = [&](const char* key) {
-      return !keyword_of(schema, key).empty() && schema[key] != "" && schema[key] != false;
+      return !keyword_of(schema, key).empty() && schema[key] != Json("") && schema[key] != false;
     };
     const std::string type = type_of(schema);
     if (given("description")) field("description", python_str(schema["description"]));
@@ -145,7 +145,7 @@ class GemmaWriter {
   void items(const Json& schema) {
     comma();
     open("items:{");
-    for (auto [key, item] : members(schema)) {
+    for (const auto& [key, item] : members(schema)) {
       if (item->is_null()) continue;
       if (key == "properties") {
         properties(*item, false);

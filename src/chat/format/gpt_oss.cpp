@@ -19,7 +19,7 @@ constexpr std::string_view kChannels =
 constexpr std::string_view kDateLine = "Current date: ";
 constexpr std::string_view kNextMessage = "<|end|><|start|>assistant";
 
-bool is_truthy(const Json& value) { return !value.empty() && value != false && value != ""; }
+bool is_truthy(const Json& value) { return !value.empty() && value != false && value != Json(""); }
 
 std::string joined_strings(const Json& list, std::string_view separator) {
   std::vector<std::string> texts;

@@ -41,7 +41,7 @@ everything: $(BUILD)/build.ninja
 test: $(TEST_DEPS)
 	$(CTEST) --exclude-regex /gpu -j $(JOBS)
 	$(GPU) $(CTEST) --tests-regex /gpu
-	$(PYTEST) -m 'not long'
+	HEARTH_THREADS=1 OMP_WAIT_POLICY=passive KMP_BLOCKTIME=0 $(PYTEST) -m 'not long' -n $(JOBS) --maxprocesses 4 --dist loadfile
 
 test-long: $(TEST_DEPS)
 	HEARTH_LONG_TESTS=1 $(CTEST) --exclude-regex /gpu
@@ -77,7 +77,8 @@ test-neon: $(DEPS)/build/.ready $(DEPS)/arm/.ready
 	$(IN_BUILD_ENV) cmake --build $(BUILD)/neon -j $(JOBS)
 	qemu-aarch64 -cpu max,sve=off,sme=off -L $(DEPS)/arm $(BUILD)/neon/kernels_test --gtest_brief=1 $(ARGS)
 
-lint: $(BUILD)-lint/build.ninja $(DEPS)/check/.ready
+# clang-tidy reads each module as one file, as the compiler does. One check sees only a main file, and gets those alone.
+lint: $(BUILD)/build.ninja $(BUILD)-lint/build.ninja $(DEPS)/check/.ready
 	@$(IN_CHECK_ENV) clang-format --dry-run --Werror $(CXX_FILES)
 	$(IN_CHECK_ENV) ruff check
 	$(IN_CHECK_ENV) ruff format --check
@@ -86,8 +87,11 @@ lint: $(BUILD)-lint/build.ninja $(DEPS)/check/.ready
 	$(IN_CHECK_ENV) tsc --project src/api/page
 	$(IN_CHECK_ENV) shellcheck $(SHELL_FILES)
 	$(IN_CHECK_ENV) actionlint .github/workflows/*.yml
+	$(IN_BUILD_ENV) ninja -C $(BUILD) build.ninja
 	$(IN_BUILD_ENV) ninja -C $(BUILD)-lint build.ninja
-	$(IN_CHECK_ENV) scripts/tidy $(BUILD)-lint $(DEPS)/build $(JOBS)
+	$(IN_CHECK_ENV) scripts/tidy $(BUILD) $(DEPS)/build $(JOBS) -config-file=.clang-tidy
+	@$(IN_CHECK_ENV) scripts/tidy $(BUILD)-lint $(DEPS)/build $(JOBS) '-checks=-*,misc-unused-using-decls' \
+	  $$(grep -lE '^ *using [[:alnum:]_:]+;' $(filter %.cpp,$(CXX_FILES)))
 
 format: $(DEPS)/check/.ready
 	@$(IN_CHECK_ENV) clang-format -i $(CXX_FILES)

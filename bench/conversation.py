@@ -16,7 +16,7 @@ OFF, ON = "#c2410c", "#0369a1"
 
 
 def repeat(options: argparse.Namespace) -> dict[int, tuple[float, float]]:
-    """Seconds to the first token by the prompt's size, cold and again. The first is the work of a cache that is off."""
+    """Seconds to the first token by the prompt's size, under `--reuse off` and from the cache."""
 
     def first_token(server: Server, size: int) -> float:
         prompt = random.Random(size).choices(range(256, 900), k=size)
@@ -25,10 +25,15 @@ def repeat(options: argparse.Namespace) -> dict[int, tuple[float, float]]:
         )
 
     seconds = {}
-    with serve_hearth(options.hearth, options.model, "--ctx-size", str(max(options.sizes) + 16)) as server:
+    flags = ("--ctx-size", str(max(options.sizes) + 16))
+    with (
+        serve_hearth(options.hearth, options.model, *flags, "--reuse", "off") as off,
+        serve_hearth(options.hearth, options.model, *flags) as on,
+    ):
         for size in options.sizes:
-            seconds[size] = (first_token(server, size), first_token(server, size))
-            print(f"{size} tokens: {seconds[size][0]:.2f} s cold, {seconds[size][1]:.3f} s again", flush=True)
+            first_token(on, size)
+            seconds[size] = (first_token(off, size), first_token(on, size))
+            print(f"{size} tokens: {seconds[size][0]:.2f} s with the cache off, {seconds[size][1]:.3f} s", flush=True)
     return seconds
 
 
@@ -47,7 +52,7 @@ def converse(options: argparse.Namespace) -> list[Row]:
 def draw(options: argparse.Namespace, repeats: dict[int, tuple[float, float]], rows: list[Row]) -> None:
     pyplot.rcParams.update({"svg.fonttype": "none", "axes.spines.top": False, "axes.spines.right": False})
     figure, (left, right) = pyplot.subplots(1, 2, figsize=(10, 3.6), layout="constrained")
-    for index, (label, colour) in enumerate((("nothing cached", OFF), ("from the cache", ON))):
+    for index, (label, colour) in enumerate((("cache off", OFF), ("from the cache", ON))):
         places = [place + 0.4 * index - 0.2 for place in range(len(repeats))]
         bars = left.bar(places, [pair[index] for pair in repeats.values()], 0.4, color=colour, label=label, log=True)
         left.bar_label(bars, fmt="%.3g")

@@ -39,6 +39,12 @@ def scripted_work(scripts: Path) -> dict[str, list[Body]]:
     return {"rewrite a file": [{"prompt": " ".join(words) + "\n\n", "seed": 1, "max_tokens": 300}]}
 
 
+def work_for_a_head(temperature: float) -> dict[str, list[Body]]:
+    """A synthetic head nearly always names the likeliest token, so the temperature sets how often it is right."""
+    sampling = {"temperature": temperature, "presence_penalty": 0, "seed": 1}
+    return {"fresh tokens": [{"prompt": TOPICS[0], "max_tokens": 200} | sampling]}
+
+
 def run(server: Server, bodies: list[Body]) -> tuple[float, int, int, list[Any]]:
     """The decode rate, the tokens accepted and drafted, and the replies."""
     replies = [server.post("/v1/completions" if "prompt" in b else "/v1/chat/completions", b) for b in bodies]
@@ -51,6 +57,8 @@ def run(server: Server, bodies: list[Body]) -> tuple[float, int, int, list[Any]]
 def drafts(options: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as scripts:
         work = scripted_work(Path(scripts)) if options.scripted else real_work()
+        if options.head is not None:
+            work = work_for_a_head(options.head)
         program = options.build / ("hearth_scripted" if options.scripted else "hearth")
         env = {"HEARTH_SCRIPTS": scripts}
         with (
@@ -90,6 +98,7 @@ def main() -> None:
     parser.add_argument("model", help="as for `hearth serve`")
     parser.add_argument("--draft", choices=["auto", "lookup", "mtp"], default="auto")
     parser.add_argument("--scripted", action="store_true", help="dictate the reply, for a synthetic model")
+    parser.add_argument("--head", type=float, metavar="TEMPERATURE", help="for a synthetic model with an MTP head")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--build", type=Path, default=Path("build"))
     options = parser.parse_args()

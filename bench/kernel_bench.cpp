@@ -20,7 +20,7 @@ using kernels::Floats;
 using kernels::Graph;
 
 constexpr int64_t kWidth = 3072;
-constexpr int64_t kHeadSize = 256, kHeads = 32, kKvHeads = 2;
+constexpr int64_t kHeadSize = 256, kHeads = 32, kKvHeads = 2, kSmallModelHeads = 8;
 constexpr int64_t kStateSize = 128, kKeyHeads = 16, kValueHeads = 64;
 
 // Far more than a cache holds.
@@ -58,16 +58,17 @@ class Bench {
 
   void attention(ggml_type type) {
     begin_line();
-    const auto rate = [&](int64_t tokens, int64_t cells) {
+    const auto rate = [&](int64_t tokens, int64_t cells, int64_t heads = kHeads) {
       const double pairs = static_cast<double>(tokens) * (static_cast<double>(cells) - (tokens - 1) / 2.0);
-      return pairs / seconds([&](Graph& g) { return causal_attention(g, type, tokens, cells); });
+      return pairs / seconds([&](Graph& g) { return causal_attention(g, type, tokens, cells, heads); });
     };
     constexpr double kPairFlops = 4 * kHeadSize * kHeads;
-    const double decode = rate(1, 131072);
-    fmt::print("attention {:<5} prefill {} of FMA; 32 tokens {} of FMA; decode {} of FMA, {} of memory\n",
-               ggml_type_name(type), share(rate(512, 4096) * kPairFlops, flops_),
-               share(rate(32, 16384) * kPairFlops, flops_), share(decode * kPairFlops, flops_),
-               share(decode * 2 * kKvHeads * static_cast<double>(ggml_row_size(type, kHeadSize)), bandwidth_));
+    const double cell_bytes = 2 * kKvHeads * static_cast<double>(ggml_row_size(type, kHeadSize));
+    const double decode = rate(1, 131072), small_decode = rate(1, 131072, kSmallModelHeads);
+    fmt::print("attention {:<5} decode {} of FMA, {} of memory, and on 0.8b {}; prefill {} of FMA; 32 tokens {}\n",
+               ggml_type_name(type), share(decode * kPairFlops, flops_), share(decode * cell_bytes, bandwidth_),
+               share(small_decode * cell_bytes, bandwidth_), share(rate(512, 4096) * kPairFlops, flops_),
+               share(rate(32, 16384) * kPairFlops, flops_));
   }
 
   void delta_rule() {
@@ -96,7 +97,7 @@ class Bench {
 
   static std::string share(double rate, double ceiling) { return fmt::format("{:3.0f}%", 100 * rate / ceiling); }
 
-  static ggml_tensor* causal_attention(Graph& g, ggml_type type, int64_t tokens, int64_t cells) {
+  static ggml_tensor* causal_attention(Graph& g, ggml_type type, int64_t tokens, int64_t cells, int64_t query_heads) {
     const auto by_head = [&](ggml_type stored, int64_t heads, int64_t count) {
       return ggml_permute(g, g.repeating(stored, {kHeadSize, heads, count}), 0, 2, 1, 3);
     };
@@ -104,7 +105,7 @@ class Bench {
     for (int64_t token = 0; token < tokens; ++token) {
       std::fill_n(mask.rbegin() + token * cells, token, -INFINITY);
     }
-    return ggml_flash_attn_ext(g, by_head(GGML_TYPE_F32, kHeads, tokens), by_head(type, kKvHeads, cells),
+    return ggml_flash_attn_ext(g, by_head(GGML_TYPE_F32, query_heads, tokens), by_head(type, kKvHeads, cells),
                                by_head(type, kKvHeads, cells), g.input(GGML_TYPE_F16, {cells, tokens}, mask), 1.0f / 16,
                                0, 0);
   }

@@ -84,13 +84,13 @@ def time_empty(peer: Peer, file: str, options: argparse.Namespace) -> Rates:
     return {"decode" if row["n_gen"] else "prefill": statistics.median(row["samples_ts"]) for row in rows}
 
 
-def time_empty_in_turns(file: str, options: argparse.Namespace) -> dict[str, Rates]:
-    """These runs are short, and a machine's speed drifts, so the engines take turns."""
+def time_in_turns(file: str, options: argparse.Namespace, depth: int) -> dict[str, Rates]:
+    """A machine's speed drifts, so the engines take turns."""
     runs: dict[str, list[Rates]] = defaultdict(list)
     for _ in range(options.rounds):
-        runs["Hearth"].append(time_hearth(options, 0, 1))
+        runs["Hearth"].append(time_hearth(options, depth, options.repeats if depth else 1))
         for peer in peers(options):
-            runs[peer.name].append(time_empty(peer, file, options))
+            runs[peer.name].append((time_deep if depth else time_empty)(peer, file, options))
     return {name: {work: statistics.median(r[work] for r in rs) for work in rs[0]} for name, rs in runs.items()}
 
 
@@ -158,7 +158,7 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
     parser.add_argument("--peers", nargs="+", help="the columns to keep, by default all")
     parser.add_argument("--threads", type=int, default=os.cpu_count())
-    parser.add_argument("--rounds", type=int, default=3, help="runs of each engine from an empty context")
+    parser.add_argument("--rounds", type=int, default=3, help="runs of each engine")
     parser.add_argument("--repeats", type=int, default=5, help="follow-ups and replies at depth")
     parser.add_argument("--cache-ram", default="128M", help="Hearth's while its memory is measured")
     parser.add_argument("--hearth", default="build/hearth")
@@ -166,13 +166,11 @@ def main() -> None:
     options.context = options.depth + max(2 * MEMORY_PROMPT, (options.repeats + 1) * (FOLLOW_UP + DECODE))
     random.seed(1)
 
-    chosen, file = peers(options), model_file(options)
-    if "empty" in options.parts:
-        empty = time_empty_in_turns(file, options)
-        print_rates(0, empty.pop("Hearth"), empty)
-    if "deep" in options.parts:
-        ours = time_hearth(options, options.depth, options.repeats)
-        print_rates(options.depth, ours, {peer.name: time_deep(peer, file, options) for peer in chosen})
+    file = model_file(options)
+    for part, depth in {"empty": 0, "deep": options.depth}.items():
+        if part in options.parts:
+            rates = time_in_turns(file, options, depth)
+            print_rates(depth, rates.pop("Hearth"), rates)
     if "memory" in options.parts and sys.platform == "linux":
         print_memory(file, options)
 

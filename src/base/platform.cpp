@@ -51,6 +51,22 @@ uint64_t usable_memory() {
   return std::ifstream("/sys/fs/cgroup/memory.max") >> limit ? std::min(installed, limit) : installed;
 }
 
+std::string processor_name() {
+#ifdef __APPLE__
+  char name[256] = {};
+  size_t size = sizeof name - 1;
+  if (sysctlbyname("machdep.cpu.brand_string", name, &size, nullptr, 0) == 0) return name;
+#else
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line);) {
+    if (const size_t colon = line.find(": "); line.starts_with("model name") && colon != std::string::npos) {
+      return line.substr(colon + 2);
+    }
+  }
+#endif
+  return "";
+}
+
 int compute_threads() {
 #ifdef __APPLE__
   int cores = 0;

@@ -22,6 +22,9 @@ std::filesystem::path nearest_existing(const std::filesystem::path& path);
 // Installed memory, or the container's limit where that is lower.
 uint64_t usable_memory();
 
+// Such as "Apple M3 Ultra". Empty where the system does not say.
+std::string processor_name();
+
 // The threads worth running a model on: performance cores, without their hyperthreads.
 int compute_threads();
 

@@ -30,7 +30,8 @@ struct StateLayout {
   uint64_t segment_bytes(size_t tokens) const { return segment_overhead + tokens * token_bytes; }
 };
 
-// One conversation's live state. Buffers have exactly the sizes that the StateLayout gives.
+// One conversation's live state. It saves into buffers of exactly the sizes that the StateLayout gives. What it loads
+// may be a little larger or smaller, since a draft head adds its state to the model's.
 class Sequence {
  public:
   virtual ~Sequence() = default;

@@ -28,6 +28,7 @@ Cache::Cache(store::Store& store, const Config& config)
       config_(config),
       tiers_(tree_, store, config.ram_bytes - restore_buffer_bytes(config.layout), config.disk_reserve) {
   HEARTH_CHECK(config.ram_bytes >= least_ram(config.layout));
+  if (config.former_identity) tree_.join(config.identity, *config.former_identity);
 }
 
 void Cache::load() {
@@ -153,7 +154,7 @@ Lease Cache::begin(TokenSpan prompt, size_t start) {
 size_t Cache::match_other_models(TokenSpan tokens) {
   size_t deepest = 0;
   for (const Hash& identity : tree_.identities()) {
-    if (identity != config_.identity) deepest = std::max(deepest, tree_.walk(identity, tokens).deepest_snapshot());
+    if (!is_own(identity)) deepest = std::max(deepest, tree_.walk(identity, tokens).deepest_snapshot());
   }
   return deepest;
 }
@@ -161,7 +162,7 @@ size_t Cache::match_other_models(TokenSpan tokens) {
 std::vector<Foreign> Cache::foreign_conversations(UnixTime since, size_t least_tokens, size_t most) {
   std::vector<Ranked> ends = snapshots();
   std::erase_if(ends, [&](const Ranked& end) {
-    return !end.leaf || end.identity == config_.identity || end.used < since || end.snapshot->position < least_tokens;
+    return !end.leaf || is_own(end.identity) || end.used < since || end.snapshot->position < least_tokens;
   });
   std::ranges::stable_sort(ends, std::greater(), &Ranked::used);
   ends.resize(std::min(ends.size(), most));

@@ -14,8 +14,9 @@ namespace hearth::cache {
 struct Config {
   Hash identity;  // state saved under any other is never restored
   StateLayout layout;
-  uint64_t ram_bytes = 0;     // the RAM tier, its queued writes and the buffers of a restore
-  uint64_t disk_reserve = 0;  // the part of the store that is kept for other files
+  uint64_t ram_bytes = 0;               // the RAM tier, its queued writes and the buffers of a restore
+  uint64_t disk_reserve = 0;            // the part of the store that is kept for other files
+  std::optional<Hash> former_identity;  // under which an earlier release saved the same state
 };
 
 // The least Config::ram_bytes with which state can still pass through to the disk and back.
@@ -115,6 +116,9 @@ class Cache {
   std::vector<Ranked> snapshots() { return rank(tree_, store_.now()); }
   Stats stats();
   const Config& config() const { return config_; }
+  bool is_own(const Hash& identity) const {
+    return identity == config_.identity || identity == config_.former_identity;
+  }
   const store::Store& store() const { return store_; }
 
  private:

@@ -11,14 +11,14 @@ constexpr size_t kWindow = 3;
 // The bytes of one entry after another, from RAM or through a buffer that is used again.
 class Fetcher {
  public:
-  void start(const Entry& entry, uint64_t size, uint64_t capacity, store::Store& store) {
+  void start(const Entry& entry, uint64_t capacity, store::Store& store) {
     if (entry.ram) {
       bytes_ = entry.ram->span();
       return;
     }
     try {
-      if (buffer_.size() < capacity) buffer_ = Buffer(capacity);
-      const auto into = buffer_.span().first(size);
+      if (buffer_.size() < entry.bytes) buffer_ = Buffer(std::max(capacity, entry.bytes));
+      const auto into = buffer_.span().first(entry.bytes);
       read_ = std::async(std::launch::async, [&store, name = entry.name, into] { return store.read(name, into); });
       bytes_ = into;
     } catch (const std::exception&) {
@@ -59,14 +59,12 @@ Result<Tier, FailedEntry> stream_into(Sequence& sequence, Snapshot& snapshot, si
   };
 
   Fetcher recurrent;
-  recurrent.start(snapshot, layout.snapshot_bytes, layout.snapshot_bytes, store);
+  recurrent.start(snapshot, layout.snapshot_bytes, store);
   Tier tier = snapshot.ram ? Tier::ram : Tier::disk;
   std::array<Fetcher, kWindow> window;
   for (size_t i = 0, started = 0; i < steps.size(); ++i) {
     for (; started < std::min(i + kWindow, steps.size()); ++started) {
-      const Segment& ahead = *steps[started].segment;
-      window[started % kWindow].start(ahead, layout.segment_bytes(ahead.tokens.size()),
-                                      layout.segment_bytes(kSegmentTokens), store);
+      window[started % kWindow].start(*steps[started].segment, layout.segment_bytes(kSegmentTokens), store);
     }
     const auto [segment, end] = steps[i];
     if (!segment->ram) tier = Tier::disk;

@@ -48,7 +48,10 @@ Segment& Tree::root(const Hash& identity) {
 Path Tree::walk(const Hash& identity, TokenSpan tokens) {
   Path path;
   Path::Step longest{&root(identity), 0};
-  for (std::vector<Path::Step> pending = {longest}; !pending.empty();) {
+  std::vector<Path::Step> pending = {longest};
+  if (const auto former = joined_.find(identity); former != joined_.end())
+    pending.push_back({&root(former->second), 0});
+  while (!pending.empty()) {
     const Path::Step step = pending.back();
     pending.pop_back();
     collect_snapshots(step, path.snapshots);

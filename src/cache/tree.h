@@ -81,6 +81,8 @@ struct Path {
 class Tree {
  public:
   Segment& root(const Hash& identity);
+  // From now on, a walk under `identity` also follows the tree of `former`.
+  void join(const Hash& identity, const Hash& former) { joined_[identity] = former; }
   Path walk(const Hash& identity, TokenSpan tokens);
   static Path path_to(Snapshot& snapshot);
 
@@ -105,6 +107,7 @@ class Tree {
 
  private:
   std::map<Hash, Segment> roots_;
+  std::map<Hash, Hash> joined_;
   std::unordered_map<Hash, Segment> segments_;
   std::map<store::Name, Entry*> entries_;
 };

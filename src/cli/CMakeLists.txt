@@ -13,6 +13,7 @@ hearth_module(cli
     flags/command.cpp flags/qmlx.cpp flags/serve_flags.cpp flags/suggestion.cpp flags/values.cpp
     launch/launch.cpp launch/plans.cpp
     terminal/inert_text.cpp terminal/signals.cpp
+    tune/settings.cpp
   USES hearth_api hearth_base hearth_cache hearth_chat hearth_engine hearth_io hearth_models hearth_explain hearth_scheduler hearth_service hearth_store
     CLI11::CLI11 PkgConfig::libedit)
 

@@ -220,6 +220,7 @@ class CommandLine {
   void add_bench() {
     Command& command = add(root_, "bench", "Time prefill, a follow-up and decoding", [this]() -> Result<> {
       if (bench_.model.empty()) return fail("bench needs a MODEL, or the word agent; see `hearth bench --help`");
+      bench_.version = version();
       return bench(bench_);
     });
     command.argument("MODEL", text(bench_.model, "MODEL"),

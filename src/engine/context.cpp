@@ -53,6 +53,7 @@ Result<> Context::allocate() {
   params.flash_attn_type = LLAMA_FLASH_ATTN_TYPE_ENABLED;
   params.type_k = params.type_v = to_ggml(options_.kv_type);
   params.no_perf = true;
+  params.n_rs_seq = has_head() ? kKeptStates : 0;
   if (model_.uses_own_kernels()) {
     hook_ = std::make_unique<kernels::Hook>();
     params.cb_eval = kernels::Hook::on_node;
@@ -61,12 +62,14 @@ Result<> Context::allocate() {
   }
   context_ = llama_init_from_model(model_.handle(), params);
   if (context_ == nullptr) return fail("cannot make a context of {} tokens: {}", options_.tokens, take_library_error());
-  if (model_.uses_mtp()) {
+  const bool only_kv = !model_.has_recurrent_layers() && model_.window() == 0;
+  rewindable_ = only_kv ? kMostOutputs : llama_n_rs_seq(context_);
+  if (has_head()) {
     auto head = MtpHead::create(model_, context_, params);
     HEARTH_TRY(head);
     head_ = std::move(*head);
   }
-  return model_.has_recurrent_layers() || model_.window() > 0 ? make_blank() : Result<>();
+  return only_kv ? Result<>() : make_blank();
 }
 
 // To load a window of no tokens would leave the old one in place.
@@ -118,18 +121,22 @@ Result<> Context::decode(std::span<const Append> batch) {
 
 // Two sequences share a recurrent state until one of them moves on, so the spare keeps the way back without a copy.
 Result<> Context::verify_draft(Slot& slot, TokenSpan tokens, size_t drafted) {
-  HEARTH_CHECK(drafted < tokens.size() && !slot.tokens_.empty());
+  HEARTH_CHECK(drafted < tokens.size() && drafted <= slot.most_drafted() && !slot.tokens_.empty());
   draft_start_ = slot.tokens_.size();
-  copy(slot.id_, spare(), {draft_start_, draft_start_}, slot.positions_);
+  draft_rewinds_ = drafted <= rewindable_;
+  if (!draft_rewinds_) copy(slot.id_, spare(), {draft_start_, draft_start_}, slot.positions_);
   const Append trial{&slot, tokens, true};
   return or_close([&] { return run({&trial, 1}, drafted); });
 }
 
-Result<> Context::settle_draft(Slot& slot, bool keep) {
-  if (!keep) {
-    copy(spare(), slot.id_, {draft_start_, draft_start_}, slot.positions_);
-    slot.tokens_.resize(draft_start_);
-    if (!cut(slot, draft_start_) || !slot.ends_after(slot.tokens_)) return slot.abandon("cannot take back a draft");
+Result<> Context::settle_draft(Slot& slot, size_t wrong) {
+  if (wrong > 0) {
+    const size_t kept = draft_rewinds_ ? slot.tokens_.size() - wrong : draft_start_;
+    if (!draft_rewinds_) copy(spare(), slot.id_, {kept, kept}, slot.positions_);
+    if (draft_rewinds_ && head_) head_->rewind(slot.id_, kept, kept - draft_start_ - 1);
+    slot.rewound_ = draft_rewinds_;
+    slot.tokens_.resize(kept);
+    if (!cut(slot, kept) || !slot.ends_after(slot.tokens_)) return slot.abandon("cannot take back a draft");
   }
   clear(spare());
   return {};
@@ -175,7 +182,10 @@ Result<> Context::run(std::span<const Append> batch, size_t drafted) {
     return fail("the model failed to run: {}", ran.error().message);
   whole.pos = indexes.data();
   if (head_) HEARTH_TRY(head_->follow(whole));
-  for (const Append& entry : batch) append(entry.slot->tokens_, entry.tokens);
+  for (const Append& entry : batch) {
+    append(entry.slot->tokens_, entry.tokens);
+    entry.slot->rewound_ = false;
+  }
   tokens_computed_ += tokens.size();
   return {};
 }
@@ -194,6 +204,7 @@ Result<> Context::decode_image(Slot& slot, TokenSpan cells, const EncodedImage& 
     if (!image.causal) llama_set_causal_attn(context_, true);
     slot.positions_.append(slot.tokens_.size(), cells);
     append(slot.tokens_, cells);
+    slot.rewound_ = false;
     tokens_computed_ += cells.size();
     return {};
   });
@@ -265,6 +276,12 @@ bool Context::cut(const Slot& slot, size_t size) {
 uint64_t Context::head_segment_bytes(size_t tokens) const { return head_ ? head_->segment_bytes(tokens) : 0; }
 
 uint64_t Context::head_snapshot_bytes() const { return head_ ? head_->snapshot_bytes() : 0; }
+
+StateLayout Context::own_layout() const {
+  const uint64_t overhead = head_segment_bytes(0);
+  return {layout_.segment_overhead - overhead, layout_.token_bytes - (head_segment_bytes(1) - overhead),
+          layout_.snapshot_bytes - head_snapshot_bytes()};
+}
 
 bool Context::blank(int sequence) { return blank_.empty() || set(sequence, kSnapshotOnly, blank_); }
 

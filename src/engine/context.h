@@ -27,6 +27,8 @@ inline constexpr size_t kCpuBatchTokens = 512;
 inline constexpr size_t kGpuBatchTokens = 2048;
 // The most tokens of one batch that have logits: one for each slot, or for each token of a draft. No batch is smaller.
 inline constexpr size_t kMostOutputs = 128;
+// Beside an MTP head, each sequence keeps this many earlier recurrent states, so that a short draft can be undone.
+inline constexpr size_t kKeptStates = 1;
 
 struct ContextOptions {
   size_t tokens = 4096;  // for all the slots together
@@ -34,6 +36,7 @@ struct ContextOptions {
   int threads = 1;
   KvType kv_type = KvType::f16;
   size_t batch_tokens = kCpuBatchTokens;  // the most in one decode; at least kMostOutputs
+  bool mtp = true;                        // where the model was loaded with its head
 };
 
 class Context;
@@ -48,6 +51,8 @@ class Slot final : public Sequence {
   // Empty from begin_restore() until load_snapshot() succeeds.
   const Tokens& tokens() const { return tokens_; }
   void clear();
+  // The longest draft that can be verified now.
+  size_t most_drafted() const;
 
   // Starts to restore the state after `tokens`. The KV of the first `resident` of them is taken from `source`,
   // which may be this slot, without a copy. The rest must follow through load_segment().
@@ -72,6 +77,8 @@ class Slot final : public Sequence {
   Tokens restoring_;
   Positions positions_;  // of either
   size_t restored_ = 0;  // how much of restoring_ has its KV
+  // Its recurrent state is one that libllama kept from before its last token. A copy of the sequence would lose that.
+  bool rewound_ = false;
 };
 
 // Tokens to append to one slot.
@@ -109,10 +116,13 @@ class Context {
   std::span<const float> logits(size_t index) const;
 
   // Runs tokens, of which the last `drafted` may be wrong. logits(i) then follow the first i of the drafted.
-  // Nothing else may use the context until settle_draft(), which keeps all of the tokens or none.
+  // Nothing else may use the context until settle_draft(), which takes back the `wrong` last tokens. After a draft
+  // longer than rewindable(), it takes back all the rest with them.
   Result<> verify_draft(Slot& slot, TokenSpan tokens, size_t drafted);
-  Result<> settle_draft(Slot& slot, bool keep);
-  // What the MTP head expects after the slot's tokens and `next`. Needs Model::uses_mtp().
+  Result<> settle_draft(Slot& slot, size_t wrong);
+  size_t rewindable() const { return rewindable_; }
+  bool has_head() const { return model_.uses_mtp() && options_.mtp; }
+  // What the MTP head expects after the slot's tokens and `next`. Needs has_head().
   Result<Tokens> draft(const Slot& slot, Token next, size_t count);
 
   // Every token that decode() has been given.
@@ -142,6 +152,8 @@ class Context {
   bool cut(const Slot& slot, size_t size);
   uint64_t head_segment_bytes(size_t tokens) const;
   uint64_t head_snapshot_bytes() const;
+  // The sizes of the model's own state, which comes first.
+  StateLayout own_layout() const;
   // Leaves it with nothing of what a snapshot holds.
   bool blank(int sequence);
   bool get(int sequence, uint32_t flags, std::span<std::byte> out);
@@ -158,7 +170,9 @@ class Context {
   std::vector<Slot> slots_;
   Bytes blank_;  // an unused recurrent state, or a window of one token
   std::vector<int32_t> last_rows_;
+  size_t rewindable_ = 0;
   size_t draft_start_ = 0;
+  bool draft_rewinds_ = false;  // the draft being verified is taken back in place, and not through the spare
   uint64_t tokens_computed_ = 0;
 };
 

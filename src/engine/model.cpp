@@ -81,6 +81,16 @@ std::optional<std::string> Model::render_builtin(std::span<const RoleText> messa
   return text;
 }
 
+Result<> Model::check_mtp() const {
+  // Other architectures' heads keep their state in other ways.
+  if (!architecture().starts_with("qwen35") ||
+      metadata((architecture() + ".nextn_predict_layers").c_str()).value_or("0") == "0") {
+    return fail("this model file has no Qwen3.5 MTP head; use one that has, or --draft auto");
+  }
+  if (!compat::hidden_rows()) return fail("this libllama does not expose what an MTP head needs; use --draft auto");
+  return {};
+}
+
 size_t Model::trained_context() const { return llama_model_n_ctx_train(handle()); }
 
 uint64_t Model::weight_bytes() const { return llama_model_size(handle()); }

@@ -20,7 +20,7 @@ namespace hearth::engine {
 struct ModelOptions {
   int gpu_layers = -1;  // negative: all of them, where there is a GPU
   bool own_kernels = true;
-  bool mtp = false;  // its contexts run the file's MTP head beside the model
+  bool mtp = false;  // its contexts may run the file's MTP head beside the model
 };
 
 struct RoleText {
@@ -59,6 +59,8 @@ class Model {
   double gpu_share() const { return gpu_share_; }
   bool uses_own_kernels() const { return own_kernels_; }
   bool uses_mtp() const { return mtp_; }
+  // Says why not, unless the file has an MTP head that this libllama can run.
+  Result<> check_mtp() const;
 
   llama_model* handle() const { return model_.get(); }
 

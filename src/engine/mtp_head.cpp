@@ -14,17 +14,11 @@ MtpHead::MtpHead(const Model& model, llama_context* trunk, compat::HiddenRows ro
 
 Result<std::unique_ptr<MtpHead>> MtpHead::create(const Model& model, llama_context* trunk,
                                                  llama_context_params params) {
-  // Other architectures' heads keep their state in other ways.
-  const std::string architecture = model.architecture();
-  if (!architecture.starts_with("qwen35") ||
-      model.metadata((architecture + ".nextn_predict_layers").c_str()).value_or("0") == "0") {
-    return fail("this model file has no Qwen3.5 MTP head; use one that has, or --draft lookup");
-  }
+  HEARTH_TRY(model.check_mtp());
   const auto rows = compat::hidden_rows();
-  if (!rows) return fail("this libllama does not expose what an MTP head needs; use --draft lookup");
-
   std::unique_ptr<MtpHead> head(new MtpHead(model, trunk, *rows, params.n_seq_max));
   params.ctx_type = LLAMA_CONTEXT_TYPE_MTP;
+  params.n_rs_seq = 0;
   head->context_ = llama_init_from_model(model.handle(), params);
   if (head->context_ == nullptr) return fail("cannot make a context for the MTP head: {}", take_library_error());
   rows->enable(trunk, true, false);
@@ -98,14 +92,25 @@ void MtpHead::cut(int sequence, size_t size) {
   if (size == 0) last_hidden_[sequence].assign(width_, 0);
 }
 
+void MtpHead::rewind(int sequence, size_t size, size_t row) {
+  cut(sequence, size);
+  const float* kept = rows_.all(trunk_) + row * width_;
+  last_hidden_[sequence].assign(kept, kept + width_);
+}
+
+// A range with a gap is saved as zeros, with which no state of libllama's begins.
 bool MtpHead::save_segment(int sequence, Range range, std::span<std::byte> out) {
   copy(sequence, spare(), range);
-  const size_t size = llama_state_seq_get_data(context_, reinterpret_cast<uint8_t*>(out.data()), out.size(), spare());
+  const bool whole = llama_state_seq_get_size(context_, spare()) == out.size();
+  if (!whole) std::ranges::fill(out, std::byte{0});
+  const bool saved =
+      !whole || llama_state_seq_get_data(context_, reinterpret_cast<uint8_t*>(out.data()), out.size(), spare()) > 0;
   cut(spare(), 0);
-  return size == out.size();
+  return saved;
 }
 
 bool MtpHead::load_segment(int sequence, Range wanted, ByteSpan bytes) {
+  if (bytes.empty() || ByteReader(bytes).get<uint64_t>() == 0) return true;
   const auto* data = reinterpret_cast<const uint8_t*>(bytes.data());
   const bool loaded = llama_state_seq_set_data(context_, data, bytes.size(), spare()) == bytes.size();
   copy(spare(), sequence, wanted);
@@ -118,7 +123,8 @@ void MtpHead::save_snapshot(int sequence, std::span<std::byte> out) const {
 }
 
 void MtpHead::load_snapshot(int sequence, ByteSpan bytes) {
-  std::memcpy(last_hidden_[sequence].data(), bytes.data(), snapshot_bytes());
+  last_hidden_[sequence].assign(width_, 0);
+  if (bytes.size() == snapshot_bytes()) std::memcpy(last_hidden_[sequence].data(), bytes.data(), bytes.size());
 }
 
 }  // namespace hearth::engine

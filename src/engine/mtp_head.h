@@ -1,8 +1,8 @@
 // A model's multi-token-prediction head: one more attention layer, in a context of its own, that drafts the token after
 // the next. At each position it reads that token and the trunk's hidden row from the position before. Its state is
 // therefore a KV, kept in step with the trunk's under the same sequence ids, and the last hidden row. Its positions are
-// the tokens' indexes, also after an image. For the model's
-// thread.
+// the tokens' indexes, also after an image. State that was saved without a head leaves a gap in its KV, which can only
+// make its drafts worse. For the model's thread.
 #pragma once
 
 #include <llama.h>
@@ -27,10 +27,13 @@ class MtpHead {
   void copy(int from, int to, Range range);
   // Cuts the KV to `size` tokens. Unless that is none, a copy() or a load_snapshot() must supply the hidden row.
   void cut(int sequence, size_t size);
+  // Cuts the KV to `size` tokens, of which the last was `row` of the trunk's last batch.
+  void rewind(int sequence, size_t size, size_t row);
 
   uint64_t segment_bytes(size_t tokens) const { return layout_.segment_bytes(tokens); }
   uint64_t snapshot_bytes() const { return layout_.snapshot_bytes; }
   bool save_segment(int sequence, Range range, std::span<std::byte> out);
+  // The two loads take no bytes for state that was saved without a head.
   bool load_segment(int sequence, Range wanted, ByteSpan bytes);
   void save_snapshot(int sequence, std::span<std::byte> out) const;
   void load_snapshot(int sequence, ByteSpan bytes);

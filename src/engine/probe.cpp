@@ -51,8 +51,24 @@ class Prober {
     if (!std::ranges::equal(live, context_.logits(0), close)) {
       return fail("its state cannot be cut into segments, since a restore changed its output");
     }
+    if (context_.rewindable() == 0 || !context_.model_.has_recurrent_layers()) return layout;
+
+    // The same again, from a snapshot that is taken just after a wrong draft.
+    slot_.clear();
+    const Append start{&slot_, prefix.first(1)};
+    HEARTH_TRY(context_.decode({&start, 1}));
+    HEARTH_TRY(context_.verify_draft(slot_, Tokens{prefix[1], prefix[0]}, 1));
+    HEARTH_TRY(context_.settle_draft(slot_, 1));
+    HEARTH_TRY(slot_.save_snapshot(snapshot.span()));
+    HEARTH_TRY(slot_.begin_restore(prefix, slot_, 2));
+    HEARTH_TRY(slot_.load_snapshot(2, snapshot.span()));
+    HEARTH_TRY(context_.decode({&last, 1}));
+    if (!std::ranges::equal(live, context_.logits(0), close))
+      return fail("a draft that was taken back changed its state");
     return layout;
   }
+
+  StateLayout own_layout() const { return context_.own_layout(); }
 
  private:
   uint64_t segment_bytes(size_t tokens) {
@@ -67,19 +83,24 @@ class Prober {
 };
 
 Result<StateFormat> probe(const Model& model, const ContextOptions& options) {
-  auto context = Context::create(model, {.tokens = 256, .threads = options.threads, .kv_type = options.kv_type}, {});
+  auto context = Context::create(
+      model, {.tokens = 256, .threads = options.threads, .kv_type = options.kv_type, .mtp = options.mtp}, {});
   HEARTH_TRY(context);
-  const auto layout = Prober(**context).run();
+  Prober prober(**context);
+  const auto layout = prober.run();
   if (!layout) return fail("cannot serve this model: {}", layout.error().message);
 
-  Hasher hasher;
-  hasher.add(static_cast<uint64_t>(options.kv_type));
-  hasher.add(layout->segment_overhead).add(layout->token_bytes).add(layout->snapshot_bytes);
-  // The state version is that of the header. The library that was loaded may be newer, so its build counts too.
-  hasher.add(LLAMA_STATE_SEQ_VERSION).add(ggml_version()).add(ggml_commit());
-  // libllama rotates quantised KV rows unless this is set.
-  hasher.add(env("LLAMA_ATTN_ROT_DISABLE").value_or(""));
-  return StateFormat{*layout, hasher.digest()};
+  const auto fingerprint = [&](const StateLayout& sizes) {
+    Hasher hasher;
+    hasher.add(static_cast<uint64_t>(options.kv_type));
+    hasher.add(sizes.segment_overhead).add(sizes.token_bytes).add(sizes.snapshot_bytes);
+    // The state version is that of the header. The library that was loaded may be newer, so its build counts too.
+    hasher.add(LLAMA_STATE_SEQ_VERSION).add(ggml_version()).add(ggml_commit());
+    // libllama rotates quantised KV rows unless this is set.
+    return hasher.add(env("LLAMA_ATTN_ROT_DISABLE").value_or("")).digest();
+  };
+  return StateFormat{*layout, fingerprint(prober.own_layout()),
+                     (*context)->has_head() ? std::optional(fingerprint(*layout)) : std::nullopt};
 }
 
 }  // namespace hearth::engine

@@ -11,6 +11,8 @@ struct StateFormat {
   StateLayout layout;
   // Covers all that gives saved state its meaning, apart from the weights (which include the RoPE settings).
   Hash fingerprint;
+  // Beside an MTP head, the fingerprint that release 0.1 gave to the same state. It counted the head's sizes too.
+  std::optional<Hash> former_fingerprint;
 };
 
 // Runs a few tokens in a small context to measure the model's state, and fails unless a restore reproduces them.

@@ -13,7 +13,10 @@ void Slot::clear() {
   tokens_.clear();
   restoring_.clear();
   positions_.clear();
+  rewound_ = false;
 }
+
+size_t Slot::most_drafted() const { return rewound_ ? context_->rewindable_ : kMostOutputs - 1; }
 
 tl::unexpected<Error> Slot::abandon(std::string_view what) {
   context_->clear(context_->spare());
@@ -33,6 +36,7 @@ Result<> Slot::begin_restore(TokenSpan tokens, const Slot& source, size_t reside
   tokens_.clear();
   restoring_.assign(tokens.begin(), tokens.end());
   restored_ = resident;
+  rewound_ = false;
   return {};
 }
 
@@ -90,15 +94,15 @@ Result<> Slot::load_segment(Range saved, Range wanted, ByteSpan bytes) {
   HEARTH_CHECK(saved.begin <= wanted.begin && wanted.end <= saved.end);
   llama_memory_t memory = llama_get_memory(context_->context_);
   const int spare = context_->spare();
-  const size_t own = bytes.size() - context_->head_segment_bytes(saved.size());
+  // What follows the model's own state is that of an MTP head, if one was running when it was saved.
+  const size_t own = context_->own_layout().segment_bytes(saved.size());
   // The size gives the number of tokens, and so with the first position the whole range. libllama tells only a window's
   // positions where there is one.
   const auto begins_in_place = [&] {
     return context_->model_.window() > 0 ||
            std::cmp_equal(llama_memory_seq_pos_min(memory, spare), positions_[saved.begin]);
   };
-  if (bytes.size() != context_->layout_.segment_bytes(saved.size()) ||
-      !context_->set(spare, kWhole, bytes.first(own)) || !begins_in_place() ||
+  if (bytes.size() < own || !context_->set(spare, kWhole, bytes.first(own)) || !begins_in_place() ||
       (context_->head_ && !context_->head_->load_segment(id_, wanted, bytes.subspan(own)))) {
     return abandon("a segment does not fit its place");
   }
@@ -111,8 +115,8 @@ Result<> Slot::load_segment(Range saved, Range wanted, ByteSpan bytes) {
 Result<> Slot::load_snapshot(size_t position, ByteSpan bytes) {
   HEARTH_CHECK(position == restoring_.size());
   llama_memory_t memory = llama_get_memory(context_->context_);
-  bool loaded = restored_ == position && bytes.size() == context_->layout_.snapshot_bytes;
-  const size_t own = bytes.size() - context_->head_snapshot_bytes();
+  const size_t own = context_->own_layout().snapshot_bytes;
+  bool loaded = restored_ == position && bytes.size() >= own;
   if (loaded && context_->head_) context_->head_->load_snapshot(id_, bytes.subspan(own));
   if (loaded && context_->model_.has_recurrent_layers()) {
     // A hybrid sequence's least position is that of its recurrent state.

@@ -182,7 +182,7 @@ std::vector<SnapshotNode> MissExplainer::snapshots(std::span<const engine::Slot>
   const cache::Config& config = cache_.config();
   std::vector<SnapshotNode> nodes;
   for (const cache::Ranked& ranked : cache_.snapshots()) {
-    if (ranked.identity != config.identity) continue;
+    if (!cache_.is_own(ranked.identity)) continue;
     const cache::Snapshot& snapshot = *ranked.snapshot;
     const size_t from = ranked.parent != nullptr ? ranked.parent->position : 0;
     nodes.push_back({.id = snapshot.name.id.hex(),

@@ -23,6 +23,9 @@ constexpr int64_t kMaxBlockRows = 128;
 // A batch of one block has too few jobs unless its context is split, which takes memory for every segment.
 constexpr size_t kMaxSplitBytes = size_t{64} << 20;
 
+// With this many for each thread, whole segments share out evenly.
+constexpr int64_t kSegmentsToShare = 8;
+
 int64_t cell_count(const ggml_tensor& node) { return node.src[5] ? node.src[5]->ne[0] : node.src[1]->ne[1]; }
 
 // Tokens of one stream, each of which sees all that the one before it sees.
@@ -123,11 +126,15 @@ void run(const ggml_tensor& node, const Params& params, Worker& worker) {
     const int64_t token = block.stream * stream_tokens + block.first_token;
     return plan.partials.from(segment * segment_rows + (block.kv_head * plan.tokens + token) * block.heads());
   };
-  worker.for_each(blocks * plan.segments, [&](int64_t job) {
-    const AttentionBlock block = block_at(job % blocks);
-    const int64_t segment = job / blocks;
-    if (segment == 0 || segment < block.segments()) {
-      ops.attend_segment(block, segment, partials_of(block, segment), worker);
+  // The heads of a cell lie side by side, so the hardware fetches the next head's rows along with this one's.
+  const int64_t together = plan.segments >= kSegmentsToShare * worker.count() ? plan.kv_heads : 1;
+  worker.for_each(blocks * plan.segments / together, [&](int64_t group) {
+    for (int64_t job = group * together; job < (group + 1) * together; ++job) {
+      const AttentionBlock block = block_at(job % blocks);
+      const int64_t segment = job / blocks;
+      if (segment == 0 || segment < block.segments()) {
+        ops.attend_segment(block, segment, partials_of(block, segment), worker);
+      }
     }
   });
   worker.barrier();

@@ -10,21 +10,20 @@
 #define HWY_TARGET_INCLUDE "kernels/attention_tiles.cpp"
 #include <hwy/foreach_target.h>
 
+#include "kernels/kv_tile-inl.h"
 #include "kernels/pair_gemm-inl.h"
-#include "kernels/widen-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hearth::kernels::HWY_NAMESPACE {
 namespace {
 
-// Enough that the work done once for each row and tile is small beside the two products.
-constexpr int64_t kTileCells = 128;
-static_assert(kSegmentCells % kTileCells == 0 && kTileCells % kPanel == 0);
-
 // The largest code of a value. A tile's weights have length kCodeLength, so they sum to at most sqrt(kTileCells)
 // times that, and this keeps the weighted sum below 2^31.
 constexpr float kValueCodeLimit = 5780;
 static_assert(1.001 * kCodeLength * kCodeLength * kTileCells * kValueCodeLimit * kValueCodeLimit < 0x1p62);
+
+// One row more than a panel has. A value is spread over all the panels, which would otherwise share their cache sets.
+constexpr int64_t kValuePanelStride = (kTileCells / 2 + 1) * kPanel;
 
 bool reads(ggml_type type) { return widen_for(type) != nullptr; }
 
@@ -46,93 +45,22 @@ int64_t scan_mask(const uint16_t* mask, int64_t cells, uint64_t* visible) {
   return count;
 }
 
-struct Tile {
-  int64_t count = 0;
-  int64_t cells[kTileCells];  // past `count`, the last one again
-
-  int64_t padded_count() const { return round_up(count, kPanel); }
-};
-
-// Walks the visible cells of a block, from the start of a segment.
-class CellCursor {
- public:
-  CellCursor(const AttentionBlock& block, int64_t segment) : words_(block.visible) {
-    int64_t skip = segment * kSegmentCells;
-    left_ = std::min(kSegmentCells, block.cells - skip);
-    if (left_ == 0) return;
-    for (; std::popcount(words_[index_]) <= skip; ++index_) skip -= std::popcount(words_[index_]);
-    for (word_ = words_[index_]; skip > 0; --skip) word_ &= word_ - 1;
-  }
-
-  // Empty at the end of the segment.
-  Tile next() {
-    Tile tile{std::min(kTileCells, left_)};
-    left_ -= tile.count;
-    for (int64_t i = 0; i < tile.count; ++i, word_ &= word_ - 1) {
-      while (word_ == 0) word_ = words_[++index_];
-      tile.cells[i] = index_ * 64 + std::countr_zero(word_);
-    }
-    if (tile.count > 0) std::fill(tile.cells + tile.count, tile.cells + kTileCells, tile.cells[tile.count - 1]);
-    return tile;
-  }
-
- private:
-  std::span<const uint64_t> words_;
-  int64_t index_ = 0;
-  uint64_t word_ = 0;
-  int64_t left_;
-};
-
-// The keys or the values of one KV head.
-struct CacheRows {
-  CacheRows(const ggml_tensor& cache, const AttentionBlock& block)
-      : row_of_cell(block.node.src[5] ? row_at<int32_t>(*block.node.src[5], block.stream) : nullptr),
-        first(row_at<uint8_t>(cache, 0, block.kv_head, row_of_cell ? 0 : block.stream)),
-        stride(cache.nb[1]),
-        bytes(ggml_row_size(cache.type, cache.ne[0])),
-        size(cache.ne[0]),
-        widen(widen_for(cache.type)) {}
-
-  const uint8_t* row(int64_t cell) const { return first + (row_of_cell ? row_of_cell[cell] : cell) * stride; }
-  void request(int64_t cell) const { prefetch(reinterpret_cast<uintptr_t>(row(cell)), bytes); }
-
-  const int32_t* row_of_cell;  // or null, where a cell is the row of the same number
-  const uint8_t* first;
-  size_t stride, bytes;
-  int64_t size;
-  Widen widen;
-};
-
-// Requests the keys and values of a tile at an even pace, over `steps` steps of the work on the tile before it.
-class Lookahead {
- public:
-  Lookahead(const CacheRows& keys, const CacheRows& values, const Tile& tile, int64_t steps)
-      : keys_(keys), values_(values), tile_(tile), steps_(steps) {}
-
-  HWY_INLINE void step() {
-    credit_ += 2 * kTileCells;
-    if (credit_ < steps_ || next_ == 2 * tile_.count) return;
-    credit_ -= steps_;
-    (next_ % 2 == 0 ? keys_ : values_).request(tile_.cells[next_ / 2]);
-    ++next_;
-  }
-
- private:
-  const CacheRows &keys_, &values_;
-  const Tile& tile_;
-  int64_t steps_, credit_ = 0, next_ = 0;
-};
-
 void scale_row(float* row, int64_t size, VF factor) {
   for (int64_t i = 0; i < size; i += kLanes) hn::Store(hn::Mul(hn::Load(df, row + i), factor), df, row + i);
 }
 
 // Compares bits, under which a NaN is the largest of all and so is not lost.
-HWY_INLINE float largest_magnitude(const float* row, int64_t size) {
-  VI largest = hn::Zero(di32);
-  for (int64_t i = 0; i < size; i += kLanes)
-    largest = hn::Max(largest, hn::BitCast(di32, hn::Abs(hn::Load(df, row + i))));
-  return std::bit_cast<float>(hn::ReduceMax(di32, largest));
+template <class T>
+HWY_INLINE T largest_magnitude(const T* row, int64_t size) {
+  using Bits = hwy::MakeSigned<T>;
+  const hn::Repartition<Bits, DF> d;
+  auto largest = hn::Zero(d);
+  HWY_UNROLL(4)
+  for (int64_t i = 0; i < size; i += hn::Lanes(d)) {
+    const auto bits = hn::LoadU(d, reinterpret_cast<const Bits*>(row + i));
+    largest = hn::Max(largest, hn::And(bits, hn::Set(d, hwy::LimitsMax<Bits>())));
+  }
+  return hwy::BitCastScalar<T>(hn::ReduceMax(d, largest));
 }
 
 // exp(peak - new_peak), which is exactly 1 where they are equal, even at -infinity.
@@ -155,11 +83,11 @@ class BlockAttention {
         values_(*block.node.src[2], block),
         queries_{arena.take<Pair>(rows_ * keys_.size / 2), keys_.size / 2, arena.take<float>(rows_)},
         weights_{arena.take<Pair>(rows_ * kTileCells / 2), kTileCells / 2, arena.take<float>(rows_)},
-        floats_(arena.take<float>(std::max(keys_.size, 2 * values_.size))),
+        floats_(arena.take<float>(kLanes * std::max(keys_.size, values_.size))),
         key_rows_(arena.take<Pair>(kLanes * keys_.size / 2)),
         key_panel_(arena.take<Pair>(keys_.size / 2 * kPanel)),
         key_units_(arena.take<float>(kTileCells)),
-        value_panels_(arena.take<Pair>(kTileCells / 2 * values_.size)),
+        value_panels_(arena.take<Pair>(values_.size / kPanel * kValuePanelStride)),
         value_sizes_(arena.take<float>(kTileCells)),
         mask_(arena.take<float>(block.tokens * kTileCells)),
         scores_(arena.take<float>(rows_ * kTileCells)) {}
@@ -179,9 +107,9 @@ class BlockAttention {
     std::fill_n(out.total, rows_, 0.0f);
     std::fill_n(out.values, rows_ * values_.size, 0.0f);
     CellCursor cursor(block_, segment);
-    // One step for each key and each value converted, and those of the two products.
+    // Two steps for each key and each value converted, and those of the two products.
     const int64_t product_steps = kTileCells * (keys_.size + values_.size) / (2 * kPanel * kLanes);
-    const int64_t steps = 2 * kTileCells + ceil_div(rows_, kPairGemmRows) * product_steps;
+    const int64_t steps = 4 * kTileCells + ceil_div(rows_, kPairGemmRows) * product_steps;
     Tile tile = cursor.next();
     for (int64_t i = 0; i < tile.count; ++i) {
       keys_.request(tile.cells[i]);
@@ -191,8 +119,8 @@ class BlockAttention {
       const Tile following = cursor.next();
       Lookahead lookahead(keys_, values_, following, steps);
       load_mask(tile);
-      score(tile, lookahead);
-      load_values(tile, lookahead);
+      has_halves(1) ? score<hwy::float16_t>(tile, lookahead) : score<float>(tile, lookahead);
+      has_halves(2) ? load_values<hwy::float16_t>(tile, lookahead) : load_values<float>(tile, lookahead);
       softmax(tile, out);
       for (int64_t first = 0; first < values_.size; first += kPanel) {
         gemm_pairs<true>(weights_, 0, rows_, tile.padded_count() / 2, value_panel(first), out.values + first,
@@ -203,6 +131,8 @@ class BlockAttention {
   }
 
  private:
+  bool has_halves(int operand) const { return block_.node.src[operand]->type == GGML_TYPE_F16; }
+
   void load_mask(const Tile& tile) const {
     if (block_.node.src[3] == nullptr) {
       for (int64_t i = 0; i < block_.tokens * kTileCells; ++i) mask_[i] = i % kTileCells < tile.count ? 0 : -INFINITY;
@@ -221,17 +151,33 @@ class BlockAttention {
     }
   }
 
+  // Rounds the keys of kLanes cells into key_rows_. They share one root and one division, which are slow.
+  template <class T>
+  HWY_INLINE void round_keys(const int64_t* cells, float* units, Lookahead& lookahead) const {
+    const int64_t size = keys_.size;
+    const T* rows[kLanes];
+    HWY_ALIGN float each[kLanes];
+    for (int64_t i = 0; i < kLanes; ++i) {
+      lookahead.step();
+      rows[i] = keys_.read<T>(cells[i], floats_ + i * size);
+      each[i] = sum_of_squares(rows[i], size);
+    }
+    const VF lengths = hn::Sqrt(hn::Load(df, each));
+    hn::Store(hn::Mul(lengths, hn::Set(df, 1 / kCodeLength)), df, units);
+    hn::Store(code_factor(lengths, kCodeLength), df, each);
+    for (int64_t i = 0; i < kLanes; ++i) {
+      lookahead.step();
+      round_scaled(rows[i], size, hn::Set(df, each[i]), key_rows_ + i * size / 2);
+    }
+  }
+
   // scores_ = queries x the keys' codes, with a cell in each lane.
+  template <class T>
   void score(const Tile& tile, Lookahead& lookahead) const {
     const int64_t depth = keys_.size / 2;
     for (int64_t first = 0; first < tile.count; first += kPanel) {
       for (int64_t half = 0; half < kPanel; half += kLanes) {
-        for (int64_t i = 0; i < kLanes; ++i) {
-          const int64_t cell = tile.cells[first + half + i];
-          lookahead.step();
-          keys_.widen(keys_.row(cell), keys_.size, floats_, kPanel);
-          key_units_[first + half + i] = round_row(floats_, keys_.size, key_rows_ + i * depth);
-        }
+        round_keys<T>(tile.cells + first + half, key_units_ + first + half, lookahead);
         transpose(key_rows_, depth, depth, key_panel_ + half, kPanel);
       }
       gemm_pairs<false>(queries_, 0, rows_, depth, key_panel_, scores_ + first, kTileCells, lookahead);
@@ -239,25 +185,37 @@ class BlockAttention {
   }
 
   // The panel that holds dimensions [first, first + kPanel) of the tile's values, as [pair of cells][kPanel].
-  Pair* value_panel(int64_t first) const { return value_panels_ + first * kTileCells / 2; }
+  Pair* value_panel(int64_t first) const { return value_panels_ + first / kPanel * kValuePanelStride; }
 
+  // Takes kLanes values at a time, which are half as many pairs.
+  template <class T>
   void load_values(const Tile& tile, Lookahead& lookahead) const {
     const int64_t size = values_.size;
-    for (int64_t pair = 0; pair < tile.padded_count() / 2; ++pair) {
-      VF factors[2];
-      HWY_UNROLL(2)
-      for (int side = 0; side < 2; ++side) {
+    for (int64_t pair = 0; pair < tile.padded_count() / 2; pair += kLanes / 2) {
+      const auto place = [pair](int64_t i) { return pair / kLanes * kPanel + pair % kLanes + i / 2 + i % 2 * kLanes; };
+      const T* rows[kLanes];
+      T largest[kLanes];
+      for (int64_t i = 0; i < kLanes; ++i) {
         lookahead.step();
-        const int64_t i = pair / kLanes * kPanel + side * kLanes + pair % kLanes;
-        values_.widen(values_.row(tile.cells[i]), size, floats_ + side * size, kPanel);
-        value_sizes_[i] = largest_magnitude(floats_ + side * size, size);
-        factors[side] = hn::Set(df, code_factor(value_sizes_[i], kValueCodeLimit));
+        rows[i] = values_.read<T>(tile.cells[place(i)], floats_ + i * size);
+        largest[i] = largest_magnitude(rows[i], size);
       }
-      for (int64_t first = 0; first < size; first += kPanel) {
-        HWY_UNROLL(2)
-        for (int64_t i = 0; i < kPanel; i += kLanes) {
-          const VF low = hn::Load(df, floats_ + first + i), high = hn::Load(df, floats_ + size + first + i);
-          hn::Store(round_pairs(low, factors[0], high, factors[1]), du32, value_panel(first) + pair * kPanel + i);
+      HWY_ALIGN float each[kLanes];
+      hn::Store(load_floats(largest), df, each);
+      for (int64_t i = 0; i < kLanes; ++i) value_sizes_[place(i)] = each[i];
+      hn::Store(code_factor(load_floats(largest), kValueCodeLimit), df, each);
+      for (int64_t i = 0; i < kLanes; i += 2) {
+        lookahead.step();
+        lookahead.step();
+        const VF low = hn::Set(df, each[i]), high = hn::Set(df, each[i + 1]);
+        const T *left = rows[i], *right = rows[i + 1];
+        Pair* out = value_panels_ + (pair + i / 2) * kPanel;
+        for (int64_t first = 0; first < size; first += kPanel, out += kValuePanelStride) {
+          HWY_UNROLL(2)
+          for (int64_t at = 0; at < kPanel; at += kLanes) {
+            hn::Store(round_pairs(load_floats(left + first + at), low, load_floats(right + first + at), high), du32,
+                      out + at);
+          }
         }
       }
     }
@@ -314,7 +272,7 @@ class BlockAttention {
   CacheRows keys_, values_;
   PairRows queries_;    // [row][key size]; the units include the softmax's scale
   PairRows weights_;    // [row][kTileCells]
-  float* floats_;       // the one or two rows being rounded
+  float* floats_;       // [kLanes][size]: the rows being rounded
   Pair* key_rows_;      // [kLanes cells][key size]
   Pair* key_panel_;     // [key size][kPanel cells]
   float* key_units_;    // [kTileCells]

@@ -12,7 +12,7 @@
 
 #include <cmath>
 
-#include "kernels/simd-inl.h"
+#include "kernels/widen-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hearth::kernels::HWY_NAMESPACE {
@@ -23,7 +23,9 @@ using Pair = uint32_t;
 inline constexpr float kCodeLength = 32760;
 
 // Where a row is too small for its square to be exact, its codes are zero.
-HWY_INLINE float code_factor(float length, float code_length) { return length < 1e-15f ? 0 : code_length / length; }
+HWY_INLINE VF code_factor(VF length, float code_length) {
+  return hn::IfThenZeroElse(hn::Lt(length, hn::Set(df, 1e-15f)), hn::Div(hn::Set(df, code_length), length));
+}
 
 // Adding 1.5 * 2^23 leaves the nearest integer in the low bits.
 HWY_INLINE VU round_pairs(VF low, VF low_factor, VF high, VF high_factor) {
@@ -32,21 +34,32 @@ HWY_INLINE VU round_pairs(VF low, VF low_factor, VF high, VF high_factor) {
   return hn::OrAnd(high_codes, hn::BitCast(du32, hn::MulAdd(low, low_factor, rounder)), hn::Set(du32, 0xffff));
 }
 
-// Rounds `size` values, a multiple of kPanel, to codes of length kCodeLength. Returns what one code is worth, which
-// is not finite if a value is not.
-HWY_INLINE float round_row(const float* HWY_RESTRICT in, int64_t size, Pair* HWY_RESTRICT out) {
+// In these three, `size` is a multiple of kPanel.
+template <class T>
+HWY_INLINE float sum_of_squares(const T* in, int64_t size) {
   VF left = hn::Zero(df), right = hn::Zero(df);
+  HWY_UNROLL(4)
   for (int64_t i = 0; i < size; i += kPanel) {
-    const VF a = hn::Load(df, in + i), b = hn::Load(df, in + i + kLanes);
+    const VF a = load_floats(in + i), b = load_floats(in + i + kLanes);
     left = hn::MulAdd(a, a, left);
     right = hn::MulAdd(b, b, right);
   }
-  const float length = hn::GetLane(hn::Sqrt(hn::SumOfLanes(df, hn::Add(left, right))));
-  const VF factor = hn::Set(df, code_factor(length, kCodeLength));
-  for (int64_t i = 0; i < size; i += kPanel) {
-    hn::Store(round_pairs(hn::Load(df, in + i), factor, hn::Load(df, in + i + kLanes), factor), du32, out + i / 2);
+  return hn::ReduceSum(df, hn::Add(left, right));
+}
+
+template <class T>
+HWY_INLINE void round_scaled(const T* HWY_RESTRICT in, int64_t size, VF factor, Pair* HWY_RESTRICT out) {
+  HWY_UNROLL(4)
+  for (int64_t i = 0; i < size; i += kPanel, out += kLanes) {
+    hn::Store(round_pairs(load_floats(in + i), factor, load_floats(in + i + kLanes), factor), du32, out);
   }
-  return length * (1 / kCodeLength);
+}
+
+// Rounds to codes of length kCodeLength. Returns what one code is worth, which is not finite if a value is not.
+HWY_INLINE float round_row(const float* HWY_RESTRICT in, int64_t size, Pair* HWY_RESTRICT out) {
+  const VF length = hn::Sqrt(hn::Set(df, sum_of_squares(in, size)));
+  round_scaled(in, size, code_factor(length, kCodeLength), out);
+  return hn::GetLane(length) * (1 / kCodeLength);
 }
 
 // Rows of codes, and what one code of each is worth.

@@ -34,12 +34,17 @@ HWY_INLINE VF as_floats(hn::Vec<hn::Rebind<T, DF>> v) {
 }
 
 template <class T>
+HWY_INLINE VF load_floats(const T* in) {
+  return as_floats<T>(hn::LoadU(hn::Rebind<T, DF>(), in));
+}
+
+template <class T>
 void widen_floats(const uint8_t* bytes, int64_t count, float* out, int64_t piece_stride) {
   const hn::Rebind<T, DF> d;
   const T* in = reinterpret_cast<const T*>(bytes);
   for (; count >= kPanel; count -= kPanel, in += kPanel, out += piece_stride) {
-    hn::Store(as_floats<T>(hn::LoadU(d, in)), df, out);
-    hn::Store(as_floats<T>(hn::LoadU(d, in + kLanes)), df, out + kLanes);
+    hn::Store(load_floats(in), df, out);
+    hn::Store(load_floats(in + kLanes), df, out + kLanes);
   }
   if (count > 0) {
     hn::Store(as_floats<T>(hn::LoadN(d, in, count)), df, out);

@@ -46,6 +46,8 @@ constexpr std::pair<const char*, const char*> kOnlyAsGguf[] = {
 
 std::string gguf_repo(const Qwen& qwen) { return fmt::format("unsloth/{}-GGUF", qwen.model); }
 
+std::string mtp_repo(const Qwen& qwen) { return fmt::format("unsloth/{}-MTP-GGUF", qwen.model); }
+
 std::string mlx_repo(const Qwen& qwen, int bits) {
   if (qwen.model == "Qwen3.5-4B" && bits == 4) return "mlx-community/Qwen3.5-4B-MLX-4bit";
   if (qwen.model == "Qwen3.6-27B" && bits == 6) return "lmstudio-community/Qwen3.6-27B-MLX-6bit";
@@ -59,14 +61,17 @@ std::vector<Alias> make_aliases() {
   for (const Qwen& qwen : kQwens) {
     all.push_back({std::string(qwen.alias),
                    {gguf_repo(qwen), fmt::format("Qwen/{}", qwen.model)},
-                   qwen.alias.starts_with("qwen3.6") ? mlx_repo(qwen, 4) : ""});
+                   qwen.alias.starts_with("qwen3.6") ? mlx_repo(qwen, 4) : "",
+                   "",
+                   mtp_repo(qwen)});
   }
   for (const auto& [alias, repo] : kOnlyAsGguf) all.push_back({alias, {repo}});
   all.push_back({"smollm2-135m", {"HuggingFaceTB/SmolLM2-135M-Instruct"}});
   for (const Qwen& qwen : kQwens) {
     if (!qwen.is_in_qmlx) continue;
     for (const auto& [bits, quant] : {std::pair{4, "Q4_K_M"}, {6, "Q6_K"}, {8, "Q8_0"}}) {
-      all.push_back({fmt::format("{}-{}bit", qwen.alias, bits), {gguf_repo(qwen)}, mlx_repo(qwen, bits), quant});
+      all.push_back(
+          {fmt::format("{}-{}bit", qwen.alias, bits), {gguf_repo(qwen)}, mlx_repo(qwen, bits), quant, mtp_repo(qwen)});
     }
   }
   return all;
@@ -85,8 +90,10 @@ std::vector<Source> plain_sources(const Alias& alias, std::string_view asked) {
 
 }  // namespace
 
+// A file without the head comes first, since a user who has one has its conversations in the cache.
 std::vector<Source> Alias::to_look_for(std::string_view asked) const {
   std::vector<Source> sources = plain_sources(*this, asked);
+  if (!mtp_repo.empty()) sources.push_back({mtp_repo, sources[0].quant, sources[0].is_open});
   if (!quant.empty()) {
     sources.insert(sources.begin(), {mlx_repo, std::string(asked)});
   } else if (!mlx_repo.empty() && asked.empty()) {
@@ -98,6 +105,7 @@ std::vector<Source> Alias::to_look_for(std::string_view asked) const {
 // MLX weights come last, since with their conversion they take twice the disk.
 std::vector<Source> Alias::to_fetch(std::string_view asked) const {
   std::vector<Source> sources = plain_sources(*this, asked);
+  if (!mtp_repo.empty()) sources.insert(sources.begin(), {mtp_repo, sources[0].quant, sources[0].is_open});
   if (!quant.empty()) sources.push_back({mlx_repo, std::string(asked)});
   return sources;
 }

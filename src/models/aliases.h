@@ -21,6 +21,7 @@ struct Alias {
   std::vector<std::string> repos;  // The same model in each, the preferred one first.
   std::string mlx_repo;            // What qMLX means by the name, if it has it.
   std::string quant;               // For a name that states its bits, the GGUF quantisation nearest to them.
+  std::string mtp_repo;            // The model of repos[0] with its MTP head, where the publisher may have that.
 
   // Both are in order of preference. `asked` is what the user put after a colon.
   std::vector<Source> to_look_for(std::string_view asked) const;

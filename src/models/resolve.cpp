@@ -137,6 +137,10 @@ Result<Result<Paths>> try_sources(const Alias& model, std::string_view asked, co
   for (const Source& source : model.to_fetch(asked)) {
     const std::string& repo = source.repo;
     auto offer = find_offer(source, judge != nullptr);
+    if (!offer && repo == model.mtp_repo) {
+      log::debug("{} {}", repo, offer.error().message);
+      continue;
+    }
     if (!offer) {
       reasons.push_back(fmt::format("{} {}{}", repo, offer.error().message, on_disk_hint(repo)));
       continue;

@@ -34,6 +34,15 @@ constexpr Architecture tiny(bool has_mtp) {
           .has_mtp = has_mtp};
 }
 
+// One of the twelve repeating groups of 122B-A10B, at its true width.
+constexpr Architecture slice(bool has_mtp) {
+  Architecture model{.layers = 4, .width = 3072, .ffn = 1024, .heads = 32, .kv_heads = 2, .head_dim = 256,
+                     .key_heads = 16, .value_heads = 64, .state_dim = 128, .experts = 256, .experts_used = 8,
+                     .expert_ffn = 1024, .vocabulary = kQwenVocabulary};
+  model.has_mtp = has_mtp;
+  return model;
+}
+
 constexpr std::array kShapes = {
     Shape{"tiny", GGML_TYPE_F32, tiny(false)},
     Shape{"tiny-mtp", GGML_TYPE_F32, tiny(true)},
@@ -63,11 +72,8 @@ constexpr std::array kShapes = {
     Shape{"0.8b", GGML_TYPE_Q4_K,
           {.layers = 24, .width = 1024, .ffn = 3584, .heads = 8, .kv_heads = 2, .head_dim = 256,
            .key_heads = 16, .value_heads = 16, .state_dim = 128, .vocabulary = kQwenVocabulary, .tied_output = true}},
-    // One of the twelve repeating groups of 122B-A10B, at its true width.
-    Shape{"122b-slice", GGML_TYPE_Q4_K,
-          {.layers = 4, .width = 3072, .ffn = 1024, .heads = 32, .kv_heads = 2, .head_dim = 256,
-           .key_heads = 16, .value_heads = 64, .state_dim = 128, .experts = 256, .experts_used = 8, .expert_ffn = 1024,
-           .vocabulary = kQwenVocabulary}},
+    Shape{"122b-slice", GGML_TYPE_Q4_K, slice(false)},
+    Shape{"122b-slice-mtp", GGML_TYPE_Q4_K, slice(true), true},
     // All the state of 122B-A10B, on next to no weights.
     Shape{"122b-state", GGML_TYPE_F32,
           {.layers = 48, .width = 32, .ffn = 32, .heads = 2, .kv_heads = 2, .head_dim = 256,
@@ -118,7 +124,7 @@ bool is_word(std::string_view token) {
 }
 
 // Q4_K blocks made directly: every scale and minimum is 1, and the nibbles are uniform and centred on zero.
-void fill_q4_k(Random& random, int64_t columns, std::span<std::byte> row) {
+void fill_q4_k(Random& random, int64_t columns, float scale, std::span<std::byte> row) {
   struct Block {
     ggml_fp16_t step;
     ggml_fp16_t offset;
@@ -127,7 +133,7 @@ void fill_q4_k(Random& random, int64_t columns, std::span<std::byte> row) {
   };
   static_assert(sizeof(Block) == 144);
   constexpr float kNibbleDeviation = 4.61F;
-  const float step = 1 / (kNibbleDeviation * std::sqrt(static_cast<float>(columns)));
+  const float step = scale / (kNibbleDeviation * std::sqrt(static_cast<float>(columns)));
   Block block{ggml_fp32_to_fp16(step), ggml_fp32_to_fp16(7.5F * step), {1, 1, 1, 1, 1, 1, 1, 1, 17, 17, 17, 17}};
   for (size_t at = 0; at < row.size(); at += sizeof block) {
     for (uint64_t& word : block.nibbles) word = random.next();
@@ -152,12 +158,18 @@ void fill_f32(Random& random, const Shape& shape, std::string_view kind, std::sp
   }
 }
 
+constexpr float kQuiet = 0.01F;
+constexpr std::string_view kJoin = "nextn.eh_proj.weight";
+
+bool adds_to_residual(std::string_view kind) {
+  return kind == "attn_output.weight" || kind == "ssm_out.weight" || kind.starts_with("ffn_down");
+}
+
 // Quietens what each layer adds to the residual stream, so that the next token follows mostly from the last one's
 // embedding, and passes that embedding through to the MTP head. The head then agrees with the trunk often, not always.
 void make_echo(std::string_view kind, int64_t index, std::span<float> row) {
-  constexpr float kQuiet = 0.01F;
-  const bool joins = kind == "nextn.eh_proj.weight";
-  if (joins || kind == "attn_output.weight" || kind == "ssm_out.weight" || kind.starts_with("ffn_down")) {
+  const bool joins = kind == kJoin;
+  if (joins || adds_to_residual(kind)) {
     for (float& value : row) value *= kQuiet;
   }
   // The first half of its input is the normalised embedding, which this brings back to its own length.
@@ -175,15 +187,15 @@ void add_random_tensor(GgufWriter& writer, const Shape& shape, const TensorShape
     for (int64_t index = first; index < first + count; ++index) {
       Random random(tensor_seed + index);
       const auto row = out.subspan((index - first) * row_bytes, row_bytes);
-      if (type == GGML_TYPE_Q4_K) {
-        fill_q4_k(random, columns, row);
+      if (type == GGML_TYPE_Q4_K && tensor.kind != kJoin) {
+        fill_q4_k(random, columns, shape.echoes && adds_to_residual(tensor.kind) ? kQuiet / 4 : 1, row);
       } else if (tensor.kind == "output.weight" && !is_word(vocabulary.tokens[index].text)) {
         // Only letters can win greedy decoding, so replies survive a trip through JSON.
         std::ranges::fill(row, std::byte{0});
       } else {
         fill_f32(random, shape, tensor.kind, values);
         if (shape.echoes) make_echo(tensor.kind, index, values);
-        std::memcpy(row.data(), values.data(), row_bytes);
+        ggml_quantize_chunk(type, values.data(), row.data(), 0, 1, columns, nullptr);
       }
     }
     return {};

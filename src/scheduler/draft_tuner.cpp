@@ -18,7 +18,8 @@ constexpr double kRecordTokens = 200;
 // Each step may lose this share of its time to drafts, and a long copy pays for only so many steps of later losses.
 constexpr double kLossAllowed = 0.01;
 constexpr double kMostGained = 24;
-// Only a plain copy may be drafted while a reply is behind, and only until it is this many steps behind.
+// Only a plain copy or the head may be drafted from while a reply is behind, and only until it is this many steps
+// behind.
 constexpr double kMostBehind = 3;
 
 void blend(double& mean, double sample) {
@@ -27,6 +28,12 @@ void blend(double& mean, double sample) {
 }
 
 }  // namespace
+
+void Acceptance::add(bool was_right) {
+  right *= 1 - 1 / kRecordTokens;
+  wrong *= 1 - 1 / kRecordTokens;
+  (was_right ? right : wrong) += 1;
+}
 
 double DraftCosts::extra(size_t drafted) const {
   Point below;
@@ -53,48 +60,65 @@ void DraftCosts::doubt() {
 
 size_t DraftTuner::class_of(size_t matched) { return matched < 16 ? 0 : matched < 32 ? 1 : 2; }
 
-size_t DraftTuner::choose(const DraftCosts& costs, size_t matched, size_t most) const {
-  const bool plain_copy = class_of(matched) + 1 == records_.size();
-  if (plain_seconds_ == 0 || gained_ < (plain_copy ? -kMostBehind : 0)) return 0;
-  size_t best = 0;
-  double best_rate = 1;
-  double all_right = 1;  // the chance of that, so far
-  double tokens = 1;
-  double repair = 0;  // after a wrong draft, the step's own token and the good ones join the next step
-  for (size_t length = 1; length <= most; ++length) {
-    const Record& record = records_[class_of(matched + length - 1)];
-    const double wrong_here = all_right * record.wrong / (record.right + record.wrong);
-    repair += wrong_here * costs.extra(length);
-    all_right -= wrong_here;
-    tokens += all_right;
-    if (const double rate = tokens / (1 + costs.extra(length) + repair); rate > best_rate) {
-      best = length;
-      best_rate = rate;
+DraftChoice DraftTuner::choose(const DraftCosts& costs, const DraftOffer& offer) const {
+  if (plain_seconds_ == 0) return {};
+  DraftChoice best;
+  double best_rate = offer.replies / (1 + costs.extra(offer.replies - 1));
+  const auto consider = [&](Draft source, size_t most, double token_cost, const auto& chance_at) {
+    double tokens = 1;
+    double all_right = 1;  // the chance of that, so far
+    double repairs = 0;    // expected, if a wrong token undoes the whole step
+    for (size_t length = 1; length <= most; ++length) {
+      const double wrong_here = all_right * (1 - chance_at(length - 1));
+      repairs += wrong_here * costs.extra(length);
+      all_right -= wrong_here;
+      tokens += all_right;
+      const double time = 1 + costs.extra(length) + length * token_cost + (costs.rewinds(length) ? 0 : repairs);
+      if (tokens / time <= best_rate) continue;
+      best = {source, length};
+      best_rate = tokens / time;
     }
+  };
+  const bool plain_copy = class_of(offer.matched) + 1 == records_.size();
+  if (gained_ >= (plain_copy ? -kMostBehind : 0)) {
+    consider(Draft::lookup, offer.looked_up, 0,
+             [&](size_t i) { return records_[class_of(offer.matched + i)].chance(); });
   }
+  if (gained_ >= -kMostBehind) {
+    consider(Draft::mtp, offer.from_head, costs.head_token,
+             [&](size_t i) { return costs.head_records[std::min<size_t>(i, 1)].chance(); });
+  }
+  // A head is judged only by its drafts, so one that does not seem to pay gets a trial when the reply can afford it.
+  const bool affordable = gained_ >= costs.extra(1) + costs.head_token;
+  if (best.length == 0 && offer.from_head > 0 && offer.replies == 1 && affordable) return {Draft::mtp, 1};
   return best;
 }
 
 void DraftTuner::foretold(size_t matched, size_t right, bool then_wrong) {
-  for (size_t i = 0; i < right + (then_wrong ? 1 : 0); ++i) {
-    Record& record = records_[class_of(matched + i)];
-    record.right *= 1 - 1 / kRecordTokens;
-    record.wrong *= 1 - 1 / kRecordTokens;
-    (i < right ? record.right : record.wrong) += 1;
+  for (size_t i = 0; i < right + (then_wrong ? 1 : 0); ++i) records_[class_of(matched + i)].add(i < right);
+}
+
+void DraftTuner::stepped(DraftCosts& costs, const DraftStep& step) {
+  gained_ += kLossAllowed;
+  const size_t extra = step.choice.length + step.repaired;
+  if (extra == 0) {
+    blend(plain_seconds_, step.seconds);
+    costs.doubt();
+  } else if (plain_seconds_ > 0) {
+    costs.measured(extra, (step.seconds - step.head_seconds) / plain_seconds_ - 1);
+    gained_ += step.accepted + 1 - step.seconds / plain_seconds_;
+  }
+  gained_ = std::min(gained_, kMostGained);
+  if (step.choice.source != Draft::mtp || step.choice.length == 0) return;
+  blend(costs.head_token, step.head_seconds / plain_seconds_ / step.choice.length);
+  for (size_t i = 0; i < std::min(step.accepted + 1, step.choice.length); ++i) {
+    costs.head_records[std::min<size_t>(i, 1)].add(i < step.accepted);
   }
 }
 
-void DraftTuner::stepped(DraftCosts& costs, size_t extra, size_t accepted, double seconds) {
-  gained_ += kLossAllowed;
-  if (extra == 0) {
-    blend(plain_seconds_, seconds);
-    costs.doubt();
-  } else if (plain_seconds_ > 0) {
-    const double added = seconds / plain_seconds_ - 1;
-    costs.measured(extra, added);
-    gained_ += accepted - added;
-  }
-  gained_ = std::min(gained_, kMostGained);
+void DraftTuner::stepped_with_others(const DraftCosts& costs, size_t replies, double seconds) {
+  gained_ = std::min(gained_ + kLossAllowed, kMostGained);
+  blend(plain_seconds_, seconds / (1 + costs.extra(replies - 1)));
 }
 
 }  // namespace hearth::scheduler

@@ -11,19 +11,6 @@ constexpr size_t kSmallestChunk = 32;
 // The longest pause that a prefill puts into a reply, or background work before a request.
 constexpr double kBriefChunkSeconds = 0.25;
 constexpr size_t kSmallestBriefChunk = 8;
-// Under 32 tokens Metal leaves its matrix kernel, and 32 already read two thirds of the 122B's experts. So on a GPU a
-// chunk smaller than this would take nearly as long, and do a fraction of the work.
-constexpr size_t kSmallestGpuChunk = 128;
-
-// Beyond these, a longer draft adds little speed and makes a wrong one dearer.
-constexpr size_t kLookupTokens = 15;
-constexpr size_t kMtpTokens = 1;
-// A head is right most of the time, so it may lose this many steps before it is doubted.
-constexpr double kMtpRisk = 8;
-
-size_t smallest_chunk(const engine::Context& context, size_t on_cpu) {
-  return context.all_on_gpu() ? kSmallestGpuChunk : on_cpu;
-}
 
 Outcome failure_of(Job& job, const Error& error) { return {&job, Ending::failed, error.message}; }
 
@@ -33,12 +20,11 @@ ModelRunner::ModelRunner(engine::Context& context, engine::Projector* projector,
     : context_(context),
       projector_(projector),
       slots_(slots),
-      policy_(policy),
+      drafter_(context, slots, policy),
       longest_chunk_(std::min(policy.chunk_tokens.value_or(SIZE_MAX), context.batch_tokens())),
-      chunks_{{kLongestChunkSeconds, smallest_chunk(context, kSmallestChunk), longest_chunk_, longest_chunk_},
-              {kBriefChunkSeconds, smallest_chunk(context, kSmallestBriefChunk), longest_chunk_, kSmallestChunk},
-              {kBriefChunkSeconds, smallest_chunk(context, kSmallestBriefChunk), longest_chunk_, kSmallestBriefChunk}} {
-}
+      chunks_{{kLongestChunkSeconds, kSmallestChunk, longest_chunk_, longest_chunk_},
+              {kBriefChunkSeconds, kSmallestBriefChunk, longest_chunk_, kSmallestChunk},
+              {kBriefChunkSeconds, kSmallestBriefChunk, longest_chunk_, kSmallestBriefChunk}} {}
 
 Pacing ModelRunner::pacing() const {
   return {{chunks_[0].tokens(), chunks_[1].tokens(), chunks_[2].tokens()}, chunks_run_, decode_credit_};
@@ -73,37 +59,43 @@ Result<> ModelRunner::prefill_image(Job& job, TokenSpan cells) {
   return context_.decode_image(**job.slot, cells, *image);
 }
 
-std::vector<Outcome> ModelRunner::decode(std::vector<Job*> jobs, size_t most_drafted) {
+std::vector<Outcome> ModelRunner::decode(std::vector<Job*> jobs, std::span<const size_t> most_drafted) {
   const Stopwatch watch;
-  std::ranges::sort(jobs, {}, [](const Job* job) { return *job->slot; });
-  std::vector<Outcome> outcomes = jobs.size() == 1 ? decode_alone(*jobs[0], most_drafted) : decode_together(jobs);
+  std::vector<Outcome> outcomes;
+  if (auto alone = decode_one(jobs, most_drafted)) {
+    outcomes.push_back(std::move(*alone));
+    owed_to_batch_ = jobs.size() > 1 ? watch.seconds() : 0;
+  } else {
+    std::ranges::sort(jobs, {}, [](const Job* job) { return *job->slot; });
+    outcomes = decode_together(jobs);
+    for (Job* job : jobs) drafter_.stepped_with_others(job->work.edit(), jobs.size(), watch.seconds());
+    owed_to_batch_ -= watch.seconds();
+  }
   const double seconds = watch.seconds();
   decode_credit_ -= seconds;
   for (Job* job : jobs) job->work.edit().decode_seconds += seconds;
   return outcomes;
 }
 
-std::vector<Outcome> ModelRunner::decode_alone(Job& job, size_t most_drafted) {
-  const Stopwatch watch;
-  const bool tuned = policy_.draft == Draft::automatic;
-  const Repeat repeat = tuned && most_drafted > 0 ? find_repeat(job.tokens()) : Repeat();
-  const Token foretold = repeat.sequel.empty() ? 0 : repeat.sequel[0];
-  const Result<Tokens> draft = draft_for(job, repeat, most_drafted);
-  if (!draft) return {failure_of(job, draft.error())};
-  const size_t extra = draft->size() + job.pending() - 1;
-  const size_t accepted_before = job.work->accepted;
-  std::vector<Outcome> outcomes =
-      draft->empty() ? decode_together(std::array{&job}) : std::vector{decode_with_draft(job, *draft)};
-  if (!tuned) return outcomes;
-
-  DraftTuner& tuner = job.work.edit().draft_tuner;
-  const size_t accepted = job.work->accepted - accepted_before;
-  if (repeat.length > 0) {
-    const size_t right = draft->empty() ? size_t{job.tokens().back() == foretold} : accepted;
-    tuner.foretold(repeat.length, right, right < std::max<size_t>(draft->size(), 1));
+// Runs the only job, or one that has a draft worth leaving the batch for. libllama would run it apart anyway, since it
+// splits a batch by the lengths of its sequences. Drafts and shared batches then get equal time.
+std::optional<Outcome> ModelRunner::decode_one(std::span<Job* const> jobs, std::span<const size_t> most_drafted) {
+  if (jobs.size() > 1 && owed_to_batch_ > 0) return std::nullopt;
+  for (size_t asked = 0; asked < jobs.size(); ++asked) {
+    const size_t index = draft_turn_++ % jobs.size();
+    Job& job = *jobs[index];
+    const Result<Proposal> proposal = drafter_.propose(job, most_drafted[index], jobs.size());
+    if (!proposal) return failure_of(job, proposal.error());
+    if (proposal->tokens.empty() && jobs.size() > 1) continue;
+    const Stopwatch watch;
+    const size_t repaired = job.pending() - 1;
+    size_t accepted = 0;
+    Outcome outcome = proposal->tokens.empty() ? decode_together(std::array{&job})[0]
+                                               : decode_with_draft(job, proposal->tokens, accepted);
+    drafter_.stepped(job, job.work.edit(), *proposal, accepted, repaired, watch.seconds());
+    return outcome;
   }
-  tuner.stepped(draft_costs_, extra, accepted, watch.seconds());
-  return outcomes;
+  return std::nullopt;
 }
 
 void ModelRunner::share_time(std::span<Job* const> replies, double seconds) {
@@ -134,7 +126,6 @@ std::vector<Outcome> ModelRunner::decode_together(std::span<Job* const> jobs) {
   for (size_t row = 0; row < jobs.size(); ++row) {
     Job& job = *jobs[row];
     job.work.edit().suspect = !ran;
-    job.work.edit().draft_budget.stepped(0, 0);
     if (ran) {
       outcomes.push_back(sample(job, row));
     } else if (jobs.size() == 1) {
@@ -144,33 +135,8 @@ std::vector<Outcome> ModelRunner::decode_together(std::span<Job* const> jobs) {
   return outcomes;
 }
 
-Result<Tokens> ModelRunner::draft_for(const Job& job, const Repeat& repeat, size_t most) {
-  const bool lookup = policy_.draft == Draft::lookup;
-  const size_t usual = lookup ? kLookupTokens : policy_.draft == Draft::mtp ? kMtpTokens : kLongestDraft;
-  most = std::min({most, policy_.draft_tokens > 0 ? policy_.draft_tokens : usual, kLongestDraft,
-                   job.generation->left_to_sample() - 1});
-  Tokens draft;
-  if (policy_.draft == Draft::none || most == 0) return draft;
-  if (policy_.draft == Draft::automatic) {
-    most = std::min(most, repeat.sequel.size());
-    append(draft, repeat.sequel.first(job.work->draft_tuner.choose(draft_costs_, repeat.length, most)));
-  } else if (lookup) {
-    append(draft, look_up(job.tokens(), most, !job.work->draft_budget.allows(0)));
-  } else if (job.work->draft_budget.allows(kMtpRisk)) {
-    slots_.make_room(most);
-    auto from_head = context_.draft(**job.slot, job.tokens().back(), most);
-    HEARTH_TRY(from_head);
-    draft = std::move(*from_head);
-  }
-  // A reply that ends, or begins a call, in the middle of a draft would have to go back for its snapshot.
-  draft.erase(
-      std::ranges::find_if(draft, [&](Token token) { return is_cell(token) || job.generation->is_marker(token); }),
-      draft.end());
-  return draft;
-}
-
 // Every token is drawn from the model's own logits, as without a draft. The draft only decides which are at hand.
-Outcome ModelRunner::decode_with_draft(Job& job, TokenSpan draft) {
+Outcome ModelRunner::decode_with_draft(Job& job, TokenSpan draft, size_t& accepted) {
   engine::Slot& slot = **job.slot;
   Tokens tokens = {job.tokens().back()};
   append(tokens, draft);
@@ -179,18 +145,13 @@ Outcome ModelRunner::decode_with_draft(Job& job, TokenSpan draft) {
   const size_t first_call = job.generation->first_call();
   if (const auto ran = context_.verify_draft(slot, tokens, draft.size()); !ran) return failure_of(job, ran.error());
 
-  size_t accepted = 0;
   Outcome outcome = sample(job, 0);
   const auto wants_snapshot = [&] { return outcome.ending || job.generation->first_call() != first_call; };
   while (!wants_snapshot() && accepted < draft.size() && job.tokens().back() == draft[accepted]) {
     outcome = sample(job, ++accepted);
   }
-  Job::Work& work = job.work.edit();
-  work.drafted += draft.size();
-  work.accepted += accepted;
-  work.draft_budget.stepped(draft.size(), accepted);
 
-  Result<> settled = context_.settle_draft(slot, accepted == draft.size());
+  Result<> settled = context_.settle_draft(slot, draft.size() - accepted);
   // The tokens that were taken back join the next step's batch, unless there must be a snapshot after them now.
   const size_t taken_back = length + accepted - job.position();
   if (settled && taken_back > 0 && wants_snapshot()) {

@@ -3,8 +3,7 @@
 
 #include "engine/projector.h"
 #include "scheduler/cost_model.h"
-#include "scheduler/policy.h"
-#include "scheduler/slot_pool.h"
+#include "scheduler/drafter.h"
 
 namespace hearth::scheduler {
 
@@ -22,8 +21,9 @@ class ModelRunner {
 
   // A batch that fails closes the context, which empties every slot.
   Outcome prefill(Job& job, size_t tokens, ChunkUse use);
-  // If a batch of several jobs fails, none has an outcome, and each tries again alone.
-  std::vector<Outcome> decode(std::vector<Job*> jobs, size_t most_drafted);
+  // One batch of all the jobs, or else one job with a draft of up to its `most_drafted`. If a batch of several jobs
+  // fails, none has an outcome, and each tries again alone.
+  std::vector<Outcome> decode(std::vector<Job*> jobs, std::span<const size_t> most_drafted);
   // After a decode of this length, for all the jobs that are decoding, whether or not they were in it.
   static void share_time(std::span<Job* const> replies, double seconds);
   // Sends the rest of the reply of a job that has ended, which may change how it has.
@@ -34,22 +34,22 @@ class ModelRunner {
 
  private:
   Result<> prefill_image(Job& job, TokenSpan cells);
-  std::vector<Outcome> decode_alone(Job& job, size_t most_drafted);
+  std::optional<Outcome> decode_one(std::span<Job* const> jobs, std::span<const size_t> most_drafted);
   std::vector<Outcome> decode_together(std::span<Job* const> jobs);
-  Outcome decode_with_draft(Job& job, TokenSpan draft);
-  Result<Tokens> draft_for(const Job& job, const Repeat& repeat, size_t most);
+  Outcome decode_with_draft(Job& job, TokenSpan draft, size_t& accepted);
   Outcome sample(Job& job, size_t row);
 
   engine::Context& context_;
   engine::Projector* projector_;
   SlotPool& slots_;
-  const Policy policy_;
+  Drafter drafter_;
   const size_t longest_chunk_;
-  DraftCosts draft_costs_;
   ChunkSize chunks_[3];  // by ChunkUse
   CostModel cost_;
   size_t chunks_run_ = 0;
   double decode_credit_ = 0;
+  double owed_to_batch_ = 0;  // seconds that drafts have taken from other replies, and shared batches have yet to match
+  size_t draft_turn_ = 0;     // which reply is asked for a draft first
 };
 
 }  // namespace hearth::scheduler

@@ -129,11 +129,13 @@ std::optional<Decode> choose_decode(Queue queue, Indexes jobs, size_t room) {
   if (!std::ranges::all_of(jobs, is_overdrawn)) std::erase_if(jobs, is_overdrawn);
   // After a wrong draft a job has several tokens pending, and libllama runs sequences of unequal length apart anyway.
   const auto apart = std::ranges::find_if(jobs, [&](size_t i) { return queue[i].pending() > 1 || queue[i].suspect; });
-  if (apart != jobs.end()) return queue[*apart].pending() <= room ? std::optional(Decode{{*apart}}) : std::nullopt;
+  if (apart != jobs.end()) return queue[*apart].pending() <= room ? std::optional(Decode{{*apart}, {0}}) : std::nullopt;
   if (jobs.empty() || jobs.size() > room) return std::nullopt;
-  // In a batch of several replies, the arithmetic that a draft would use is already at work.
-  const size_t most_drafted = jobs.size() == 1 ? std::min(queue[jobs[0]].until_snapshot, room - 1) : 0;
-  return Decode{std::move(jobs), most_drafted};
+  Decode decode{std::move(jobs)};
+  for (const size_t i : decode.jobs) {
+    decode.most_drafted.push_back(std::min(queue[i].until_snapshot, room - decode.jobs.size()));
+  }
+  return decode;
 }
 
 }  // namespace

@@ -80,7 +80,7 @@ struct Prefill {
 };
 struct Decode {
   std::vector<size_t> jobs;
-  size_t most_drafted = 0;  // zero unless there is one job
+  std::vector<size_t> most_drafted;  // for each. A job with a draft runs in place of the batch.
 };
 using Step = std::variant<Idle, Admit, Preempt, Prefill, Decode>;
 

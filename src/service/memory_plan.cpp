@@ -45,8 +45,9 @@ ComputeBuffers compute_buffers(const Demand& demand, size_t batch) {
 MemoryPlan plan_with_batch(const Machine& machine, const Demand& demand, size_t batch, uint64_t least_ram) {
   const ComputeBuffers buffers = compute_buffers(demand, batch);
   const double per_token = demand.layout.token_bytes + buffers.per_token;
-  const double fixed = demand.weight_bytes + buffers.fixed + (demand.slots + 1) * demand.layout.snapshot_bytes +
-                       kSegmentTokens * per_token;
+  const size_t states = (demand.slots + 1) * (demand.mtp ? 1 + engine::kKeptStates : 1);
+  const double fixed =
+      demand.weight_bytes + buffers.fixed + states * demand.layout.snapshot_bytes + kSegmentTokens * per_token;
   const double host_share = machine.gpu_shares_host ? 1 : 1 - demand.gpu_share;
   const double host_spare = machine.host_bytes - system_reserve(machine.host_bytes) - fixed * host_share;
 

@@ -6,13 +6,10 @@
 
 #include "explain/stats.h"
 #include "scheduler/stream.h"
-#include "service/memory_plan.h"
+#include "service/engine_setup.h"
 #include "service/storage.h"
 
 namespace hearth::service {
-
-// What a service with these options would take of this machine.
-Result<MemoryPlan> plan_memory(const engine::Model& model, const StateLayout& layout, const Options& options);
 
 class Service {
  public:

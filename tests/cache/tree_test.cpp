@@ -111,5 +111,20 @@ TEST(Cache, ReadsOnlyWhatIsNotResident) {
   EXPECT_EQ(rig.store->usage().bytes_read, test::kLayout.segment_bytes(kSegmentTokens) + test::kLayout.snapshot_bytes);
 }
 
+TEST(FormerIdentity, ItsStateIsRestoredAndContinued) {
+  test::Rig rig;
+  const Tokens first = test::text(1, 3000);
+  rig.run(first);
+  rig.flush();
+  rig.config.former_identity = std::exchange(rig.config.identity, {2, 2});
+  rig.start();
+  EXPECT_EQ(rig.cache->match_other_models(first), 0U);
+  const Tokens second = test::text(2, 500, first);
+  EXPECT_EQ(rig.run(second), first.size());
+  rig.flush();
+  rig.start();
+  EXPECT_EQ(rig.restore(second), second.size());
+}
+
 }  // namespace
 }  // namespace hearth::cache

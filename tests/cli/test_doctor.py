@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from hearth_server import BUILD, hearth, prose, wait_for
 
-CHECKS = ["model", "memory", "device", "disk", "restore", "follow-up", "restart", "growth"]
+CHECKS = ["model", "memory", "device", "settings", "disk", "restore", "follow-up", "restart", "growth"]
 NEED_REAL_WEIGHTS = ["answer", "tools", "note"]
 SMALL = ["--gpu-layers", "0", "--ctx-size", "4096", "--cache-min-free", "0"]
 # AddressSanitizer holds on to freed memory, which would look like a leak.

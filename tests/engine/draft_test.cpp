@@ -39,23 +39,25 @@ TEST_P(Trial, ThoseThatAreTakenBackLeaveNoTrace) {
   const float tolerance = test::tolerance_for(*model);
   const auto tried = fresh();
   const auto plain = fresh();
-  for (unsigned round = 0; round < 12; ++round) {
+  for (unsigned round = 0; round < 24; ++round) {
     const size_t id = round * round % 5 % 3;
     const Tokens next = random_tokens(1 + round % 4, round);
     ASSERT_LT(distance(run(*tried, tried->slots()[id], next), run(*plain, plain->slots()[id], next)), tolerance);
 
     Slot& slot = tried->slots()[id];
-    const Tokens trial = random_tokens(5, 100 + round);
-    must(tried->verify_draft(slot, trial, 4));
-    const std::vector<float> last(tried->logits(4).begin(), tried->logits(4).end());
-    const bool keep = round % 3 == 0;
-    must(tried->settle_draft(slot, keep));
-    if (keep) {
-      must(plain->verify_draft(plain->slots()[id], trial, 4));
-      EXPECT_LT(distance(last, {plain->logits(4).begin(), plain->logits(4).end()}), tolerance);
-      must(plain->settle_draft(plain->slots()[id], true));
+    // Short drafts and long ones in turn, since they are taken back in different ways.
+    const size_t drafted = round % 2 == 0 ? 4 : 1;
+    const Tokens trial = random_tokens(drafted + 1, 100 + round);
+    const size_t before = slot.tokens().size();
+    const size_t wrong = round % 3 == 0 ? 0 : 1;
+    must(tried->verify_draft(slot, trial, drafted));
+    const std::vector<float> last(tried->logits(drafted - wrong).begin(), tried->logits(drafted - wrong).end());
+    must(tried->settle_draft(slot, wrong));
+    const size_t kept = wrong == 0 || drafted <= tried->rewindable() ? trial.size() - wrong : 0;
+    ASSERT_EQ(slot.tokens().size(), before + kept);
+    if (kept > 0) {
+      EXPECT_LT(distance(last, run(*plain, plain->slots()[id], TokenSpan(trial).first(kept))), tolerance);
     }
-    ASSERT_EQ(slot.tokens(), plain->slots()[id].tokens());
     if (model->uses_mtp()) {
       EXPECT_EQ(must(tried->draft(slot, 7, 3)), must(plain->draft(plain->slots()[id], 7, 3)));
     }
@@ -129,8 +131,12 @@ TEST_F(Head, ItsKvAndItsHiddenRowAreRestoredWithTheRest) {
   EXPECT_NE(drafts_after(tokens, own.segment, other.snapshot), live);
 }
 
-TEST_F(Head, StateWithItIsNeverTakenForStateWithoutIt) {
-  EXPECT_NE(must(probe(*model, {})).fingerprint, must(probe(*test::load_model("tiny-mtp"), {})).fingerprint);
+TEST_F(Head, AWrongDraftOfOneTokenCostsOnlyThatToken) {
+  run(*context, source, random_tokens(10, 1));
+  must(context->verify_draft(source, random_tokens(2, 2), 1));
+  must(context->settle_draft(source, 1));
+  EXPECT_EQ(source.tokens().size(), 11U);
+  EXPECT_EQ(source.most_drafted(), 1U);
 }
 
 TEST_F(Head, AFileWithoutOneIsRefused) {

@@ -152,7 +152,7 @@ TEST_P(Seeing, ADraftAfterAnImageCanBeTakenBack) {
     EXPECT_EQ(must(context->draft(slot, 1, 2)).size(), 2);
   }
   must(context->verify_draft(slot, Tokens{1, 2, 3}, 2));
-  must(context->settle_draft(slot, false));
+  must(context->settle_draft(slot, 2));
   EXPECT_LT(test::distance(finish(*context, slot, prompt), cold(prompt)), test::kTolerance);
 }
 

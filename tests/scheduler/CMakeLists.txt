@@ -1,4 +1,4 @@
-hearth_test(scheduler SOURCES draft_test.cpp explain_test.cpp fault_test.cpp fixture_test.cpp
+hearth_test(scheduler SOURCES cost_model_test.cpp draft_test.cpp explain_test.cpp fault_test.cpp fixture_test.cpp
             queue_test.cpp upkeep_test.cpp warm_test.cpp USES hearth_models hearth_service)
 target_compile_definitions(scheduler_test PRIVATE HEARTH_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 

@@ -1,7 +1,6 @@
 #include <numeric>
 
 #include "scheduler/client.h"
-#include "scheduler/cost_model.h"
 
 namespace hearth::test {
 namespace {
@@ -47,14 +46,6 @@ TEST(DraftBudget, DraftsThatAreAlwaysWrongGetFewSteps) {
   }
   EXPECT_GT(drafted, 100U);
   EXPECT_LT(drafted, 400U);
-}
-
-TEST(CostModel, ForeseesThatDeeperTokensCostMore) {
-  scheduler::CostModel model;
-  EXPECT_FALSE(model.seconds(0, 100));
-  const auto cost = [](double from, double tokens) { return tokens * (0.002 + 1e-7 * (from + tokens / 2)); };
-  for (size_t at = 0; at < 20'000; at += 500) model.ran(at, 500, cost(at, 500));
-  EXPECT_NEAR(model.seconds(20'000, 100'000).value_or(0), cost(20'000, 100'000), 0.05 * cost(20'000, 100'000));
 }
 
 // The echo shape's next token follows mostly from its last, so a reply soon copies itself, and now and then does not.
@@ -128,6 +119,48 @@ TEST_P(Drafts, StayExactBesideOtherRepliesAndAtAStopString) {
   stop.clear();
   restart();
   cost_of({history[0], cut.message(), {Role::user, "go on"}});
+}
+
+class DraftSettings : public Client {
+ protected:
+  DraftSettings() : Client("tiny-mtp-echo") { temperature = 0.02F; }
+};
+
+TEST_F(DraftSettings, TheCacheStaysWarmWhenTheHeadIsTurnedOnOrOff) {
+  std::vector<Message> history = {{Role::user, prose(0, 1500)}};
+  unsigned turn = 0;
+  for (const Draft draft : {Draft::none, Draft::mtp, Draft::lookup, Draft::automatic, Draft::none, Draft::mtp}) {
+    options.draft = draft;
+    restart();
+    const Answer answer = ask(history, 60);
+    const explain::RequestReport& report = answer.finished->report;
+    EXPECT_LT(error_of(answer), kTolerance);
+    EXPECT_LE(report.prefilled, turn == 0 ? 1600U : 30U + 32U);
+    EXPECT_TRUE(draft != Draft::mtp || report.accepted > 10) << report.accepted;
+    history.push_back(answer.message());
+    history.push_back({Role::user, prose(++turn, 30)});
+  }
+}
+
+TEST_F(DraftSettings, AWrongTokenFromTheHeadIsAllThatIsComputedInVain) {
+  options.draft = Draft::mtp;
+  const Answer answer = ask({{Role::user, prose(1, 30)}}, 300);
+  const explain::RequestReport& report = answer.finished->report;
+  EXPECT_GT(report.drafted, report.accepted + 5);
+  EXPECT_EQ(service->stats().computed_tokens, answer.prompt.size() + 299 + report.drafted - report.accepted);
+}
+
+TEST_F(DraftSettings, ACopyIsDraftedWhileAnotherReplyRuns) {
+  options.draft = Draft::automatic;
+  temperature = 1;
+  Pending other = send({{Role::user, prose(1, 30)}}, 12'000);
+  other.read([](const Answer& answer) { return !answer.deltas.empty(); });
+  temperature = 0;
+  const Answer copy = ask({{Role::user, prose(2, 30)}}, 400);
+  EXPECT_EQ(other.cancel().finished->ending, scheduler::Ending::cancelled);
+  EXPECT_GT(copy.finished->report.accepted, 0U);
+  EXPECT_LT(error_of(copy), kTolerance);
+  EXPECT_LT(error_of(other.answer), kTolerance);
 }
 
 INSTANTIATE_TEST_SUITE_P(Of, Drafts,

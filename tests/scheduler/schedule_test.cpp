@@ -113,14 +113,15 @@ class Simulation {
   }
 
   void run(const Decode& decode) {
-    size_t tokens = decode.most_drafted;
+    ASSERT_EQ(decode.most_drafted.size(), decode.jobs.size());
+    size_t tokens = std::ranges::max(decode.most_drafted);
     for (const size_t index : decode.jobs) tokens += jobs[index].view.pending();
     EXPECT_LE(used() + tokens, limits.context_tokens);
     for (const size_t index : decode.jobs) {
       Simulated& job = jobs[index];
       EXPECT_EQ(job.view.state, JobState::decoding);
       // A wrong draft takes back the step's own token too.
-      if (decode.most_drafted == 0 || below(8) != 0) job.view.computed = job.view.tokens;
+      if (decode.jobs.size() > 1 || decode.most_drafted[0] == 0 || below(8) != 0) job.view.computed = job.view.tokens;
       sample(job);
     }
     --pacing.decode_credit;

@@ -1,5 +1,7 @@
 #include "cli/bench/engine.h"
 
+#include <sys/utsname.h>
+
 #include <functional>
 #include <nlohmann/json.hpp>
 #include <random>
@@ -133,6 +135,32 @@ Result<std::vector<EngineRow>> measure(Runner& runner, const BenchOptions& optio
   return rows;
 }
 
+// What a reader of a bug report needs beside the rates.
+nlohmann::ordered_json describe_run(const engine::Model& model, const BenchOptions& options) {
+  constexpr const char* kKvTypes[] = {"f16", "q8_0", "q4_0"};
+  utsname system{};
+  uname(&system);
+  return {{"version", options.version},
+          {"machine",
+           {{"system", fmt::format("{} {} {}", system.sysname, system.release, system.machine)},
+            {"processor", processor_name()},
+            {"memory_bytes", usable_memory()},
+            {"gpu", model.gpu().name},
+            {"gpu_bytes", model.gpu().memory}}},
+          {"model",
+           {{"name", model.metadata("general.name").value_or("")},
+            {"architecture", model.architecture()},
+            {"parameters", model.parameters()},
+            {"weight_bytes", model.weight_bytes()},
+            {"has_mtp_head", model.check_mtp().has_value()}}},
+          {"settings",
+           {{"threads", options.context.threads},
+            {"gpu_share", model.gpu_share()},
+            {"batch_tokens", options.context.batch_tokens},
+            {"kv_cache_dtype", kKvTypes[static_cast<int>(options.context.kv_type)]},
+            {"repeats", options.repeats}}}};
+}
+
 }  // namespace
 
 Result<> bench(BenchOptions options) {
@@ -156,6 +184,8 @@ Result<> bench(BenchOptions options) {
   const std::string device = (*context)->describe_device();
   if (options.json) {
     nlohmann::ordered_json report = {{"file", files->files[0].string()}, {"device", device}};
+    report.update(describe_run(**model, options));
+    report["left_to_ggml"] = (*context)->left_to_ggml();
     for (const auto& [work, tokens, depth, seconds] : *rows) {
       report["results"].push_back(
           {{"work", work}, {"tokens", tokens}, {"depth", depth}, {"tokens_per_second", tokens / seconds}});

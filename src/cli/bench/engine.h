@@ -16,6 +16,7 @@ struct BenchOptions {
   size_t sequences = 1;  // above 1, decoding is timed again with this many in each batch
   size_t repeats = 3;
   bool json = false;
+  std::string version;  // of Hearth and its libraries, for the JSON
 };
 
 // Times the engine on random tokens, and prints the median of each kind of work.

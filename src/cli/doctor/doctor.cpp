@@ -12,9 +12,8 @@
 #include "cli/fit/fit.h"
 #include "cli/terminal/inert_text.h"
 #include "cli/terminal/signals.h"
-#include "engine/probe.h"
 #include "models/synthetic.h"
-#include "service/memory_plan.h"
+#include "service/engine_setup.h"
 
 namespace hearth::cli {
 namespace {
@@ -79,26 +78,26 @@ class Doctor {
     if (!files) return tell_failure("model", files.error(), "`hearth models` lists what is on disk, and the aliases.");
     options_.model_files = files->files;
     options_.found_projector = files->projector;
-    options_.model.mtp = options_.draft == scheduler::Draft::mtp;
-    const engine::ContextOptions context{.threads = options_.threads, .kv_type = options_.kv_type};
-    const auto model = engine::Model::load(files->files, options_.model);
-    const auto state = model.and_then([&](const auto& loaded) { return engine::probe(*loaded, context); });
-    if (!state) {
-      return tell_failure("model", state.error(),
+    const auto model = service::load_model(options_);
+    const auto setup = model.and_then([&](const auto& loaded) { return service::set_up_engine(*loaded, options_); });
+    if (!setup) {
+      return tell_failure("model", setup.error(),
                           "Fetch the file again, or choose another; --log-level debug shows libllama's own account.");
     }
-    workload_.layout = state->layout;
+    setup_ = *setup;
+    const StateLayout& layout = workload_.layout = setup_.state.layout;
     traits_ = traits_of(**model);
     tell("model",
          {Verdict::ok, fmt::format("{}: {} of {} weights; a token's state is {}, and a snapshot {}", files->name,
                                    format_size((*model)->weight_bytes()), (*model)->architecture(),
-                                   format_size(state->layout.token_bytes), format_size(state->layout.snapshot_bytes))});
+                                   format_size(layout.token_bytes), format_size(layout.snapshot_bytes))});
     if (!check_memory(**model)) return false;
 
-    const auto trial = RestoreTrial::begin(**model, context, state->layout);
+    const auto trial = RestoreTrial::begin(**model, setup_.context, layout);
     if (!trial) return tell_failure("device", trial.error(), kTryElsewhere);
     workload_.prefill_rate = trial->prefill_rate();
     tell("device", describe_device(**model, *trial));
+    tell_outcome("settings", check_settings(**model), kTryElsewhere);
     check_disk();
     const auto restores = trial->finish(has_disk_ ? std::optional(scratch_) : std::nullopt);
     tell_outcome("restore", restores.map(judge_restores), kTryElsewhere);
@@ -110,7 +109,7 @@ class Doctor {
     service::Options options = options_;
     options.context = context;
     options.cache_ram = cache_ram;
-    return service::plan_memory(model, workload_.layout, options);
+    return service::plan_memory(model, setup_, options);
   }
 
   // Where the flags ask for too much, the later checks run with less. Returns false if even that would not fit.
@@ -157,6 +156,14 @@ class Doctor {
               "Those operations may be slow. Another quant, such as Q4_K_M, may avoid them."};
     }
     return {Verdict::ok, detail};
+  }
+
+  Result<Finding> check_settings(const engine::Model& model) const {
+    engine::ContextOptions context = setup_.context;
+    context.batch_tokens = plan(model, options_.context, options_.cache_ram).value().batch_tokens;
+    return time_settings(model, context, workload_.layout).map([&](const SettingRates& settings) {
+      return judge_settings(settings, context.mtp);
+    });
   }
 
   void check_disk() {
@@ -221,6 +228,7 @@ class Doctor {
 
   service::Options options_;
   const fs::path scratch_;
+  service::EngineSetup setup_;
   Workload workload_;
   ModelTraits traits_;
   bool has_disk_ = false;

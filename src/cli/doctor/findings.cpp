@@ -16,6 +16,19 @@ constexpr int64_t kGrowthAllowance = 16 * kMiB;
 
 }  // namespace
 
+Finding judge_settings(const SettingRates& settings, bool has_head) {
+  const SettingRate batch = best_of(settings.batches);
+  const SettingRate threads = best_of(settings.threads);
+  const SettingRate draft = best_of(settings.drafts);
+  return {
+      Verdict::ok,
+      fmt::format("best found: --prefill-step-size {} ({:.0f} tokens a second) and --threads {} ({:.1f} in a "
+                  "reply); a right draft of {} is {:.1f} times as fast, and the MTP head is {}",
+                  batch.value, batch.tokens_per_second, threads.value, threads.tokens_per_second, draft.value,
+                  draft.tokens_per_second / settings.threads[0].tokens_per_second, has_head ? "on" : "off or absent"),
+      threads.value < settings.threads[0].value ? fmt::format("Give serve --threads {}.", threads.value) : ""};
+}
+
 double distance(std::span<const float> a, std::span<const float> b) {
   double largest = 0;
   for (size_t i = 0; i < a.size(); ++i) {

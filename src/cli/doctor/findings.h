@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/state.h"
+#include "cli/tune/settings.h"
 #include "explain/reports.h"
 
 namespace hearth::cli {
@@ -17,6 +18,9 @@ struct Finding {
   std::string detail;
   std::string advice;  // for a warning or a failure
 };
+
+// The fastest settings. Only the threads need a flag, since the server finds the rest by itself.
+Finding judge_settings(const SettingRates& settings, bool has_head);
 
 // The largest difference between two runs' logits. Infinite if either holds a NaN.
 double distance(std::span<const float> a, std::span<const float> b);

@@ -24,7 +24,7 @@ void add_load_flags(Command& command, service::Options& service) {
   using enum scheduler::Draft;
   command.flag("--draft",
                choice(service.draft, {{"auto", automatic}, {"none", none}, {"lookup", lookup}, {"mtp", mtp}}),
-               "Speculative decoding: from the conversation where that pays, or always; or from the MTP head");
+               "Speculative decoding: wherever it pays; or only from the conversation, or from the MTP head");
   command.flag("--draft-tokens", whole(service.draft_tokens, 1, 64).showing(""),
                "The longest draft (default: the method's own choice)");
 }

@@ -1,0 +1,77 @@
+#include "scheduler/drafter.h"
+
+namespace hearth::scheduler {
+namespace {
+
+// Beyond these, a longer draft adds little speed and makes a wrong one dearer.
+constexpr size_t kLookupTokens = 15;
+constexpr size_t kMtpTokens = 1;
+constexpr size_t kMostTunedMtpTokens = 4;
+// A head is right most of the time, so it may lose this many steps before it is doubted.
+constexpr double kMtpRisk = 8;
+
+size_t usual_length(Draft method) {
+  return method == Draft::lookup ? kLookupTokens : method == Draft::mtp ? kMtpTokens : kLongestDraft;
+}
+
+}  // namespace
+
+Result<Proposal> Drafter::propose(const Job& job, size_t most, size_t replies) {
+  most = std::min({most, policy_.draft_tokens > 0 ? policy_.draft_tokens : usual_length(policy_.draft), kLongestDraft,
+                   job.generation->left_to_sample() - 1, (*job.slot)->most_drafted()});
+  Proposal proposal;
+  // Only a measurement can say that a draft is worth leaving a shared batch for.
+  if (most == 0 || (replies > 1 && policy_.draft != Draft::automatic)) return proposal;
+  size_t from_head = 0;
+  if (policy_.draft == Draft::automatic) {
+    const Repeat repeat = find_repeat(job.tokens());
+    const DraftOffer offer{repeat.length, std::min(most, repeat.sequel.size()),
+                           context_.has_head() ? std::min(most, kMostTunedMtpTokens) : 0, replies};
+    const DraftChoice choice = job.work->draft_tuner.choose(costs_, offer);
+    proposal = {
+        .source = choice.source, .matched = repeat.length, .foretold = repeat.length > 0 ? repeat.sequel[0] : 0};
+    if (choice.source == Draft::lookup) append(proposal.tokens, repeat.sequel.first(choice.length));
+    if (choice.source == Draft::mtp) from_head = choice.length;
+  } else if (policy_.draft == Draft::lookup) {
+    append(proposal.tokens, look_up(job.tokens(), most, !job.work->draft_budget.allows(0)));
+  } else if (policy_.draft == Draft::mtp && job.work->draft_budget.allows(kMtpRisk)) {
+    from_head = most;
+  }
+  if (from_head > 0) {
+    const Stopwatch watch;
+    slots_.make_room(from_head);
+    auto drafted = context_.draft(**job.slot, job.tokens().back(), from_head);
+    HEARTH_TRY(drafted);
+    proposal.tokens = std::move(*drafted);
+    proposal.head_seconds = watch.seconds();
+  }
+  // A reply that ends, or begins a call, in the middle of a draft would have to go back for its snapshot.
+  const auto ends_draft = [&](Token token) { return is_cell(token) || job.generation->is_marker(token); };
+  proposal.tokens.erase(std::ranges::find_if(proposal.tokens, ends_draft), proposal.tokens.end());
+  return proposal;
+}
+
+void Drafter::stepped(const Job& job, Job::Work& work, const Proposal& proposal, size_t accepted, size_t repaired,
+                      double seconds) {
+  const size_t drafted = proposal.tokens.size();
+  work.drafted += drafted;
+  work.accepted += accepted;
+  work.draft_budget.stepped(drafted, accepted);
+  if (policy_.draft != Draft::automatic) return;
+  if (proposal.source == Draft::lookup && drafted > 0) {
+    work.draft_tuner.foretold(proposal.matched, accepted, accepted < drafted);
+  } else if (proposal.matched > 0) {
+    const bool right = job.tokens().rbegin()[accepted] == proposal.foretold;
+    work.draft_tuner.foretold(proposal.matched, right ? 1 : 0, !right);
+  }
+  // The head's time is no part of a plain step, even if its draft was cut to nothing.
+  if (drafted > 0) seconds += proposal.head_seconds;
+  work.draft_tuner.stepped(costs_, {{proposal.source, drafted}, accepted, repaired, seconds, proposal.head_seconds});
+}
+
+void Drafter::stepped_with_others(Job::Work& work, size_t replies, double seconds) const {
+  work.draft_budget.stepped(0, 0);
+  work.draft_tuner.stepped_with_others(costs_, replies, seconds);
+}
+
+}  // namespace hearth::scheduler

@@ -1,0 +1,121 @@
+#include "service/engine_setup.h"
+
+#include "base/log.h"
+#include "base/platform.h"
+#include "service/storage.h"
+
+namespace hearth::service {
+namespace {
+
+// A day's conversation with a coding agent reaches about this. Drafts are not worth a context that is shorter.
+constexpr size_t kDayContext = 131072;
+
+size_t slots_for(const Options& options) { return std::max(options.slots, options.most_running); }
+
+Machine machine_for(const engine::Model& model) {
+  return {usable_memory(), model.gpu().memory, model.gpu().shares_host_memory};
+}
+
+Demand demand_of(const engine::Model& model, const EngineSetup& setup, const Options& options) {
+  return {.weight_bytes = model.weight_bytes() + setup.projector_bytes,
+          .gpu_share = model.gpu_share(),
+          .layout = setup.state.layout,
+          // A window has room for a batch beside each slot's.
+          .slots = slots_for(options) + (model.window() > 0 ? 1 + engine::kGpuBatchTokens / model.window() : 0),
+          .trained_context = model.trained_context(),
+          .context = options.context,
+          .cache_ram = options.cache_ram,
+          .cache_disk = disk_budget(options.store),
+          .batch_tokens = options.chunk_tokens,
+          .mtp = setup.context.mtp,
+          .shape = {model.width(), model.vocabulary().size(), model.layer_token_bytes(), engine::can_limit_outputs()}};
+}
+
+Result<MemoryPlan> plan_for(const engine::Model& model, const Demand& demand) {
+  auto plan = plan_memory(machine_for(model), demand);
+  HEARTH_TRY(plan);
+  if (!plan->fits && !demand.context) return fail("{}", describe_shortage(machine_for(model), demand));
+  if (!plan->fits) {
+    log::warn(
+        "the weights, {} tokens of context and the cache may not fit in memory; try a smaller quant or --ctx-size",
+        plan->context);
+  }
+  if (plan->context > model.trained_context()) {
+    log::warn("--ctx-size is beyond the {} tokens that the model was trained for", model.trained_context());
+  }
+  return plan;
+}
+
+// Makes the context of the plan. On a GPU, one whose size the user did not choose shrinks until the margin is free.
+Result<std::unique_ptr<engine::Context>> make_context(const engine::Model& model, engine::ContextOptions options,
+                                                      const Demand& demand, const MemoryPlan& plan) {
+  options.batch_tokens = plan.batch_tokens;
+  std::unique_ptr<engine::Context> context;
+  const auto make = [&](size_t tokens) {
+    context.reset();
+    options.tokens = tokens;
+    return engine::Context::create(model, options, demand.layout).map([&](auto&& made) {
+      context = std::forward<decltype(made)>(made);
+      return model.gpu_share() > 0 ? engine::find_gpu().memory : 0;
+    });
+  };
+  if (demand.context || model.gpu_share() == 0) {
+    const auto free = make(plan.context);
+    HEARTH_TRY(free);
+    if (plan.fits && *free < plan.gpu_margin) {
+      log::warn("the GPU has only {} free, so requests may fail; try a smaller --ctx-size", format_size(*free));
+    }
+    return context;
+  }
+  const auto tokens = shrink_to_fit(plan, make);
+  if (!tokens) return fail("{}: {}", tokens.error().message, describe_shortage(machine_for(model), demand));
+  if (*tokens < plan.context) log::info("the GPU has room for only {} of the {} tokens planned", *tokens, plan.context);
+  return context;
+}
+
+}  // namespace
+
+Result<std::unique_ptr<engine::Model>> load_model(const Options& options) {
+  engine::ModelOptions weights = options.model;
+  weights.mtp = options.draft == scheduler::Draft::mtp || options.draft == scheduler::Draft::automatic;
+  return engine::Model::load(options.model_files, weights);
+}
+
+Result<EngineSetup> set_up_engine(const engine::Model& model, const Options& options, uint64_t projector_bytes) {
+  const auto try_with = [&](bool head) {
+    const engine::ContextOptions context{
+        .slots = slots_for(options), .threads = options.threads, .kv_type = options.kv_type, .mtp = head};
+    return engine::probe(model, context).map([&](const engine::StateFormat& state) {
+      return EngineSetup{context, state, projector_bytes};
+    });
+  };
+  if (options.draft != scheduler::Draft::automatic) return try_with(options.draft == scheduler::Draft::mtp);
+  auto plain = try_with(false);
+  if (!plain || !model.check_mtp()) return plain;
+  auto with_head = try_with(true);
+  if (!with_head) {
+    log::warn("the MTP head stays off: {}", with_head.error().message);
+    return plain;
+  }
+  plain->state.former_fingerprint = with_head->state.former_fingerprint;
+  const size_t wanted = std::min(plan_memory(model, *plain, options).value_or(MemoryPlan()).context, kDayContext);
+  const auto plan = plan_memory(model, *with_head, options);
+  if (plan && plan->fits && plan->context >= wanted) return with_head;
+  log::info("the MTP head stays off, to leave room for the context; a smaller --ctx-size or --draft mtp turns it on");
+  return plain;
+}
+
+Result<MemoryPlan> plan_memory(const engine::Model& model, const EngineSetup& setup, const Options& options) {
+  return plan_memory(machine_for(model), demand_of(model, setup, options));
+}
+
+Result<std::unique_ptr<engine::Context>> open_context(const engine::Model& model, const EngineSetup& setup,
+                                                      const Options& options, MemoryPlan& plan) {
+  const Demand demand = demand_of(model, setup, options);
+  HEARTH_TRY(plan_for(model, demand).map([&](const MemoryPlan& made) { plan = made; }));
+  auto context = make_context(model, setup.context, demand, plan);
+  if (context) plan.context = (*context)->capacity();
+  return context;
+}
+
+}  // namespace hearth::service

@@ -8,8 +8,9 @@ SYSTEM := $(shell uname -s)
 
 IN_BUILD_ENV := scripts/in-env $(DEPS)/build
 IN_CHECK_ENV := scripts/in-env $(DEPS)/check
-PYTEST := HEARTH_BUILD=$(abspath $(BUILD)) $(IN_CHECK_ENV) python -m pytest
-TEST_DEPS := everything $(DEPS)/check/.ready
+PYTEST := HEARTH_BUILD=$(abspath $(BUILD)) HEARTH_RCLONE=$(abspath $(DEPS))/cluster/bin/rclone \
+  $(IN_CHECK_ENV) python -m pytest
+TEST_DEPS := everything $(DEPS)/check/.ready $(DEPS)/cluster/.ready
 # Mesa's software Vulkan driver stands in for a GPU. libllama passes over it unless it is named.
 SOFT_GPU := $(wildcard /usr/share/vulkan/icd.d/lvp_icd*.json)
 GPU := $(if $(SOFT_GPU),VK_DRIVER_FILES=$(firstword $(SOFT_GPU)) GGML_VK_VISIBLE_DEVICES=0)
@@ -23,7 +24,7 @@ with_sanitizer = $(MAKE) BUILD=$(BUILD)-$(1) CMAKE_ARGS='$(CMAKE_ARGS) --toolcha
 SHELL_FILES = $(shell grep -ls '^.!/usr/bin/env bash' .ci/run scripts/*)
 CXX_FILES = $(shell find src tests bench -name '*.cpp' -o -name '*.h' 2>/dev/null)
 
-.PHONY: hearth run install everything test test-long test-asan test-tsan sanitized fuzz test-clients test-neon lint format clean
+.PHONY: hearth run cluster install everything test test-long test-asan test-tsan sanitized fuzz test-clients test-neon lint format clean
 .NOTPARALLEL:
 
 hearth: $(BUILD)/build.ninja
@@ -31,6 +32,9 @@ hearth: $(BUILD)/build.ninja
 
 run: hearth
 	$(BUILD)/hearth serve $(MODEL) $(ARGS)
+
+cluster: hearth $(DEPS)/cluster/.ready
+	scripts/in-env $(DEPS)/cluster scripts/cluster $(BUILD)/hearth $(BUILD)/cluster $(MODEL) $(ARGS)
 
 install: hearth
 	$(IN_BUILD_ENV) cmake --install $(BUILD) --prefix "$(PREFIX)"
@@ -114,6 +118,10 @@ $(DEPS)/build/.ready: environment.yml
 	mkdir -p $(DEPS)
 	sed '$(if $(filter Linux,$(SYSTEM)),,/\[linux\]$$/d)' $< >$(DEPS)/environment.yml
 	scripts/create-env $(DEPS)/environment.yml $(@D)
+	touch $@
+
+$(DEPS)/cluster/.ready: environment-cluster.yml
+	scripts/create-env $< $(@D)
 	touch $@
 
 $(DEPS)/arm/.ready: scripts/create-arm-root

@@ -20,6 +20,7 @@ dependencies:
   - fmt
   - indicators
   - libcurl
+  - expat
   - libedit
   - openssl
   - zstd

@@ -1,4 +1,4 @@
-foreach(name cache_bench follow_up_bench restore_bench)
+foreach(name cache_bench follow_up_bench restore_bench shared_bench)
   add_executable(${name} ${name}.cpp)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(${name} PRIVATE hearth_models hearth_service)

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times decoding through the server: with and without drafts, and four replies at once against one."""
+"""Times decoding through the server: with and without drafts or a shared tier, and four replies at once against one."""
 
 import argparse
 import random
@@ -92,17 +92,35 @@ def batch(options: argparse.Namespace) -> None:
     )
 
 
+def publish(options: argparse.Namespace) -> None:
+    """Each turn is published while the next one is decoded."""
+
+    def rate(server: Server, seed: int) -> float:
+        bodies = [{"messages": [{"role": "user", "content": f"{seed} {t}"}], "max_tokens": 200} for t in TOPICS[:3]]
+        return run(server, bodies)[0]
+
+    program, flags = options.build / "hearth", ("--ctx-size", "8192", "--draft", "none")
+    with (
+        serve_hearth(program, options.model, *flags) as alone,
+        serve_hearth(program, options.model, *flags, "--shared-cache", options.bucket) as sharing,
+    ):
+        ratios = [rate(sharing, seed) / rate(alone, seed) for seed in range(options.repeats)]
+        sent = sharing.get("/v1/cache/stats")["shared"]["bytes_sent"]
+    print(f"with publishing: {statistics.median(ratios):.3f} of the rate, from {sorted(ratios)}; {sent} bytes sent")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["drafts", "batch"])
+    parser.add_argument("what", choices=["drafts", "batch", "publish"])
     parser.add_argument("model", help="as for `hearth serve`")
     parser.add_argument("--draft", choices=["auto", "lookup", "mtp"], default="auto")
     parser.add_argument("--scripted", action="store_true", help="dictate the reply, for a synthetic model")
     parser.add_argument("--head", type=float, metavar="TEMPERATURE", help="for a synthetic model with an MTP head")
+    parser.add_argument("--bucket", help="for publish, as for --shared-cache")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--build", type=Path, default=Path("build"))
     options = parser.parse_args()
-    (drafts if options.what == "drafts" else batch)(options)
+    {"drafts": drafts, "batch": batch, "publish": publish}[options.what](options)
 
 
 if __name__ == "__main__":

@@ -37,6 +37,7 @@ requirements:
     - indicators
     - libedit
     - libcurl
+    - expat
     - openssl
     - zstd
     - libjpeg-turbo >=3

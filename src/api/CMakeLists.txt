@@ -3,7 +3,7 @@ find_package(prometheus-cpp REQUIRED)
 
 hearth_module(api
   SOURCES
-    access.cpp caller.cpp exchange.cpp metrics.cpp open_requests.cpp prompt_routes.cpp rate_limit.cpp routes.cpp
+    access.cpp caller.cpp exchange.cpp metrics.cpp open_requests.cpp people.cpp prompt_routes.cpp rate_limit.cpp routes.cpp
     server.cpp
     dialects/anthropic_reply.cpp dialects/anthropic_request.cpp dialects/common_fields.cpp dialects/detect.cpp
     dialects/dialect.cpp dialects/images.cpp

@@ -29,7 +29,12 @@ std::string_view bearer_token(const HttpRequest& request) {
 }
 
 Access::Access(const ServerOptions& options, bool loopback) : loopback_(loopback) {
-  if (!options.api_key.empty()) key_ = {sha256(options.api_key), sha256(as_received(options.api_key))};
+  std::vector<Member> holders = options.members;
+  if (!options.api_key.empty()) holders.push_back({.key = options.api_key});
+  for (const auto& [person, key] : holders) {
+    keys_.emplace_back(sha256(key), person);
+    keys_.emplace_back(sha256(as_received(key)), person);
+  }
   if (loopback) hosts_.insert(host_name(options.host));
   for (const std::string& host : options.allowed_hosts) hosts_.insert(host_name(host));
   for (std::string_view origin : options.cors_origins) {
@@ -55,15 +60,24 @@ bool Access::is_own_page(const HttpRequest& request) const {
   const std::string host = lower_case(request.header("host"));
   if (origin != "http://" + host && origin != "https://" + host) return false;
   // Under a name that we do not know it may be another's page, which only the key would stop.
-  return !key_.empty() || names_this_machine(request) || is_numeric_address(host_name(host));
+  return !keys_.empty() || names_this_machine(request) || is_numeric_address(host_name(host));
 }
 
 // Digests are compared, so that the time taken tells neither the key's length nor how much of it matched.
-bool Access::is_key(std::string_view given) const {
-  const Digest digest = sha256(given);
-  bool same = false;
-  for (const Digest& key : key_) same |= CRYPTO_memcmp(key.data(), digest.data(), digest.size()) == 0;
-  return same;
+const Person* Access::holder_of_key(const HttpRequest& request) const {
+  const Person* holder = nullptr;
+  for (const std::string_view given : {request.header("x-api-key"), bearer_token(request)}) {
+    const Digest digest = sha256(given);
+    for (const auto& [key, person] : keys_) {
+      if (CRYPTO_memcmp(key.data(), digest.data(), digest.size()) == 0) holder = &person;
+    }
+  }
+  return holder;
+}
+
+Person Access::person_of(const HttpRequest& request) const {
+  const Person* holder = holder_of_key(request);
+  return holder != nullptr ? *holder : Person();
 }
 
 Result<void, HttpError> Access::check_site(const HttpRequest& request) const {
@@ -80,14 +94,18 @@ Result<void, HttpError> Access::check_site(const HttpRequest& request) const {
 
 Result<void, HttpError> Access::check(const HttpRequest& request, Audience audience) const {
   if (audience == Audience::anyone) return {};
-  if (key_.empty()) {
+  if (keys_.empty()) {
     const bool local = loopback_ || (is_loopback_address(request.peer) && names_this_machine(request));
     if (local || audience == Audience::clients) return {};
     return refuse(403, "without --api-key this answers only on loopback, and under a name such as localhost");
   }
   const std::string_view token = bearer_token(request);
   const std::string_view key = request.header("x-api-key");
-  if (audience == Audience::page || is_key(token) || is_key(key)) return {};
+  const Person* holder = holder_of_key(request);
+  if (holder != nullptr && audience == Audience::owner && !holder->name.empty()) {
+    return refuse(403, "this concerns everyone, so it needs the key of --api-key");
+  }
+  if (audience == Audience::page || holder != nullptr) return {};
   return refuse(401, token.empty() && key.empty()
                          ? "an API key is needed; send it as `Authorization: Bearer KEY` or as `x-api-key: KEY`"
                          : "the API key is wrong");

@@ -15,11 +15,12 @@ Digest sha256(std::string_view text);
 // Empty when the request has none.
 std::string_view bearer_token(const HttpRequest& request);
 
-// Whom a route is for. An owner has the key or, where there is none, is on this machine.
+// Whom a route is for. An owner has the key of --api-key or, where there are no keys at all, is on this machine.
 enum class Audience {
   anyone,   // health checks
   page,     // the page's files: an owner, or whoever may then type in the key
-  clients,  // whoever has the key, if there is one
+  clients,  // whoever has a key, if there are any
+  people,   // an owner, or a member, who is shown only what is theirs
   owner,    // what shows or changes the conversations of others
 };
 
@@ -31,6 +32,8 @@ class Access {
   // Turns away a web page from elsewhere, whatever it asks for.
   Result<void, HttpError> check_site(const HttpRequest& request) const;
   Result<void, HttpError> check(const HttpRequest& request, Audience audience) const;
+  // The member whose key the request has, or else someone without a name.
+  Person person_of(const HttpRequest& request) const;
   // For the response to a request from one of the configured origins, or to its preflight. Otherwise none.
   HttpHeaders cors_headers(const HttpRequest& request) const;
 
@@ -38,10 +41,11 @@ class Access {
   bool names_this_machine(const HttpRequest& request) const;
   bool is_shared_with(std::string_view origin) const;
   bool is_own_page(const HttpRequest& request) const;
-  bool is_key(std::string_view given) const;
+  // Null if the request has no key of ours.
+  const Person* holder_of_key(const HttpRequest& request) const;
 
   const bool loopback_;
-  std::vector<Digest> key_;  // of its spellings; empty without one
+  std::vector<std::pair<Digest, Person>> keys_;  // in all their spellings
   std::set<std::string> hosts_;
   std::set<std::string> origins_;
 };

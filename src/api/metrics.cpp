@@ -5,6 +5,7 @@
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
 
+#include <mutex>
 #include <span>
 
 #include "chat/repairs.h"
@@ -18,7 +19,7 @@ using prometheus::MetricFamily;
 using prometheus::MetricType;
 
 constexpr std::string_view kEndings[] = {"complete", "stop", "length", "cancelled", "failed"};
-constexpr std::string_view kSources[] = {"memory", "disk"};
+constexpr std::string_view kSources[] = {"memory", "disk", "shared"};
 constexpr std::string_view kKinds[] = {"cold", "extend", "exact"};
 
 std::string prefixed(const char* name) { return std::string("hearth_") + name; }
@@ -54,7 +55,31 @@ std::vector<MetricFamily> families_of(const explain::Stats& stats) {
   add(kCounter, "stabilized_total", "Requests whose changed system text was kept stable.", stats.stabilized);
   add(kGauge, "requests_running", "Requests that the model is working on.", stats.running);
   add(kGauge, "requests_waiting", "Requests that wait for the model.", stats.waiting);
+  if (!stats.shared) return families;
+  add(kGauge, "shared_healthy", "Whether the shared cache took the last read and the last write.",
+      stats.shared->healthy ? 1 : 0);
+  add(kGauge, "shared_pending", "Turns and responses that wait to be published.", stats.shared->pending);
+  add(kCounter, "shared_published_total", "Turns, prefixes and responses published.", stats.shared->published);
+  add(kCounter, "shared_fetches_total", "Snapshots fetched from the shared cache.", stats.shared->fetches);
+  add(kCounter, "shared_sent_bytes_total", "Bytes put into the shared cache.", stats.shared->bytes_sent);
+  add(kCounter, "shared_fetched_bytes_total", "Bytes of state fetched from it.", stats.shared->bytes_fetched);
+  add(kCounter, "shared_failures_total", "Calls to it that failed or met damage.", stats.shared->failures);
   return families;
+}
+
+std::vector<MetricFamily> families_of(const UsageByName& usage) {
+  MetricFamily requests{prefixed("person_requests_total"), "Requests of each named person.", MetricType::Counter};
+  MetricFamily tokens{prefixed("person_tokens_total"), "Their tokens. Cached ones are a part of the prompt's.",
+                      MetricType::Counter};
+  for (const auto& [name, used] : usage) {
+    requests.metric.push_back({.label = {{"person", name}}, .counter = {static_cast<double>(used.requests)}});
+    for (const auto& [kind, count] : {std::pair{"prompt", used.prompt_tokens},
+                                      {"cached", used.cached_tokens},
+                                      {"completion", used.completion_tokens}}) {
+      tokens.metric.push_back({.label = {{"person", name}, {"kind", kind}}, .counter = {static_cast<double>(count)}});
+    }
+  }
+  return usage.empty() ? std::vector<MetricFamily>() : std::vector{requests, tokens};
 }
 
 }  // namespace
@@ -91,6 +116,8 @@ struct Metrics::Series {
   }
 
   const Stopwatch age;
+  std::mutex mutex;  // for usage
+  UsageByName usage;
   prometheus::Registry registry;
   Labelled requests{family("requests_total", "Requests that have ended."), "ending", kEndings};
   Counter& offered = counter("prompt_tokens_offered_total", "Prompt tokens of the requests that began.");
@@ -127,10 +154,18 @@ void Metrics::record(const explain::RequestReport& report) {
   // It ended while it waited.
   if (report.prefilled == 0 && usage.cached_tokens == 0) return;
 
+  if (!report.person.empty()) {
+    const std::lock_guard lock(series.mutex);
+    PersonUsage& used = series.usage[report.person];
+    ++used.requests;
+    used.prompt_tokens += usage.prompt_tokens;
+    used.cached_tokens += usage.cached_tokens;
+    used.completion_tokens += usage.completion_tokens;
+  }
   const bool from_disk = report.tier == "disk";
   series.offered.Increment(usage.prompt_tokens);
   series.computed.Increment(report.prefilled);
-  series.reused[from_disk ? "disk" : "memory"].Increment(usage.cached_tokens);
+  series.reused[from_disk || report.tier == "shared" ? report.tier : "memory"].Increment(usage.cached_tokens);
   if (from_disk) series.loads.Increment();
   // The last token is always computed, for its logits.
   const bool exact = usage.cached_tokens + 1 >= usage.prompt_tokens;
@@ -148,9 +183,17 @@ void Metrics::record(const explain::RequestReport& report) {
   if (report.decode_rate() > 0) series.decode_rate.Observe(report.decode_rate());
 }
 
-std::string Metrics::text(const explain::Stats& stats) const {
+std::string Metrics::text(const explain::Stats& stats, const Person& reader) const {
   const prometheus::TextSerializer serializer;
-  return serializer.Serialize(series_->registry.Collect()) + serializer.Serialize(families_of(stats));
+  return serializer.Serialize(series_->registry.Collect()) + serializer.Serialize(families_of(stats)) +
+         serializer.Serialize(families_of(usage(reader)));
+}
+
+UsageByName Metrics::usage(const Person& reader) const {
+  const std::lock_guard lock(series_->mutex);
+  UsageByName shown = series_->usage;
+  std::erase_if(shown, [&](const auto& row) { return !reader.name.empty() && row.first != reader.name; });
+  return shown;
 }
 
 Totals Metrics::totals() const {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "api/json/status.h"
+#include "base/people.h"
 
 namespace hearth::api {
 
@@ -15,7 +16,9 @@ class Metrics {
 
   void record(const explain::RequestReport& report);
   // In Prometheus's text format, together with the scheduler's own counts.
-  std::string text(const explain::Stats& stats) const;
+  std::string text(const explain::Stats& stats, const Person& reader) const;
+  // A named person gets only their own.
+  UsageByName usage(const Person& reader) const;
   Totals totals() const;
 
  private:

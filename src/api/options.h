@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "api/dialects/defaults.h"
+#include "api/people.h"
 #include "base/units.h"
 
 namespace hearth::api {
@@ -15,8 +16,9 @@ struct ServerOptions {
   // Well inside the 120 s after which the least patient client gives up.
   double keep_alive_seconds = 10;
 
-  std::string api_key;                     // empty: none is asked for
-  size_t rate_limit = 0;                   // requests with a prompt a minute, for each address; zero: no limit
+  std::string api_key;                     // the owner's; empty: none is asked for, unless there are members
+  std::vector<Member> members;             // each may see only their own conversations
+  size_t rate_limit = 0;                   // prompts a minute, for each member or address; zero: no limit
   std::vector<std::string> cors_origins;   // such as "http://localhost:3000", or "*" for all
   std::vector<std::string> allowed_hosts;  // Host names that a loopback listener takes beside its own, or "*"
 

@@ -41,19 +41,28 @@ PromptRoutes::PromptRoutes(const ServerOptions& options, service::Service& servi
       service_(service),
       settings_{model, options.defaults},
       rate_(options.rate_limit),
-      open_(options.max_concurrent_requests),
-      responses_({[&service](const auto& id, const auto& items) { service.keep_transcript(id, items); },
-                  [&service](const auto& id) { return service.find_transcript(id); }}) {}
+      open_(options.max_concurrent_requests) {}
 
-HttpResponse PromptRoutes::answer(const HttpRequest& request, Action action, std::optional<Api> api, bool owner) {
+Transcripts PromptRoutes::transcripts_of(const Person& person) {
+  service::Storage& storage = service_.storage();
+  return {[&storage, person](const auto& id, const auto& items, const Hash& conversation) {
+            storage.keep_transcript(id, items, conversation, person);
+          },
+          [&storage, person](const auto& id) { return storage.find_transcript(id, person); }};
+}
+
+HttpResponse PromptRoutes::answer(const HttpRequest& request, Action action, std::optional<Api> api,
+                                  const Person& person, bool is_stranger) {
+  ++reading_;
+  const std::unique_ptr<std::atomic<size_t>, decltype([](auto* count) { --*count; })> counted(&reading_);
   const Exchange::Terms terms{.connected = request.connected,
                               .keep_alive_seconds = options_.keep_alive_seconds,
                               .timeout_seconds = options_.timeout_seconds,
-                              .excerpts = owner};
-  auto body = take_body(request);
+                              .excerpts = !is_stranger};
+  auto body = take_body(request, person);
   if (!body) return error_response(dialect_of(api.value_or(Api::chat)), body.error());
   const bool detected = !api;
-  auto call = read_call(request, std::move(*body), api);
+  auto call = read_call(request, std::move(*body), api, person);
   const Dialect& dialect = dialect_of(api.value_or(Api::chat));
 
   if (call && action == Action::warm) {
@@ -75,8 +84,8 @@ Dialect& PromptRoutes::dialect_of(Api api) {
   return *dialects[static_cast<size_t>(api)];
 }
 
-Result<std::string, HttpError> PromptRoutes::take_body(const HttpRequest& request) {
-  const size_t wait = rate_.take(request.peer, age_.seconds());
+Result<std::string, HttpError> PromptRoutes::take_body(const HttpRequest& request, const Person& person) {
+  const size_t wait = rate_.take(person.name.empty() ? request.peer : person.name, age_.seconds());
   if (wait == 0) return request.read_body();
   return tl::unexpected(HttpError{
       429,
@@ -84,7 +93,8 @@ Result<std::string, HttpError> PromptRoutes::take_body(const HttpRequest& reques
       wait});
 }
 
-Result<Call, Refusal> PromptRoutes::read_call(const HttpRequest& request, std::string body, std::optional<Api>& api) {
+Result<Call, Refusal> PromptRoutes::read_call(const HttpRequest& request, std::string body, std::optional<Api>& api,
+                                              const Person& person) {
   if (const auto forced = request.query.find("dialect"); !api && forced != request.query.end()) {
     const auto name = std::ranges::find(kApiNames, forced->second);
     if (name == kApiNames.end()) {
@@ -98,7 +108,8 @@ Result<Call, Refusal> PromptRoutes::read_call(const HttpRequest& request, std::s
   if (!api) api = detect_api(*json, request.headers.contains("anthropic-version"));
   Document document(std::move(*json));
   document.attachments->wanted = service_.sees_images();
-  Call call = dialect_of(*api).read(Field(document), settings_);
+  Call call = *api == Api::responses ? Responses(transcripts_of(person)).read(Field(document), settings_)
+                                     : dialect_of(*api).read(Field(document), settings_);
   if (document.fault) return tl::unexpected(*document.fault);
   chat::Conversation& conversation = call.request.conversation;
   conversation.images = std::move(document.attachments->images);
@@ -114,8 +125,9 @@ Result<Call, Refusal> PromptRoutes::read_call(const HttpRequest& request, std::s
     conversation.stabilize = static_cast<chat::Stabilize>(name - chat::kStabilizeNames.begin());
   }
   conversation.caller = read_caller(request, Field(document));
-  // The server's own key is everyone's, and changing it makes nobody a stranger.
-  if (!options_.api_key.empty()) conversation.caller.api_key = {};
+  conversation.person = person;
+  // A key that the server knows stands for its holder, and changing it makes nobody a stranger.
+  if (!options_.api_key.empty() || !options_.members.empty()) conversation.caller.api_key = person.id();
   return call;
 }
 
@@ -133,10 +145,11 @@ HttpResponse PromptRoutes::explain(const Dialect& dialect, const Call& call) {
 }
 
 HttpResponse PromptRoutes::run(const Dialect& dialect, Call call, const Exchange::Terms& terms) {
-  auto ticket = open_.admit(call.responder->id());
+  auto ticket = open_.admit(call.responder->id(), call.request.conversation.person.name);
   if (!ticket) {
-    const std::string message = fmt::format("{} requests are running or waiting already (--max-concurrent-requests)",
-                                            options_.max_concurrent_requests);
+    const std::string message =
+        fmt::format("{} requests are running or waiting already (--max-concurrent-requests){}",
+                    options_.max_concurrent_requests, options_.members.empty() ? "" : ", or half as many of yours");
     return error_response(dialect, HttpError{503, message, kRetrySeconds});
   }
   const bool streamed = call.request.streamed;

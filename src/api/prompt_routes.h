@@ -20,16 +20,20 @@ class PromptRoutes {
 
   PromptRoutes(const ServerOptions& options, service::Service& service, const std::string& model);
 
-  // Without an API, the request's query or its body tells which. Only an owner is shown a miss's excerpts.
-  HttpResponse answer(const HttpRequest& request, Action action, std::optional<Api> api, bool owner);
+  // Without an API, the request's query or its body tells which. A stranger is not shown a miss's excerpts.
+  HttpResponse answer(const HttpRequest& request, Action action, std::optional<Api> api, const Person& person,
+                      bool is_stranger);
   // By the response's id or the request's uid. False if no such request is open.
-  bool cancel(std::string_view name) { return open_.cancel(name); }
+  bool cancel(std::string_view name, const Person& person) { return open_.cancel(name, person.name); }
+  bool is_idle() const { return reading_ == 0 && open_.empty(); }
 
  private:
   Dialect& dialect_of(Api api);
-  Result<std::string, HttpError> take_body(const HttpRequest& request);
+  Result<std::string, HttpError> take_body(const HttpRequest& request, const Person& person);
+  Transcripts transcripts_of(const Person& person);
   // Settles `api` as soon as it can, for the sake of a refusal.
-  Result<Call, Refusal> read_call(const HttpRequest& request, std::string body, std::optional<Api>& api);
+  Result<Call, Refusal> read_call(const HttpRequest& request, std::string body, std::optional<Api>& api,
+                                  const Person& person);
   HttpResponse count(Api api, const Call& call);
   HttpResponse explain(const Dialect& dialect, const Call& call);
   HttpResponse run(const Dialect& dialect, Call call, const Exchange::Terms& terms);
@@ -40,9 +44,10 @@ class PromptRoutes {
   const Stopwatch age_;
   RateLimit rate_;
   OpenRequests open_;
+  std::atomic<size_t> reading_ = 0;  // requests that are not open yet
   OpenAiChat chat_;
   OpenAiCompletions completions_;
-  Responses responses_;
+  Responses responses_{{}};  // for its errors; a request is read with the transcripts of its person
   Anthropic anthropic_;
 };
 

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "api/page.h"
+#include "base/log.h"
 #include "base/text.h"
 
 namespace hearth::api {
@@ -17,6 +18,16 @@ const HttpHeaders kSafeHeaders = {
     {"Cache-Control", "no-cache"}};
 
 const HttpError kLoading{503, "the model is still loading", kRetrySeconds};
+
+// A balancer that checks every second or two has seen by then that the server is not ready.
+constexpr double kDrainNoticeSeconds = 3;
+
+explain::Activity only_of(const Person& person, explain::Activity activity) {
+  const auto is_foreign = [&](const auto& report) { return !person.name.empty() && report.person != person.name; };
+  std::erase_if(activity.running, is_foreign);
+  std::erase_if(activity.recent, is_foreign);
+  return activity;
+}
 
 HttpResponse ok(const Json& body) { return json_response(200, body); }
 
@@ -57,6 +68,15 @@ void Routes::serve(service::Service& service, std::string model) {
   ready_ = true;
 }
 
+void Routes::drain() {
+  double never = INFINITY;
+  if (closing_at_.compare_exchange_strong(never, age_.seconds() + kDrainNoticeSeconds)) {
+    log::info("draining: the server exits once its replies are finished");
+  }
+}
+
+bool Routes::is_drained() const { return age_.seconds() >= closing_at_ && (!ready_ || prompts_->is_idle()); }
+
 void Routes::add(std::string_view method, std::string_view pattern, Audience audience, const Handler& handler) {
   routes_.push_back({method, pattern, audience, [this, handler](const HttpRequest& request, std::string_view name) {
                        return ready_ ? handler(request, name) : refuse(request.path, kLoading);
@@ -66,10 +86,13 @@ void Routes::add(std::string_view method, std::string_view pattern, Audience aud
 void Routes::add_health() {
   const auto check = [this](std::string_view path, const std::function<HttpResponse(bool ready)>& report) {
     routes_.push_back(
-        {"GET", path, Audience::anyone,
-         [this, report](const HttpRequest& /*request*/, std::string_view /*name*/) { return report(ready_); }});
+        {"GET", path, Audience::anyone, [this, report](const HttpRequest& /*request*/, std::string_view /*name*/) {
+           return report(ready_ && std::isinf(closing_at_.load()));
+         }});
   };
-  check("/health", [](bool ready) { return json_response(ready ? 200 : 503, {{"status", ready ? "ok" : "loading"}}); });
+  check("/health", [this](bool ready) {
+    return json_response(ready ? 200 : 503, {{"status", ready ? "ok" : ready_ ? "draining" : "loading"}});
+  });
   for (const char* path : {"/health/ready", "/readyz"}) {
     check(path, [this](bool ready) {
       return json_response(ready ? 200 : 503, {{"ready", ready}, {"model", ready ? Json(model_) : Json()}});
@@ -78,7 +101,7 @@ void Routes::add_health() {
   check("/healthz", [this](bool ready) {
     return ok({{"status", "healthy"},
                {"ready", ready},
-               {"model_loaded", ready},
+               {"model_loaded", ready_.load()},
                {"model_name", ready ? Json(model_) : Json()}});
   });
   check("/livez", [](bool /*ready*/) { return ok({{"status", "alive"}}); });
@@ -88,7 +111,9 @@ void Routes::add_prompts() {
   using Action = PromptRoutes::Action;
   const auto post = [this](std::string_view path, Audience audience, Action action, std::optional<Api> api) {
     add("POST", path, audience, [this, action, api](const HttpRequest& request, std::string_view /*name*/) {
-      return prompts_->answer(request, action, api, access_.check(request, Audience::owner).has_value());
+      if (age_.seconds() >= closing_at_) return refuse(request.path, {503, "the server is draining", kRetrySeconds});
+      return prompts_->answer(request, action, api, access_.person_of(request),
+                              !access_.check(request, Audience::people));
     });
   };
   post("/v1/chat/completions", Audience::clients, Action::generate, Api::chat);
@@ -97,8 +122,8 @@ void Routes::add_prompts() {
   post("/v1/responses/input_tokens", Audience::clients, Action::count, Api::responses);
   post("/v1/messages", Audience::clients, Action::generate, Api::messages);
   post("/v1/messages/count_tokens", Audience::clients, Action::count, Api::messages);
-  post("/v1/cache/explain", Audience::owner, Action::explain, std::nullopt);
-  post("/v1/cache/warm", Audience::owner, Action::warm, std::nullopt);
+  post("/v1/cache/explain", Audience::people, Action::explain, std::nullopt);
+  post("/v1/cache/warm", Audience::people, Action::warm, std::nullopt);
 }
 
 void Routes::add_reports() {
@@ -116,15 +141,26 @@ void Routes::add_reports() {
                 {"modalities", {{"vision", service_->sees_images()}, {"audio", false}}}};
   });
   get("/v1/cache/stats", Audience::clients, [this] { return stats_json(service_->stats()); });
-  get("/v1/cache/turns", Audience::owner, [this] { return activity_json(service_->activity()); });
-  get("/v1/cache/tree", Audience::owner, [this] { return tree_json(service_->snapshots()); });
-  add("GET", "/metrics", Audience::clients, [this](const HttpRequest& /*request*/, std::string_view /*name*/) {
-    return HttpResponse{200, "text/plain; version=0.0.4; charset=utf-8", metrics_.text(service_->stats())};
+  const auto get_own = [this](std::string_view pattern, const std::function<Json(const Person&)>& body) {
+    add("GET", pattern, Audience::people, [this, body](const HttpRequest& request, std::string_view /*name*/) {
+      return ok(body(access_.person_of(request)));
+    });
+  };
+  get_own("/v1/cache/turns",
+          [this](const Person& person) { return activity_json(only_of(person, service_->activity())); });
+  get_own("/v1/cache/tree", [this](const Person& person) {
+    return tree_json(service_->snapshots(person.name.empty() ? std::nullopt : std::optional(person.id())));
+  });
+  get_own("/v1/usage", [this](const Person& person) { return usage_json(metrics_.usage(person)); });
+  add("GET", "/metrics", Audience::clients, [this](const HttpRequest& request, std::string_view /*name*/) {
+    return HttpResponse{200, "text/plain; version=0.0.4; charset=utf-8",
+                        metrics_.text(service_->stats(), access_.person_of(request))};
   });
   routes_.push_back(
-      {"GET", "/v1/status", Audience::clients, [this](const HttpRequest& /*request*/, std::string_view /*name*/) {
+      {"GET", "/v1/status", Audience::clients, [this](const HttpRequest& request, std::string_view /*name*/) {
          if (!ready_) return ok({{"status", "not_loaded"}, {"model", nullptr}, {"requests", Json::array()}});
-         return ok(status_json(model_, metrics_.totals(), service_->stats(), service_->activity()));
+         return ok(status_json(model_, metrics_.totals(), service_->stats(),
+                               only_of(access_.person_of(request), service_->activity())));
        }});
 }
 
@@ -139,12 +175,17 @@ void Routes::add_management() {
   add("POST", "/v1/cache/clear", Audience::owner, clear("ok"));
   add("DELETE", "/v1/cache", Audience::owner, clear("cleared"));
 
+  add("POST", "/v1/drain", Audience::owner, [this](const HttpRequest& /*request*/, std::string_view /*name*/) {
+    drain();
+    return ok({{"status", "draining"}});
+  });
+
   const auto cancel = [this](const HttpRequest& request, std::string_view name) {
     // A response's id is known to its client alone, but anyone can guess a uid.
     const bool uid = name.find_first_not_of("0123456789") == std::string_view::npos;
-    if (const auto allowed = access_.check(request, uid ? Audience::owner : Audience::clients); !allowed)
+    if (const auto allowed = access_.check(request, uid ? Audience::people : Audience::clients); !allowed)
       return refuse(request.path, allowed.error());
-    if (!prompts_->cancel(name))
+    if (!prompts_->cancel(name, access_.person_of(request)))
       return refuse(request.path, {404, fmt::format("no request {} is running or waiting", name)});
     return ok({{"object", "request.cancel"}, {"id", name}, {"cancelled", true}});
   };

@@ -1,6 +1,8 @@
 // Every route, and whom it is for. Safe from any thread.
 #pragma once
 
+#include <cmath>
+
 #include "api/access.h"
 #include "api/metrics.h"
 #include "api/prompt_routes.h"
@@ -14,6 +16,10 @@ class Routes {
 
   // Once. Until then, what needs the model gets a 503.
   void serve(service::Service& service, std::string model);
+
+  // As in Server.
+  void drain();
+  bool is_drained() const;
 
   HttpResponse answer(const HttpRequest& request);
   // In the dialect of the path.
@@ -47,6 +53,8 @@ class Routes {
   std::string model_;
   std::optional<PromptRoutes> prompts_;
   std::atomic<bool> ready_ = false;
+  const Stopwatch age_;
+  std::atomic<double> closing_at_ = INFINITY;  // the age from which a draining server takes no more prompts
 };
 
 }  // namespace hearth::api

@@ -19,13 +19,16 @@ struct Server::Parts {
 };
 
 Result<std::unique_ptr<Server>> Server::listen(const ServerOptions& options) {
+  if (std::ranges::count(options.members, options.api_key, &Member::key) > 0) {
+    return fail("the key of --api-key is also in the file of --api-keys; give the owner a key of their own");
+  }
   auto listener = HttpListener::bind({.host = options.host,
                                       .port = options.port,
                                       .largest_body = options.max_request_bytes,
                                       .most_connections = options.max_concurrent_requests + kSpareConnections});
   HEARTH_TRY(listener);
   const bool loopback = is_loopback_address((*listener)->address());
-  if (!loopback && options.api_key.empty()) {
+  if (!loopback && options.api_key.empty() && options.members.empty()) {
     log::warn(
         "listening on {} without --api-key: anyone who can reach this machine can use the model, so the page, the "
         "explanations and cache management answer on loopback only",
@@ -48,6 +51,10 @@ void Server::serve(service::Service& service, std::string model_name) {
   const std::string& served = parts_->options.served_model_name;
   parts_->routes->serve(service, served.empty() ? std::move(model_name) : std::string(served));
 }
+
+void Server::drain() { parts_->routes->drain(); }
+
+bool Server::is_drained() const { return parts_->routes->is_drained(); }
 
 std::string Server::url() const {
   const std::string& host = parts_->options.host;

@@ -18,6 +18,10 @@ class Server {
 
   // The service must outlive the server.
   void serve(service::Service& service, std::string model_name);
+  // From now on the readiness check fails. It is drained once the balancer has had time to see that, and no request is
+  // open. `POST /v1/drain` does the same.
+  void drain();
+  bool is_drained() const;
   std::string url() const;
 
  private:

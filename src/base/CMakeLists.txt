@@ -4,5 +4,5 @@ find_package(spdlog REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET GLOBAL libxxhash)
 
 hearth_module(base
-  SOURCES base64.cpp bytes.cpp hash.cpp log.cpp platform.cpp text.cpp units.cpp
+  SOURCES base64.cpp bytes.cpp hash.cpp log.cpp people.cpp platform.cpp text.cpp units.cpp
   USES OpenSSL::Crypto fmt::fmt spdlog::spdlog tl::expected PkgConfig::xxhash Threads::Threads)

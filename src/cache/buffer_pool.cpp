@@ -52,6 +52,12 @@ void BufferPool::give_back(std::unique_ptr<Buffer> buffer, bool recurring) {
   lent_ -= bytes;
 }
 
+void BufferPool::free_spares() {
+  const std::lock_guard lock(mutex_);
+  spares_.clear();
+  spare_bytes_ = 0;
+}
+
 uint64_t BufferPool::bytes() const {
   const std::lock_guard lock(mutex_);
   return lent_ + spare_bytes_;

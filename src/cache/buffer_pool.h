@@ -2,6 +2,7 @@
 // buffers are kept for the next, within the budget. Safe from any thread.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 
@@ -20,11 +21,13 @@ class BufferPool : public std::enable_shared_from_this<BufferPool> {
   // Spare buffers included.
   uint64_t bytes() const;
   uint64_t budget() const { return budget_; }
+  void set_budget(uint64_t bytes) { budget_ = bytes; }
+  void free_spares();
 
  private:
   void give_back(std::unique_ptr<Buffer> buffer, bool recurring);
 
-  const uint64_t budget_;
+  std::atomic<uint64_t> budget_;
   mutable std::mutex mutex_;
   uint64_t lent_ = 0;
   uint64_t spare_bytes_ = 0;

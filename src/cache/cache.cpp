@@ -4,7 +4,6 @@
 
 #include "base/check.h"
 #include "base/log.h"
-#include "cache/index.h"
 
 namespace hearth::cache {
 namespace {
@@ -19,15 +18,23 @@ Snapshot* latest_at(const Path& path, size_t position) {
 
 }  // namespace
 
-uint64_t least_ram(const StateLayout& layout) {
-  return restore_buffer_bytes(layout) + layout.snapshot_bytes + layout.segment_bytes(kSegmentTokens);
+uint64_t least_ram(const StateLayout& layout, bool fetches) {
+  return (fetches ? 2 : 1) * restore_buffer_bytes(layout) + layout.snapshot_bytes +
+         layout.segment_bytes(kSegmentTokens);
 }
 
 Cache::Cache(store::Store& store, const Config& config)
-    : store_(store),
-      config_(config),
-      tiers_(tree_, store, config.ram_bytes - restore_buffer_bytes(config.layout), config.disk_reserve) {
-  HEARTH_CHECK(config.ram_bytes >= least_ram(config.layout));
+    : Cache(std::make_shared<Shelf>(store, config.disk_reserve), config) {}
+
+Cache::Cache(std::shared_ptr<Shelf> shelf, const Config& config) : shelf_(std::move(shelf)), config_(config) {
+  const uint64_t least = least_ram(config.layout, config.fetches);
+  HEARTH_CHECK(config.ram_bytes >= least);
+  const uint64_t buffers = (config.fetches ? 2 : 1) * restore_buffer_bytes(config.layout);
+  shelf_->buffer_bytes = std::max(shelf_->buffer_bytes, buffers);
+  shelf_->least_tier_bytes = std::max(shelf_->least_tier_bytes, least - buffers);
+  shelf_->ram_bytes =
+      std::max(std::min(shelf_->ram_bytes, config.ram_bytes), shelf_->buffer_bytes + shelf_->least_tier_bytes);
+  tiers_.set_ram_budget(shelf_->ram_bytes - shelf_->buffer_bytes);
   if (config.former_identity) tree_.join(config.identity, *config.former_identity);
 }
 
@@ -43,13 +50,13 @@ void Cache::load() {
     count(listing.complete ? Reject::missing : Reject::unreadable);
     if (listing.complete) {
       store_.remove(orphan->name);
-      broken_.insert(ByteReader(orphan->label).get<Hash>());  // what it hung from
+      shelf_->broken.insert(ByteReader(orphan->label).get<Hash>());  // what it hung from
     } else {
       unindexed += store::disk_bytes(store::kHeaderBytes + orphan->label.size() + orphan->payload_bytes);
     }
   }
   // These were deleted behind our back, or evicted by whoever held the store before.
-  const bool deleted = std::exchange(owned_, store_.owned());
+  const bool deleted = std::exchange(shelf_->owned, store_.owned());
   for (const store::Name& name : rebuilt.vanished) {
     Entry* entry = tree_.find(name);
     if (entry == nullptr || !listing.complete) continue;
@@ -73,64 +80,77 @@ void Cache::load() {
   store_.drain();
   tiers_.recount(unindexed);
   store_.drain();
+  shelf_->loaded = true;
 }
 
-Match Cache::match(TokenSpan tokens) {
-  const Path path = tree_.walk(config_.identity, tokens);
+Match Cache::match(TokenSpan tokens, Group group) {
+  const Path path = walk(tokens, group);
   return {path.deepest_snapshot(), path.length, path.forks};
 }
 
-Result<Tier, Miss> Cache::restore(TokenSpan tokens, size_t resident, Sequence& sequence) {
-  const Path path = tree_.walk(config_.identity, tokens);
+std::unique_ptr<Restore> Cache::begin_restore(TokenSpan tokens, size_t resident, Group group) {
+  const Path path = walk(tokens, group);
   HEARTH_CHECK(!tokens.empty() && path.deepest_snapshot() == tokens.size());
-  const auto tier = stream_into(sequence, *path.snapshots.back(), resident, store_, config_.layout);
-  if (tier) return *tier;
-  Entry* entry = tier.error().entry;
-  const size_t good = as_snapshot(entry) != nullptr ? tokens.size() - 1 : static_cast<Segment*>(entry)->begin;
-  return tl::unexpected(Miss{reject(tier.error()), good});
+  return std::make_unique<Restore>(*shelf_, config_.layout, *path.snapshots.back(), resident);
 }
 
-Reject Cache::reject(const FailedEntry& failed) {
+Result<Restore::Progress, Miss> Cache::advance(Restore& restore, Sequence& sequence, double patience) {
+  return restore.advance(sequence, patience).map_error([&](const FailedEntry& failed) {
+    Entry* entry = tree_.find(failed.name);
+    return Miss{entry != nullptr ? reject(*entry, failed.fault) : Reject::missing, failed.good};
+  });
+}
+
+Result<Tier, Miss> Cache::restore(TokenSpan tokens, size_t resident, Sequence& sequence) {
+  const auto restore = begin_restore(tokens, resident);
+  while (true) {
+    const auto progress = advance(*restore, sequence, 1);
+    HEARTH_TRY(progress);
+    if (*progress == Restore::Progress::done) return restore->tier();
+  }
+}
+
+Reject Cache::reject(Entry& entry, std::optional<store::Fault> fault) {
   Reject reason = Reject::refused;
-  if (failed.fault == store::Fault::damaged) reason = Reject::damaged;
-  if (failed.fault == store::Fault::missing) reason = Reject::missing;
-  if (failed.fault == store::Fault::unreadable) reason = Reject::unreadable;
+  if (fault == store::Fault::damaged) reason = Reject::damaged;
+  if (fault == store::Fault::missing) reason = Reject::missing;
+  if (fault == store::Fault::unreadable) reason = Reject::unreadable;
   // The server that holds the store removes files all the time.
   if (reason == Reject::missing && !store_.owned()) {
-    tiers_.drop(*failed.entry);
+    tiers_.drop(entry);
     return reason;
   }
   count(reason);
   if (reason == Reject::unreadable) return reason;
-  if (reason != Reject::missing && failed.entry->disk != Entry::Disk::absent) store_.set_aside(failed.entry->name);
-  drop_broken(*failed.entry);
+  if (reason != Reject::missing && entry.disk != Entry::Disk::absent) store_.set_aside(entry.name);
+  drop_broken(entry);
   return reason;
 }
 
 void Cache::drop_broken(Entry& entry) {
-  for (const Entry* lost : tree_.lost_with(entry)) broken_.insert(lost->name.id);
+  for (const Entry* lost : tree_.lost_with(entry)) shelf_->broken.insert(lost->name.id);
   tiers_.drop(entry);
 }
 
-bool Cache::lost_to_damage(TokenSpan tokens, size_t start) {
-  if (broken_.empty()) return false;
-  const Path path = tree_.walk(config_.identity, tokens);
+bool Cache::lost_to_damage(TokenSpan tokens, size_t start, Group group) {
+  if (shelf_->broken.empty()) return false;
+  const Path path = walk(tokens, group);
   for (const auto& [segment, end] : path.steps) {
     for (size_t position = std::max(segment->begin, start) + 1; position <= end; ++position) {
-      if (broken_.contains(snapshot_name(segment->name.id, position).id)) return true;
+      if (shelf_->broken.contains(snapshot_name(segment->name.id, position).id)) return true;
     }
   }
   // Only its name is known of the segment that came next, and not its length.
-  const Hash& parent = path.steps.empty() ? config_.identity : path.steps.back().segment->name.id;
+  const Hash parent = path.steps.empty() ? identity(group) : path.steps.back().segment->name.id;
   const TokenSpan rest = tokens.subspan(path.length);
   for (size_t length = std::min(rest.size(), kSegmentTokens); length > 0; --length) {
-    if (broken_.contains(segment_name(parent, path.length, rest.first(length)).id)) return true;
+    if (shelf_->broken.contains(segment_name(parent, path.length, rest.first(length)).id)) return true;
   }
   return false;
 }
 
-void Cache::promote(TokenSpan tokens, std::span<const Mark> marks) {
-  const Path path = tree_.walk(config_.identity, tokens);
+void Cache::promote(TokenSpan tokens, std::span<const Mark> marks, Group group) {
+  const Path path = walk(tokens, group);
   for (const Mark& mark : marks) {
     Snapshot* serving = latest_at(path, mark.position);
     if (serving != nullptr && mark.position - serving->position <= kSlack) {
@@ -139,22 +159,23 @@ void Cache::promote(TokenSpan tokens, std::span<const Mark> marks) {
   }
 }
 
-Lease Cache::begin(TokenSpan prompt, size_t start) {
-  const Path path = tree_.walk(config_.identity, prompt);
+Lease Cache::begin(TokenSpan prompt, size_t start, Group group) {
+  const Path path = walk(prompt, group);
   Snapshot* hit = latest_at(path, start);
-  if (hit == nullptr) return {};
+  if (hit == nullptr) return {.group = group};
   if (path.forks && ++hit->forks >= kForksToShare) hit->retention = Retention::shared;
   ++hit->reuse;
   hit->demoted = false;
   hit->used = store_.now();
   if (hit->disk != Entry::Disk::absent) store_.mark_used(hit->name, hit->used);
-  return {hit->pin, hit->retention == Retention::shared ? 0 : hit->reuse};
+  return {hit->pin, hit->retention == Retention::shared ? 0 : hit->reuse, group};
 }
 
-size_t Cache::match_other_models(TokenSpan tokens) {
+size_t Cache::match_other_models(TokenSpan tokens, Group group) {
   size_t deepest = 0;
-  for (const Hash& identity : tree_.identities()) {
-    if (!is_own(identity)) deepest = std::max(deepest, tree_.walk(identity, tokens).deepest_snapshot());
+  for (const Hash& other : tree_.identities()) {
+    if (is_own(other) || Group::of(other) != group) continue;
+    deepest = std::max(deepest, tree_.walk(other, tokens).deepest_snapshot());
   }
   return deepest;
 }
@@ -169,11 +190,11 @@ std::vector<Foreign> Cache::foreign_conversations(UnixTime since, size_t least_t
   std::vector<Foreign> found;
   for (const Ranked& end : ends) {
     const Path path = Tree::path_to(*end.snapshot);
-    Foreign conversation;
+    Foreign conversation{.group = Group::of(end.identity), .owner = end.snapshot->owner};
     for (const auto& [segment, left_at] : path.steps) {
       append(conversation.tokens, TokenSpan(segment->tokens).first(left_at - segment->begin));
     }
-    if (match(conversation.tokens).common + kSlack >= conversation.tokens.size()) continue;
+    if (match(conversation.tokens, conversation.group).common + kSlack >= conversation.tokens.size()) continue;
     for (const Snapshot* snapshot : path.snapshots)
       conversation.marks.push_back({snapshot->position, snapshot->retention});
     found.push_back(std::move(conversation));
@@ -181,15 +202,16 @@ std::vector<Foreign> Cache::foreign_conversations(UnixTime since, size_t least_t
   return found;
 }
 
-bool Cache::lost_to_other_model(TokenSpan prompt, size_t start) {
-  const bool lost = match_other_models(prompt) > start + kSlack;
+bool Cache::lost_to_other_model(TokenSpan prompt, size_t start, Group group) {
+  const bool lost = match_other_models(prompt, group) > start + kSlack;
   if (lost) count(Reject::other_model);
   return lost;
 }
 
 void Cache::save(TokenSpan tokens, Retention retention, Sequence& sequence, Lease& lease) {
   tiers_.collect();
-  Snapshot& snapshot = insert_fillable(tokens);
+  Snapshot& snapshot = insert_fillable(tokens, lease.group);
+  if (snapshot.empty()) snapshot.owner = lease.owner;
   const Pin pin = snapshot.pin;
   snapshot.retention = std::max(snapshot.retention, retention);
   snapshot.reuse = std::max(snapshot.reuse, lease.reuse);
@@ -204,16 +226,16 @@ void Cache::save(TokenSpan tokens, Retention retention, Sequence& sequence, Leas
     throw;
   }
   if (!filled) return tiers_.drop(snapshot);
-  snapshot.serial = ++serial_;
+  snapshot.serial = ++shelf_->serial;
   lease.pin = pin;
   tiers_.retire_before(snapshot);
 }
 
 // A save that could not even clean up after itself leaves empty segments. If `tokens` branch off inside one, their
 // sequence cannot fill it, so it goes.
-Snapshot& Cache::insert_fillable(TokenSpan tokens) {
+Snapshot& Cache::insert_fillable(TokenSpan tokens, Group group) {
   while (true) {
-    Snapshot& snapshot = tree_.insert(config_.identity, tokens);
+    Snapshot& snapshot = tree_.insert(identity(group), tokens);
     Segment* unfillable = nullptr;
     size_t end = snapshot.position;
     for (Segment* at = snapshot.segment; at->parent != nullptr; end = at->begin, at = at->parent) {
@@ -250,14 +272,14 @@ bool Cache::fill(Snapshot& snapshot, Sequence& sequence) {
       return false;
     }
     entry->ram = buffer;
-    broken_.erase(entry->name.id);
-    entry->serial = ++serial_;
+    shelf_->broken.erase(entry->name.id);
+    entry->serial = ++shelf_->serial;
   }
   return true;
 }
 
-void Cache::abandon(TokenSpan tokens, size_t last) {
-  const Path path = tree_.walk(config_.identity, tokens);
+void Cache::abandon(TokenSpan tokens, size_t last, Group group) {
+  const Path path = walk(tokens, group);
   for (Snapshot* snapshot : path.snapshots) {
     if (snapshot->position > last && snapshot->retention == Retention::rolling && !snapshot->pinned())
       tiers_.drop(*snapshot);
@@ -281,7 +303,7 @@ void Cache::clear() {
   for (const Ranked& ranked : snapshots()) {
     if (!ranked.snapshot->pinned()) tiers_.drop(*ranked.snapshot);
   }
-  broken_.clear();
+  shelf_->broken.clear();
   store_.remove_set_aside(true);
   settle();
 }
@@ -295,7 +317,7 @@ size_t Cache::verify() {
     if (entry == nullptr || entry->disk != Entry::Disk::written) continue;
     Buffer buffer(entry->bytes);
     if (const auto read = store_.read(name, buffer.span()); !read) {
-      reject({entry, read.error()});
+      reject(*entry, read.error());
       ++broken;
     }
   }
@@ -305,7 +327,7 @@ size_t Cache::verify() {
 Stats Cache::stats() {
   tiers_.collect();
   return {tree_.segment_count(), tree_.entries().size() - tree_.segment_count(), tiers_.ram_used(), tiers_.evictions(),
-          rejects_};
+          shelf_->rejects};
 }
 
 }  // namespace hearth::cache

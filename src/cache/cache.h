@@ -1,12 +1,8 @@
 // The cache's one entry point: look up, restore, save and flush model state. For the model's thread.
 #pragma once
 
-#include <array>
-#include <string_view>
-#include <unordered_set>
-
+#include "cache/index.h"
 #include "cache/restore.h"
-#include "cache/tiers.h"
 #include "cache/value.h"
 
 namespace hearth::cache {
@@ -17,15 +13,11 @@ struct Config {
   uint64_t ram_bytes = 0;               // the RAM tier, its queued writes and the buffers of a restore
   uint64_t disk_reserve = 0;            // the part of the store that is kept for other files
   std::optional<Hash> former_identity;  // under which an earlier release saved the same state
+  bool fetches = false;                 // ram_bytes also covers the buffers of a fetch, as large as a restore's
 };
 
 // The least Config::ram_bytes with which state can still pass through to the disk and back.
-uint64_t least_ram(const StateLayout& layout);
-
-// Why saved state could not be used.
-enum class Reject { damaged, missing, unreadable, refused, other_model };
-inline constexpr std::array<std::string_view, 5> kRejectNames = {"damaged", "missing", "unreadable", "refused",
-                                                                 "other_model"};
+uint64_t least_ram(const StateLayout& layout, bool fetches = false);
 
 struct Stats {
   size_t segments = 0;
@@ -45,6 +37,8 @@ struct Match {
 struct Lease {
   Pin pin;             // on its latest snapshot
   uint32_t reuse = 0;  // what its snapshots inherit
+  Group group;
+  Owner owner;
 };
 
 // How a request got the state that it starts from.
@@ -59,6 +53,8 @@ struct Hit {
 struct Foreign {
   Tokens tokens;
   std::vector<Mark> marks;  // where it has snapshots
+  Group group;
+  Owner owner;
 };
 
 struct Miss {
@@ -66,39 +62,57 @@ struct Miss {
   size_t good = 0;  // a snapshot at or before this position may still work
 };
 
-// Model state by token prefix, in RAM and on disk. The store must outlive it.
+// A snapshot that stays on the disk for as long as this lasts.
+struct Outgoing {
+  Chain chain;
+  Pin pin;
+};
+
+// Files that are on their way into the store.
+struct Arrival {
+  Chain lacking;
+  uint64_t bytes = 0;  // the room that was set aside
+  Pin pin;             // on what they go on from
+};
+
+// One model's state by token prefix, in RAM and on disk. Each group has a tree of its own. The store must outlive it.
 class Cache {
  public:
+  // With a shelf of its own.
   Cache(store::Store& store, const Config& config);
+  Cache(std::shared_ptr<Shelf> shelf, const Config& config);
 
   // Reads the store's index, and removes orphans, expired entries and whatever is over the budget.
   // Call it again when the store has changed hands or lost files: the next flush then writes what RAM still has.
   void load();
 
   // Changes nothing.
-  Match match(TokenSpan tokens);
+  Match match(TokenSpan tokens, Group group = {});
   // The snapshots that `tokens` pass, shallowest first. This and the next two change nothing either.
-  std::vector<Snapshot*> along(TokenSpan tokens) { return tree_.walk(config_.identity, tokens).snapshots; }
-  // The position of the deepest snapshot that any other identity has along `tokens`.
-  size_t match_other_models(TokenSpan tokens);
+  std::vector<Snapshot*> along(TokenSpan tokens, Group group = {}) { return walk(tokens, group).snapshots; }
+  // The position of the deepest snapshot that any other model has along `tokens`.
+  size_t match_other_models(TokenSpan tokens, Group group = {});
   // Whether state along `tokens`, beyond position `start`, has gone since load() for a damaged or missing file.
-  bool lost_to_damage(TokenSpan tokens, size_t start);
-  // Loads the snapshot that match() found after `tokens` into a sequence that has the KV of the first `resident`.
-  // On failure, what is broken leaves the cache and the sequence must be cleared.
+  bool lost_to_damage(TokenSpan tokens, size_t start, Group group = {});
+  // For the snapshot that match() found after `tokens`, and a sequence that has the KV of the first `resident`.
+  std::unique_ptr<Restore> begin_restore(TokenSpan tokens, size_t resident, Group group = {});
+  // As Restore::advance. On failure, what is broken leaves the cache and the sequence must be cleared.
+  Result<Restore::Progress, Miss> advance(Restore& restore, Sequence& sequence, double patience);
+  // The two above, to the end.
   Result<Tier, Miss> restore(TokenSpan tokens, size_t resident, Sequence& sequence);
   // Gives the snapshots along `tokens` the retentions of the marks that they serve. Files are immutable, so the new
   // retentions are not stored: every request brings the marks of its whole history.
-  void promote(TokenSpan tokens, std::span<const Mark> marks);
+  void promote(TokenSpan tokens, std::span<const Mark> marks, Group group = {});
   // Records that a request for `prompt` starts from position `start`.
-  Lease begin(TokenSpan prompt, size_t start);
+  Lease begin(TokenSpan prompt, size_t start, Group group = {});
   // Whether another identity has a deeper snapshot than `start`, which is then counted as a reject.
-  bool lost_to_other_model(TokenSpan prompt, size_t start);
+  bool lost_to_other_model(TokenSpan prompt, size_t start, Group group = {});
 
   // Captures the state of a sequence that holds exactly `tokens`, unless there is no room for it.
   // Whatever throws, no entry is ever filled from a sequence that lacks some of its tokens.
   void save(TokenSpan tokens, Retention retention, Sequence& sequence, Lease& lease);
   // Drops the rolling snapshots along `tokens` beyond position `last`, which no request can match.
-  void abandon(TokenSpan tokens, size_t last);
+  void abandon(TokenSpan tokens, size_t last, Group group = {});
   // Starts writing to disk, without waiting.
   void flush(Flush scope) { tiers_.flush(scope); }
   // Waits for the writes, and for the removals that they allow.
@@ -109,6 +123,15 @@ class Cache {
   // Reads every entry of this store in full, and deals with the broken ones as a restore would. Returns their count.
   size_t verify();
 
+  // These four are in transfer.cpp. The first starts to write the deepest snapshot along `tokens`, if there is one.
+  std::optional<Outgoing> send(TokenSpan tokens, Group group);
+  // What its files that the tree lacks would take of the disk.
+  uint64_t lacking_bytes(const Chain& chain);
+  // For a chain that lies along `tokens`. Nothing if the disk has no room.
+  std::optional<Arrival> expect(const Chain& chain, TokenSpan tokens, Group group);
+  // With `whole`, its files are durable and join the tree. Otherwise they are removed.
+  void receive(Arrival arrival, bool whole);
+
   // The conversations that only other identities have state for, and that were used since `since`: the latest first,
   // and at most `most`.
   std::vector<Foreign> foreign_conversations(UnixTime since, size_t least_tokens, size_t most);
@@ -116,26 +139,27 @@ class Cache {
   std::vector<Ranked> snapshots() { return rank(tree_, store_.now()); }
   Stats stats();
   const Config& config() const { return config_; }
-  bool is_own(const Hash& identity) const {
-    return identity == config_.identity || identity == config_.former_identity;
+  Hash identity(Group group) const { return group.identity_for(config_.identity); }
+  // Whether it is this model's, in any group.
+  bool is_own(const Hash& other) const {
+    return other == identity(Group::of(other)) || other == config_.former_identity;
   }
-  const store::Store& store() const { return store_; }
+  store::Store& store() const { return store_; }
+  Shelf& shelf() const { return *shelf_; }
 
  private:
-  Snapshot& insert_fillable(TokenSpan tokens);
+  Path walk(TokenSpan tokens, Group group) { return tree_.walk(identity(group), tokens); }
+  Snapshot& insert_fillable(TokenSpan tokens, Group group);
   bool fill(Snapshot& snapshot, Sequence& sequence);
-  Reject reject(const FailedEntry& failed);
+  Reject reject(Entry& entry, std::optional<store::Fault> fault);
   void drop_broken(Entry& entry);
-  void count(Reject reason, uint64_t times = 1) { rejects_[static_cast<size_t>(reason)] += times; }
+  void count(Reject reason, uint64_t times = 1) { shelf_->rejects[static_cast<size_t>(reason)] += times; }
 
-  store::Store& store_;
-  Config config_;
-  Tree tree_;
-  Tiers tiers_;
-  uint64_t serial_ = 0;
-  bool owned_ = false;               // whether the store was ours at the last load()
-  std::unordered_set<Hash> broken_;  // the ids of what was lost to damage, until it is saved again
-  decltype(Stats::rejects) rejects_{};
+  const std::shared_ptr<Shelf> shelf_;
+  const Config config_;
+  store::Store& store_ = shelf_->store;
+  Tree& tree_ = shelf_->tree;
+  Tiers& tiers_ = shelf_->tiers;
 };
 
 }  // namespace hearth::cache

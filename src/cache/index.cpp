@@ -36,6 +36,7 @@ Entry* attach(Tree& tree, const Place& place) {
     return nullptr;
   Snapshot* snapshot = tree.attach_snapshot(*above, place.position);
   if (snapshot == nullptr) return nullptr;
+  snapshot->owner = in.get<Owner>();
   snapshot->retention = retention;
   // The file's time starts as that in its label, and each hit moves it on.
   snapshot->reuse = reuse + (file.used > used ? 1 : 0);
@@ -54,6 +55,7 @@ Bytes label_of(const Entry& entry) {
     const auto& snapshot = static_cast<const Snapshot&>(entry);
     out.put(snapshot.segment->name.id).put(uint64_t{snapshot.position}).put(snapshot.retention).put(snapshot.reuse);
     out.put(snapshot.used);
+    if (snapshot.owner.conversation != Hash() || snapshot.owner.person != Hash()) out.put(snapshot.owner);
   }
   return out.bytes();
 }
@@ -64,31 +66,51 @@ void set_size(Entry& entry, uint64_t bytes) {
 }
 
 Rebuilt rebuild(Tree& tree, std::vector<store::Listed>& files) {
-  std::vector<Place> places;
   std::set<store::Name> present;
-  for (store::Listed& file : files) {
-    ByteReader in(file.label);
-    places.push_back({in.get<Hash>(), in.get<uint64_t>(), &file});
-    present.insert(file.name);
-  }
+  for (const store::Listed& file : files) present.insert(file.name);
   Rebuilt rebuilt;
   for (const auto& [name, entry] : tree.entries()) {
     if (entry->disk == Entry::Disk::written && !present.contains(name)) rebuilt.vanished.push_back(name);
   }
 
+  rebuilt.orphans = add_files(tree, files);
+  return rebuilt;
+}
+
+std::vector<store::Listed*> add_files(Tree& tree, std::vector<store::Listed>& files) {
+  std::vector<Place> places;
+  for (store::Listed& file : files) {
+    ByteReader in(file.label);
+    places.push_back({in.get<Hash>(), in.get<uint64_t>(), &file});
+  }
   // Whatever an entry hangs from begins at a lower position.
   std::ranges::stable_sort(places, {}, &Place::position);
+  std::vector<store::Listed*> orphans;
   for (const Place& place : places) {
     Entry* entry = tree.find(place.file->name);
     if (entry == nullptr) entry = attach(tree, place);
     if (entry == nullptr) {
-      rebuilt.orphans.push_back(place.file);
+      orphans.push_back(place.file);
       continue;
     }
     set_size(*entry, place.file->payload_bytes);
     entry->disk = Entry::Disk::written;
   }
-  return rebuilt;
+  return orphans;
+}
+
+Chain chain_to(Snapshot& snapshot) {
+  Chain chain;
+  const auto add = [&](const Entry& entry) { chain.push_back({entry.name, label_of(entry), entry.bytes}); };
+  for (const Path::Step& step : Tree::path_to(snapshot).steps) add(*step.segment);
+  add(snapshot);
+  return chain;
+}
+
+size_t reach_of(Chain chain, const Hash& identity, TokenSpan tokens) {
+  Tree tree;
+  const bool whole = add_files(tree, chain).empty();
+  return whole ? tree.walk(identity, tokens).deepest_snapshot() : 0;
 }
 
 }  // namespace hearth::cache

@@ -18,5 +18,14 @@ struct Rebuilt {
 
 // Adds the files to the tree, which may already have some of them.
 Rebuilt rebuild(Tree& tree, std::vector<store::Listed>& files);
+// The same for just some of the store's files. Returns the orphans.
+std::vector<store::Listed*> add_files(Tree& tree, std::vector<store::Listed>& files);
+
+// A snapshot as it travels between stores: its segments from the root down, and then itself.
+using Chain = std::vector<store::Listed>;
+
+Chain chain_to(Snapshot& snapshot);
+// The position of its snapshot, if the chain is whole and lies along `tokens`. Otherwise zero. Safe from any thread.
+size_t reach_of(Chain chain, const Hash& identity, TokenSpan tokens);
 
 }  // namespace hearth::cache

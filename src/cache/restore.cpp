@@ -1,42 +1,7 @@
 #include "cache/restore.h"
 
-#include <array>
-
 namespace hearth::cache {
 namespace {
-
-// Two segments are read while the engine takes a third, so that the disk works through both checksum and copy.
-constexpr size_t kWindow = 3;
-
-// The bytes of one entry after another, from RAM or through a buffer that is used again.
-class Fetcher {
- public:
-  void start(const Entry& entry, uint64_t capacity, store::Store& store) {
-    if (entry.ram) {
-      bytes_ = entry.ram->span();
-      return;
-    }
-    try {
-      if (buffer_.size() < entry.bytes) buffer_ = Buffer(std::max(capacity, entry.bytes));
-      const auto into = buffer_.span().first(entry.bytes);
-      read_ = std::async(std::launch::async, [&store, name = entry.name, into] { return store.read(name, into); });
-      bytes_ = into;
-    } catch (const std::exception&) {
-      // There was no memory or no thread. That is no fault of the file, so it is kept.
-      bytes_ = tl::unexpected(store::Fault::unreadable);
-    }
-  }
-
-  Result<ByteSpan, store::Fault> finish() {
-    if (read_.valid()) HEARTH_TRY(read_.get());
-    return bytes_;
-  }
-
- private:
-  Buffer buffer_;
-  Result<ByteSpan, store::Fault> bytes_;
-  std::future<Result<void, store::Fault>> read_;  // last, so that a read ends before its buffer goes
-};
 
 // The engine's library catches a failed allocation and only names it in its message. That is no fault of the file.
 std::optional<store::Fault> fault_behind(const Error& refusal) {
@@ -47,39 +12,70 @@ std::optional<store::Fault> fault_behind(const Error& refusal) {
 }  // namespace
 
 uint64_t restore_buffer_bytes(const StateLayout& layout) {
-  return layout.snapshot_bytes + kWindow * layout.segment_bytes(kSegmentTokens);
+  return layout.snapshot_bytes + Restore::kWindow * layout.segment_bytes(kSegmentTokens);
 }
 
-Result<Tier, FailedEntry> stream_into(Sequence& sequence, Snapshot& snapshot, size_t resident, store::Store& store,
-                                      const StateLayout& layout) {
-  std::vector<Path::Step> steps = Tree::path_to(snapshot).steps;
-  std::erase_if(steps, [&](const Path::Step& step) { return step.end <= resident; });
-  const auto failed = [](Entry* entry, std::optional<store::Fault> fault) {
-    return tl::unexpected(FailedEntry{entry, fault});
-  };
-
-  Fetcher recurrent;
-  recurrent.start(snapshot, layout.snapshot_bytes, store);
-  Tier tier = snapshot.ram ? Tier::ram : Tier::disk;
-  std::array<Fetcher, kWindow> window;
-  for (size_t i = 0, started = 0; i < steps.size(); ++i) {
-    for (; started < std::min(i + kWindow, steps.size()); ++started) {
-      window[started % kWindow].start(*steps[started].segment, layout.segment_bytes(kSegmentTokens), store);
-    }
-    const auto [segment, end] = steps[i];
-    if (!segment->ram) tier = Tier::disk;
-    const auto bytes = window[i % kWindow].finish();
-    if (!bytes) return failed(segment, bytes.error());
-    const Range wanted{std::max(segment->begin, resident), end};
-    const Result<> loaded = sequence.load_segment({segment->begin, segment->end()}, wanted, *bytes);
-    if (!loaded) return failed(segment, fault_behind(loaded.error()));
+Restore::Restore(Shelf& shelf, const StateLayout& layout, Snapshot& snapshot, size_t resident)
+    : shelf_(shelf),
+      segment_bytes_(layout.segment_bytes(kSegmentTokens)),
+      pin_(snapshot.pin),
+      snapshot_(snapshot.name),
+      position_(snapshot.position) {
+  for (const auto& [segment, end] : Tree::path_to(snapshot).steps) {
+    if (end <= resident) continue;
+    pieces_.push_back({segment->name, {segment->begin, segment->end()}, {std::max(segment->begin, resident), end}});
   }
+}
 
-  const auto bytes = recurrent.finish();
-  if (!bytes) return failed(&snapshot, bytes.error());
-  const Result<> loaded = sequence.load_snapshot(snapshot.position, *bytes);
-  if (!loaded) return failed(&snapshot, fault_behind(loaded.error()));
-  return tier;
+bool Restore::start(Source& source, const store::Name& name, uint64_t capacity) {
+  const Entry* entry = shelf_.tree.find(name);
+  source.ram = entry != nullptr ? entry->ram : nullptr;
+  if (entry == nullptr || source.ram) {
+    source.bytes = source.ram ? source.ram->span() : decltype(source.bytes)(tl::unexpect, store::Fault::missing);
+    return true;
+  }
+  if (!turn_ && !shelf_.reader.expired()) return false;
+  tier_ = Tier::disk;
+  try {
+    if (!turn_) shelf_.reader = turn_ = std::make_shared<char>();
+    if (source.buffer.size() < entry->bytes) source.buffer = Buffer(std::max(capacity, entry->bytes));
+    const auto into = source.buffer.span().first(entry->bytes);
+    source.read =
+        std::async(std::launch::async, [&store = shelf_.store, name, into] { return store.read(name, into); });
+    source.bytes = into;
+  } catch (const std::exception&) {
+    // There was no memory or no thread. That is no fault of the file, so it is kept.
+    source.bytes = tl::unexpected(store::Fault::unreadable);
+  }
+  return true;
+}
+
+Result<Restore::Progress, FailedEntry> Restore::advance(Sequence& sequence, double patience) {
+  snapshot_started_ = snapshot_started_ || start(recurrent_, snapshot_, 0);
+  while (started_ < std::min(loaded_ + kWindow, pieces_.size()) &&
+         start(window_[started_ % kWindow], pieces_[started_].name, segment_bytes_)) {
+    ++started_;
+  }
+  const Piece* piece = loaded_ < pieces_.size() ? &pieces_[loaded_] : nullptr;
+  if (piece != nullptr ? started_ == loaded_ : !snapshot_started_) return Progress::waiting;
+
+  Source& source = piece != nullptr ? window_[loaded_ % kWindow] : recurrent_;
+  const auto failed = [&](std::optional<store::Fault> fault) {
+    return tl::unexpected(piece != nullptr ? FailedEntry{piece->name, piece->saved.begin, fault}
+                                           : FailedEntry{snapshot_, position_ - 1, fault});
+  };
+  if (source.read.valid()) {
+    if (source.read.wait_for(std::chrono::duration<double>(patience)) != std::future_status::ready) {
+      return Progress::waiting;
+    }
+    if (const auto read = source.read.get(); !read) return failed(read.error());
+  }
+  if (!source.bytes) return failed(source.bytes.error());
+  const Result<> loaded = piece != nullptr ? sequence.load_segment(piece->saved, piece->wanted, *source.bytes)
+                                           : sequence.load_snapshot(position_, *source.bytes);
+  if (!loaded) return failed(fault_behind(loaded.error()));
+  ++loaded_;
+  return piece != nullptr ? Progress::loaded : Progress::done;
 }
 
 }  // namespace hearth::cache

@@ -107,6 +107,36 @@ void Tiers::flush(Flush scope) {
   }
 }
 
+bool Tiers::flush(Snapshot& snapshot) {
+  collect();
+  std::optional<Sweep> sweep;
+  if (store_.writable() && (snapshot.disk == Disk::absent || lacks_a_segment_file(snapshot))) persist(snapshot, sweep);
+  return snapshot.disk != Disk::absent && !lacks_a_segment_file(snapshot);
+}
+
+bool Tiers::expect_arrival(uint64_t bytes) {
+  std::optional<Sweep> sweep;
+  if (!store_.writable() || !make_disk_room(sweep, bytes, nullptr)) return false;
+  arriving_ += bytes;
+  return true;
+}
+
+void Tiers::end_arrival(uint64_t expected, uint64_t arrived) {
+  arriving_ -= expected;
+  disk_used_ += arrived;
+}
+
+void Tiers::shrink_ram(uint64_t bytes) {
+  collect();
+  pool_->free_spares();
+  while (pool_->bytes() > bytes && release_written()) pool_->free_spares();
+}
+
+void Tiers::set_ram_budget(uint64_t bytes) {
+  pool_->set_budget(bytes);
+  shrink_ram(bytes);
+}
+
 void Tiers::persist(Snapshot& snapshot, std::optional<Sweep>& sweep) {
   const Pin pin = snapshot.pin;
   std::vector<Entry*> needed;
@@ -175,7 +205,7 @@ void Tiers::recount(uint64_t unindexed) {
 
 uint64_t Tiers::disk_budget() const {
   const uint64_t room = store_.room_for({store::Kind::segment, store::Kind::snapshot, store::Kind::journal});
-  return room - std::min(room, disk_reserve_);
+  return room - std::min(room, disk_reserve_ + arriving_);
 }
 
 bool Tiers::make_disk_room(std::optional<Sweep>& sweep, uint64_t bytes, Snapshot* owner) {

@@ -32,6 +32,14 @@ class Tiers {
   void retire_before(Snapshot& newest);
   // Queues snapshots for the disk, best first, each after the segments that it needs.
   void flush(Flush scope);
+  // Queues one snapshot likewise, whatever it is worth. False if it got no place on the disk.
+  bool flush(Snapshot& snapshot);
+  // Sets room on the disk aside for files that come from elsewhere, until end_arrival(). False if there is none.
+  bool expect_arrival(uint64_t bytes);
+  void end_arrival(uint64_t expected, uint64_t arrived);
+  // Lets go of copies of what is on disk, until RAM holds no more than this.
+  void shrink_ram(uint64_t bytes);
+  void set_ram_budget(uint64_t bytes);
   // Takes note of the writes that have finished.
   void collect();
   // Removes an entry and all that is lost with it, files included.
@@ -60,6 +68,7 @@ class Tiers {
   std::shared_ptr<BufferPool> pool_;
   uint64_t disk_reserve_;
   uint64_t disk_used_ = 0;
+  uint64_t arriving_ = 0;
   uint64_t evictions_ = 0;
   std::deque<store::Name> writing_;
   // Entries that were in RAM when they reached the disk, by their serial then. Some have since changed or gone.

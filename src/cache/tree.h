@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "base/people.h"
 #include "base/state.h"
 #include "base/tokens.h"
 #include "cache/placement.h"
@@ -43,6 +44,7 @@ struct Snapshot : Entry {
   uint32_t reuse = 0;  // how often the conversation that ends here has come back
   uint32_t forks = 0;  // how many requests have branched off here
   UnixTime used = 0;
+  Owner owner;           // the first that saved it
   bool demoted = false;  // it lost its place on disk, and evicts nothing for a new one until it is used again
   const Pin pin = std::make_shared<char>();
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/image.h"
+#include "base/people.h"
 
 namespace hearth::chat {
 
@@ -56,11 +57,11 @@ inline constexpr std::array<std::string_view, 4> kStabilizeNames = {"off", "ids"
 // Hashes of what a request says about its sender. A field is zero where the request is silent.
 struct Caller {
   Hash user;
-  Hash api_key;
+  Hash api_key;       // or the id of a named person
   Hash conversation;  // a resumed conversation may get a new one
 
   bool operator==(const Caller&) const = default;
-  // These go only by what both requests say.
+  // These go only by what both requests say, but that a named person is nobody else.
   bool is_other_person(const Caller& other) const;
   bool is_other_conversation(const Caller& other) const;
 };
@@ -75,6 +76,7 @@ struct Conversation {
   std::string effort;        // the client's name for how long to reason, in lower case, if it gave one
   Images images;             // each stands where a message has its image_reference()
   Caller caller;
+  Person person;
   std::optional<Stabilize> stabilize;  // nothing: the server's mode
 };
 

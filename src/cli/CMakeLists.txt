@@ -3,7 +3,7 @@ pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
 
 hearth_module(cli
   SOURCES
-    arguments.cpp cache.cpp models.cpp pull.cpp serve.cpp
+    arguments.cpp models.cpp pull.cpp serve.cpp
     bench/agent.cpp bench/engine.cpp
     chat/chat.cpp chat/keyboard.cpp chat/saved_chat.cpp chat/screen.cpp chat/session.cpp
     client/completion.cpp client/message_json.cpp client/remote.cpp
@@ -11,10 +11,11 @@ hearth_module(cli
     doctor/restore_trial.cpp doctor/turns.cpp
     fit/fit.cpp
     flags/command.cpp flags/qmlx.cpp flags/serve_flags.cpp flags/suggestion.cpp flags/values.cpp
+    cache/bucket.cpp cache/folder.cpp
     launch/launch.cpp launch/plans.cpp
     terminal/inert_text.cpp terminal/signals.cpp
     tune/settings.cpp
-  USES hearth_api hearth_base hearth_cache hearth_chat hearth_engine hearth_io hearth_models hearth_explain hearth_scheduler hearth_service hearth_store
+  USES hearth_api hearth_base hearth_cache hearth_chat hearth_engine hearth_io hearth_models hearth_explain hearth_scheduler hearth_service hearth_shared hearth_store
     CLI11::CLI11 PkgConfig::libedit)
 
 # A libllama that was built outside its git history calls itself build 1. conda's record then has the number.

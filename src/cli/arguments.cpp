@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "cli/bench/agent.h"
 #include "cli/bench/engine.h"
-#include "cli/cache.h"
+#include "cli/cache/bucket.h"
 #include "cli/chat/chat.h"
 #include "cli/chat/saved_chat.h"
 #include "cli/doctor/doctor.h"
@@ -83,6 +83,10 @@ class CommandLine {
 
   Result<> read_variables(Command& command) {
     for (const std::string& flag : flags_with_variables_) {
+      // A server's variables must not turn a prune of its own folder into one of the team's bucket, to its own size.
+      if (std::ranges::count(cache_commands_, &command) > 0 &&
+          (flag == "--shared-cache" || (bucket_ && flag.starts_with("--cache-"))))
+        continue;
       const std::string name = variable_for(flag);
       const auto value = env(name.c_str());
       const auto taken = value ? command.offer(flag, *value) : Result<>();
@@ -205,7 +209,11 @@ class CommandLine {
   void add_cache() {
     Command& cache = root_.add("cache", "Show and tend the disk cache");
     const auto action = [&](const char* name, CacheAction which, const char* help) -> Command& {
-      Command& command = add(cache, name, help, [this, which] { return tend_cache(which, store_); });
+      Command& command = add(cache, name, help, [this, which] {
+        return bucket_ ? tend_bucket(which, *bucket_, store_) : tend_cache(which, store_);
+      });
+      add_shared_flag(command, bucket_);
+      cache_commands_.push_back(&command);
       add_folder_flag(command, store_);
       return command;
     };
@@ -214,7 +222,8 @@ class CommandLine {
     Command& prune = action("prune", CacheAction::prune, "Remove what is expired, set aside or over the size");
     add_limit_flags(prune, store_);
     action("clear", CacheAction::clear, "Remove all state, the journal and the set-aside files");
-    cache.examples({"hearth cache ls", "hearth cache prune --cache-size 20G"});
+    cache.examples({"hearth cache ls", "hearth cache prune --cache-size 20G",
+                    "hearth cache prune --shared-cache s3://team/hearth --cache-size 2T --cache-expiry 7"});
   }
 
   void add_bench() {
@@ -270,6 +279,8 @@ class CommandLine {
   BenchOptions bench_;
   AgentBenchOptions agent_;
   store::Options store_;
+  std::optional<shared::Address> bucket_;
+  std::vector<const Command*> cache_commands_;
 };
 
 }  // namespace

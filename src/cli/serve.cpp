@@ -24,7 +24,9 @@ Result<> serve(ServeOptions options) {
   const auto stop = signals.next();
   (*server)->serve(**service, model->name);
   log::info("serving {} at {}", model->name, (*server)->url());
-  stop.wait();
+  while (stop.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready && !(*server)->is_drained()) {
+    if (signals.asked_to_drain()) (*server)->drain();
+  }
   log::info("saving the cache; a second signal exits at once");
   (*service)->stop();
   return {};

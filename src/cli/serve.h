@@ -11,7 +11,7 @@ struct ServeOptions {
   service::Options service;
 };
 
-// Runs until SIGINT or SIGTERM, then saves the cache.
+// Runs until SIGINT or SIGTERM, or until it is drained, and then saves the cache.
 Result<> serve(ServeOptions options);
 
 }  // namespace hearth::cli

@@ -50,6 +50,8 @@ class Slot final : public Sequence {
 
   // Empty from begin_restore() until load_snapshot() succeeds.
   const Tokens& tokens() const { return tokens_; }
+  // What it takes of the context, or will take once its restore is done.
+  size_t cells() const { return std::max(tokens_.size(), restoring_.size()); }
   void clear();
   // The longest draft that can be verified now.
   size_t most_drafted() const;

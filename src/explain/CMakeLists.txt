@@ -1,3 +1,3 @@
 hearth_module(explain
   SOURCES advice.cpp miss_explainer.cpp preamble_changes.cpp request_log.cpp stats.cpp status_board.cpp
-  USES hearth_base hearth_cache hearth_chat hearth_engine hearth_store)
+  USES hearth_base hearth_cache hearth_chat hearth_engine hearth_shared hearth_store)

@@ -100,7 +100,8 @@ std::optional<Explanation> MissExplainer::explain(const chat::Conversation& conv
   if (beyond(prompt.history, cached) <= kWarmTokens) return std::nullopt;
   const TokenSpan history = TokenSpan(prompt.tokens).first(prompt.history);
   const size_t seen = chat::seen_tokens(prompt, journal_);
-  const size_t elsewhere = cache_.match_other_models(history);
+  const Group group = conversation.person.group;
+  const size_t elsewhere = cache_.match_other_models(history, group);
   // A file that is missing from a store which another server holds was evicted by that one.
   const bool evicted = hit.reject == cache::Reject::missing && !cache_.store().owned();
   const bool rejected = hit.reject && hit.reject != cache::Reject::other_model && !evicted;
@@ -116,18 +117,18 @@ std::optional<Explanation> MissExplainer::explain(const chat::Conversation& conv
   if (miss.tokens <= kWarmTokens) return std::nullopt;
 
   // Where the tree still has the tokens, only the snapshots that it means to keep count as lost.
-  const bool in_tree = cache_.match(history.first(unchanged)).common + cache::kSlack >= unchanged;
+  const bool in_tree = cache_.match(history.first(unchanged), group).common + cache::kSlack >= unchanged;
   const size_t lost = beyond(in_tree && !rejected ? last_kept(prompt, unchanged) : unchanged, cached);
   if (change && (lost <= kWarmTokens || changed >= lost) && (changed > 0 || seen <= unchanged)) {
     name_changes(conversation, prompt, *divergence, miss);
     return miss;
   }
 
-  if (rejected || cache_.lost_to_damage(history, cached)) {
+  if (rejected || cache_.lost_to_damage(history, cached, group)) {
     miss.cause = Cause::damaged;
   } else if (beyond(elsewhere, cached) > kWarmTokens) {
     miss.cause = Cause::other_model;
-  } else if (lost <= kWarmTokens && cache_.match(history).common + cache::kSlack >= seen) {
+  } else if (lost <= kWarmTokens && cache_.match(history, group).common + cache::kSlack >= seen) {
     // A new conversation may open as another did.
     if (prompt.continues == Hash()) return std::nullopt;
     miss.cause = Cause::no_snapshot;
@@ -174,15 +175,21 @@ void MissExplainer::name_changes(const chat::Conversation& conversation, const c
   if (!excerpts_) miss.hide_excerpts();
 }
 
-std::vector<SnapshotNode> MissExplainer::snapshots(std::span<const engine::Slot> slots) {
+std::vector<SnapshotNode> MissExplainer::snapshots(std::span<const Resident> slots, const std::optional<Hash>& person) {
   std::unordered_set<const cache::Snapshot*> resident;
-  for (const engine::Slot& slot : slots) {
-    for (const cache::Snapshot* snapshot : cache_.along(slot.tokens())) resident.insert(snapshot);
+  for (const auto& [tokens, group] : slots) {
+    for (const cache::Snapshot* snapshot : cache_.along(tokens, group)) resident.insert(snapshot);
   }
   const cache::Config& config = cache_.config();
+  std::vector<cache::Ranked> all = cache_.snapshots();
+  // Children first. What lies before a person's snapshot holds nothing that they did not send.
+  std::ranges::stable_sort(all, std::greater(), [](const cache::Ranked& ranked) { return ranked.snapshot->position; });
+  std::unordered_set<const cache::Snapshot*> above_own;
   std::vector<SnapshotNode> nodes;
-  for (const cache::Ranked& ranked : cache_.snapshots()) {
+  for (const cache::Ranked& ranked : all) {
     if (!cache_.is_own(ranked.identity)) continue;
+    if (person && ranked.snapshot->owner.person != person && !above_own.contains(ranked.snapshot)) continue;
+    above_own.insert(ranked.parent);
     const cache::Snapshot& snapshot = *ranked.snapshot;
     const size_t from = ranked.parent != nullptr ? ranked.parent->position : 0;
     nodes.push_back({.id = snapshot.name.id.hex(),

@@ -17,8 +17,10 @@ class MissExplainer {
   // Why a prompt starts no later than it does, if it should have. Leaves the seconds to the caller. Changes nothing.
   std::optional<Explanation> explain(const chat::Conversation& conversation, const chat::Prompt& prompt,
                                      const cache::Hit& hit);
-  // Parents first.
-  std::vector<SnapshotNode> snapshots(std::span<const engine::Slot> slots);
+  // What a slot holds.
+  using Resident = std::pair<TokenSpan, Group>;
+  // Parents first. Those of one person, or else all.
+  std::vector<SnapshotNode> snapshots(std::span<const Resident> slots, const std::optional<Hash>& person);
 
  private:
   void name_changes(const chat::Conversation& conversation, const chat::Prompt& prompt,

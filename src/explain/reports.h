@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "explain/explanation.h"
 
 namespace hearth::explain {
@@ -24,10 +25,12 @@ struct Usage {
 struct RequestReport {
   uint64_t uid = 0;
   UnixTime arrived = 0;
+  std::string person;  // a name from --api-keys
+  Hash conversation;
   // "waiting", "prefill" or "decode", and then its ending: "complete", "stop", "length", "cancelled" or "failed".
   std::string_view phase = "waiting";
   Usage usage;
-  std::string_view tier = "none";  // where the cached tokens were: "resident", "ram" or "disk"
+  std::string_view tier = "none";  // where the cached tokens were: "resident", "ram", "disk" or "shared"
   std::string_view rejected;       // why a longer prefix in the cache could not be used, if one could not
   size_t prefilled = 0;            // prompt tokens computed, in prefill_seconds
   size_t decoded = 0;              // reply tokens after the first, in decode_seconds
@@ -37,6 +40,7 @@ struct RequestReport {
   std::set<std::string_view> stabilized;  // the kinds of change, as in chat::Stabilization
   size_t images_omitted = 0;
   std::map<std::string_view, size_t> repairs;  // as in chat::Repairs
+  double fetch_seconds = 0;
   double restore_seconds = 0;
   double prefill_seconds = 0;
   double decode_seconds = 0;

@@ -32,6 +32,8 @@ void log_request(const RequestReport& report) {
                       report.usage.completion_tokens, report.decode_rate());
   if (report.drafted > 0) line += fmt::format(" accepted={}/{}", report.accepted, report.drafted);
   for (const auto& [kind, count] : report.repairs) line += fmt::format(" {}={}", kind, count);
+  if (report.fetch_seconds > 0) line += fmt::format(" fetch={:.2f}s", report.fetch_seconds);
+  if (!report.person.empty()) line += fmt::format(" person={}", report.person);
   log::info("{} end={}", line, report.phase);
   if (report.miss) log::info("uid={} why: {}", report.uid, describe(*report.miss));
 }

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "explain/reports.h"
+#include "shared/counts.h"
 
 namespace hearth::cache {
 struct Stats;
@@ -44,6 +45,8 @@ struct Stats {
   uint64_t write_failures = 0;
   size_t set_aside_files = 0;
   bool disk_writable = false;
+  bool reuse = true;
+  std::optional<shared::Counts> shared;
 };
 
 }  // namespace hearth::explain

@@ -43,10 +43,9 @@ void Curl::add_header(const std::string& line) {
 }
 
 // Through the multi interface, since only that lets a wait be ended at once.
-Result<> Curl::perform(const Receiver& receiver) {
+Result<> Curl::perform(const Receiver& receiver, const Connections& multi) {
   set(CURLOPT_WRITEFUNCTION, on_body);
   set(CURLOPT_WRITEDATA, &receiver);
-  const auto multi = owned(curl_multi_init(), curl_multi_cleanup);
   curl_multi_add_handle(multi.get(), handle_.get());
   int running = 0;
   while (curl_multi_perform(multi.get(), &running) == CURLM_OK && running > 0) {
@@ -64,6 +63,11 @@ Result<> Curl::perform(const Receiver& receiver) {
 std::string Curl::header(const char* name) const {
   curl_header* found = nullptr;
   return curl_easy_header(handle_.get(), name, 0, CURLH_HEADER, -1, &found) == CURLHE_OK ? found->value : "";
+}
+
+std::string url_escape(std::string_view text) {
+  if (text.empty()) return "";
+  return owned(curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free).get();
 }
 
 bool is_loopback_url(const std::string& url) {

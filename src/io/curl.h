@@ -26,7 +26,10 @@ class Curl {
     curl_easy_setopt(handle_.get(), option, value);
   }
   void add_header(const std::string& line);
-  Result<> perform(const Receiver& receiver);
+  // Open connections, which one transfer after another can use.
+  using Connections = std::unique_ptr<CURLM, CURLMcode (*)(CURLM*)>;
+  static Connections no_connections() { return {curl_multi_init(), curl_multi_cleanup}; }
+  Result<> perform(const Receiver& receiver, const Connections& multi = no_connections());
 
   template <class Value>
   Value info(CURLINFO what) const {
@@ -45,6 +48,9 @@ class Curl {
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> headers_{nullptr, curl_slist_free_all};
   std::unique_ptr<CURL, void (*)(CURL*)> handle_{curl_easy_init(), curl_easy_cleanup};
 };
+
+// For a part of a URL.
+std::string url_escape(std::string_view text);
 
 // Whether the URL names this machine by its loopback name or address.
 bool is_loopback_url(const std::string& url);

@@ -24,22 +24,24 @@ cache::Hit Checkpointer::admitted(Job& job, cache::Hit hit) {
   flusher_.reload_if_store_changed();
   Job::Checkpoints& checkpoints = job.checkpoints.edit();
   std::vector<Mark> marks = job.prompt.marks;
-  const cache::Match match = cache_.match(job.prompt.tokens);
+  const cache::Match match = cache_.match(job.prompt.tokens, job.group());
   if (match.forks && match.common > hit.cached + cache::kSlack && match.common < job.prompt.history) {
     marks.push_back({match.common, Retention::shared});
   }
-  cache_.promote(job.tokens(), marks);
+  cache_.promote(job.tokens(), marks, job.group());
   // A resident slot can be ahead of its last snapshot.
-  checkpoints.last = cache_.match((*job.slot)->tokens()).position;
+  checkpoints.last = cache_.match((*job.slot)->tokens(), job.group()).position;
   std::erase_if(marks, [&](const Mark& mark) { return mark.position < hit.cached; });
   const auto plan = cache::plan(std::move(marks), checkpoints.last);
   checkpoints.plan.assign(plan.begin(), plan.end());
-  if (job.status->state == JobState::preempted) return hit;
+  if (job.status->hit) return hit;
 
-  checkpoints.lease = cache_.begin(job.prompt.tokens, hit.cached);
+  checkpoints.lease = cache_.begin(job.prompt.tokens, hit.cached, job.group());
+  checkpoints.lease.owner = job.owner();
   // The slot holds more than the cache kept, so count this conversation as reused.
   if (has_moved_on(job)) checkpoints.lease.reuse = std::max(checkpoints.lease.reuse, 1U);
-  if (!hit.reject && cache_.lost_to_other_model(job.prompt.tokens, hit.cached)) hit.reject = cache::Reject::other_model;
+  if (!hit.reject && cache_.lost_to_other_model(job.prompt.tokens, hit.cached, job.group()))
+    hit.reject = cache::Reject::other_model;
   return hit;
 }
 
@@ -75,7 +77,7 @@ size_t Checkpointer::until_snapshot(const Job& job) const {
 }
 
 void Checkpointer::record_progress(Job& job) {
-  if (job.running()) save_if_matchable(job);
+  if (job.running() && job.status->state != JobState::restoring) save_if_matchable(job);
   if (job.request.streamed) journal(job, true);
 }
 
@@ -87,7 +89,8 @@ void Checkpointer::finished(Job& job, Ending ending) {
   journal(job, job.request.streamed && (ending == Ending::cancelled || ending == Ending::failed));
   if (!job.running() || ending == Ending::failed) return;
   // If the job's snapshots went with deleted files, its slot can still supply the last one in full.
-  if (flusher_.reload_if_store_changed()) job.checkpoints.edit().last = cache_.match((*job.slot)->tokens()).position;
+  if (flusher_.reload_if_store_changed())
+    job.checkpoints.edit().last = cache_.match((*job.slot)->tokens(), job.group()).position;
 
   const chat::Reply& reply = job.generation->reply();
   size_t matchable = job.prompt.tokens.size();
@@ -98,7 +101,7 @@ void Checkpointer::finished(Job& job, Ending ending) {
   }
   if (job.generation->first_call() > 0 && ending == Ending::complete) {
     const Mark call{job.generation->first_call(), Retention::tip};
-    cache_.promote(job.tokens(), {&call, 1});
+    cache_.promote(job.tokens(), {&call, 1}, job.group());
   }
   // A reply that was cut keeps its rolling snapshots, since the client may have less of it than was sent.
   const Retention retention = ending == Ending::cancelled ? Retention::rolling : Retention::tip;
@@ -106,10 +109,10 @@ void Checkpointer::finished(Job& job, Ending ending) {
     save(job, retention);
   } else if (job.position() <= matchable) {
     const Mark end{job.position(), retention};
-    cache_.promote(job.tokens(), {&end, 1});
+    cache_.promote(job.tokens(), {&end, 1}, job.group());
   }
   job.checkpoints.edit().lease = {};
-  cache_.abandon(job.tokens(), matchable);
+  cache_.abandon(job.tokens(), matchable, job.group());
 }
 
 // A client can return neither a reply that it was never shown nor half a call, so no snapshot is taken in those.

@@ -13,7 +13,7 @@ class Checkpointer {
   Checkpointer(cache::Cache& cache, Flusher& flusher, const chat::Prompter& prompter, const Policy& policy)
       : cache_(cache), flusher_(flusher), prompter_(prompter), policy_(policy) {}
 
-  // The job has just been given a slot, for the first time or again. Plans the snapshots of its prefill. Returns the
+  // The job's slot has just become ready, for the first time or again. Plans the snapshots of its prefill. Returns the
   // hit, with any reason that it finds why the hit is not longer.
   cache::Hit admitted(Job& job, cache::Hit hit);
   // Adds a snapshot that another job waits for to the plan, unless one there already serves the place.

@@ -3,7 +3,7 @@
 namespace hearth::scheduler {
 namespace {
 
-constexpr std::string_view kTierNames[] = {"resident", "ram", "disk"};
+constexpr std::string_view kTierNames[] = {"resident", "ram", "disk", "shared"};
 constexpr std::string_view kEndingNames[] = {"complete", "stop", "length", "cancelled", "failed"};
 
 }  // namespace
@@ -26,9 +26,11 @@ Job::Job(JobSpec spec, chat::JournalUpdate journal, chat::ConstrainedSampler sam
 explain::RequestReport Job::report(std::optional<Ending> ending) const {
   const cache::Hit hit = status->hit.value_or(cache::Hit{});
   const size_t sampled = generation->sampled();
-  const std::string_view phase = !running() ? "waiting" : sampled == 0 ? "prefill" : "decode";
+  const std::string_view phase = !running() || !status->hit ? "waiting" : sampled == 0 ? "prefill" : "decode";
   explain::RequestReport report{.uid = stream->uid(),
                                 .arrived = arrived,
+                                .person = request.conversation.person.name,
+                                .conversation = prompt.conversation,
                                 .phase = ending ? kEndingNames[static_cast<int>(*ending)] : phase,
                                 .usage = {prompt.tokens.size(), hit.cached, sampled, generation->reasoning_tokens()},
                                 .tier = hit.cached > 0 ? kTierNames[static_cast<int>(hit.tier)] : "none",
@@ -41,6 +43,7 @@ explain::RequestReport Job::report(std::optional<Ending> ending) const {
                                 .stabilized = prompt.stabilized.kinds,
                                 .images_omitted = request.images_omitted,
                                 .repairs = generation->repairs().counts,
+                                .fetch_seconds = status->fetch_seconds,
                                 .restore_seconds = hit.seconds,
                                 .prefill_seconds = work->prefill_seconds,
                                 .decode_seconds = work->decode_seconds,

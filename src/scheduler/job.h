@@ -53,6 +53,9 @@ struct Job {
     Standing standing;
     std::optional<cache::Hit> hit;  // at its first admission
     std::optional<explain::Explanation> miss;
+    bool asked_shared = false;
+    size_t fetched = 0;  // the position of the snapshot that the shared tier gave
+    double fetch_seconds = 0;
   };
 
   struct Work {
@@ -80,6 +83,8 @@ struct Job {
       const chat::Format& format);
 
   const Tokens& tokens() const { return generation->tokens(); }
+  Group group() const { return request.conversation.person.group; }
+  Owner owner() const { return {prompt.conversation, prompt.person}; }
   bool running() const { return *slot != nullptr; }
   // These two need a slot. The last token is always pending, since its logits are yet to be computed.
   size_t position() const { return (*slot)->tokens().size(); }

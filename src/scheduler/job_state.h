@@ -9,15 +9,17 @@ enum class JobKind {
   background,  // a prefill that nobody waits for
 };
 
-// waiting -> prefilling -> decoding. A job that loses its slot is preempted, and goes on from its last snapshot when it
-// is admitted again. A job can end in any state, and then leaves the queue.
+// waiting -> restoring -> prefilling -> decoding. A job that loses its slot is preempted, and goes on from its last
+// snapshot when it is admitted again. A job can end in any state, and then leaves the queue.
 enum class JobState {
   waiting,
+  fetching,    // its state is on its way from the shared tier, and then it waits again
+  restoring,   // it has a slot, which is being loaded from the cache
   prefilling,  // it has a slot, and known tokens to compute
   decoding,    // it has a slot, and samples a token in each step
   preempted,
 };
 
-constexpr bool is_running(JobState state) { return state == JobState::prefilling || state == JobState::decoding; }
+constexpr bool is_running(JobState state) { return state >= JobState::restoring && state <= JobState::decoding; }
 
 }  // namespace hearth::scheduler

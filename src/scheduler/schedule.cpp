@@ -1,6 +1,7 @@
 #include "scheduler/schedule.h"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 
 namespace hearth::scheduler {
@@ -71,14 +72,31 @@ Preempt choose_victim(Queue queue) {
   return {*std::ranges::min_element(running, {}, [&](size_t i) { return queue[i].tokens; })};
 }
 
+// The jobs that could be admitted, in the order in which they are considered.
+Indexes candidates(Queue queue) {
+  std::map<uint64_t, Load> loads;
+  for (const JobView& job : queue) {
+    if (is_running(job.state) && job.person != 0) loads[job.person].add(job);
+  }
+  Indexes jobs = select_jobs(queue, [&](const JobView& job) {
+    if (job.state != JobState::waiting && job.state != JobState::preempted) return false;
+    // A second long prefill would only slow the first, and hold a slot meanwhile.
+    const bool is_second = job.pending() > kShortTokens && loads[job.person].long_prefills > 0;
+    return job.kind != JobKind::background && !job.behind_twin && !is_second;
+  });
+  std::ranges::stable_sort(jobs, {}, [&](size_t i) {
+    return queue[i].standing.overtaken >= kMostOvertaken ? 0 : loads[queue[i].person].jobs;
+  });
+  return jobs;
+}
+
 std::optional<Step> choose_admission(Queue queue, const Limits& limits) {
   const Load load = load_of(queue);
   if (load.jobs >= limits.most_running) return std::nullopt;
   Indexes blocked;
   bool past_overdue = false;
-  for (size_t i = 0; i < queue.size(); ++i) {
+  for (const size_t i : candidates(queue)) {
     const JobView& job = queue[i];
-    if (is_running(job.state) || job.kind == JobKind::background || job.behind_twin) continue;
     const bool overdue = !past_overdue && job.standing.overtaken >= kMostOvertaken;
     if ((past_overdue && !is_short(job)) || !fits_beside(overdue ? load_of(queue, i) : load, job, limits)) {
       past_overdue = past_overdue || overdue;
@@ -103,16 +121,29 @@ std::optional<Step> switch_background(Queue queue) {
   return std::nullopt;
 }
 
+// The prefill that has this chunk by right, if any: the oldest, or the oldest of the next person.
+std::optional<size_t> whose_turn(Queue queue, const Indexes& jobs, size_t chunks_run) {
+  Indexes firsts;
+  for (const size_t i : jobs) {
+    if (std::ranges::none_of(firsts, [&](size_t other) { return queue[other].person == queue[i].person; })) {
+      firsts.push_back(i);
+    }
+  }
+  const size_t period = firsts.size() > 1 ? 2 : kOldestTurn;
+  if (chunks_run % period != period - 1) return std::nullopt;
+  return firsts[chunks_run / period % firsts.size()];
+}
+
 std::optional<Prefill> choose_prefill(Queue queue, size_t room, size_t replies, const Pacing& pacing) {
   const Indexes jobs = select_jobs(queue, [](const JobView& job) { return job.state == JobState::prefilling; });
   // Prefill leaves the last of the room to the replies that are under way.
   if (jobs.empty() || room <= replies * kReplyHeadroom) return std::nullopt;
   size_t chosen = *std::ranges::min_element(jobs, {}, [&](size_t i) { return queue[i].pending(); });
-  if (pacing.chunks_run % kOldestTurn == kOldestTurn - 1 && chosen != jobs.front()) {
-    // The oldest leaves the shortest enough room to finish.
-    if (room >= queue[chosen].pending() + std::max<size_t>(queue[jobs.front()].image, 1)) {
+  if (const auto turn = whose_turn(queue, jobs, pacing.chunks_run); turn && chosen != *turn) {
+    // It leaves the shortest enough room to finish.
+    if (room >= queue[chosen].pending() + std::max<size_t>(queue[*turn].image, 1)) {
       room -= queue[chosen].pending();
-      chosen = jobs.front();
+      chosen = *turn;
     }
   }
   const JobView& job = queue[chosen];
@@ -153,6 +184,7 @@ Step schedule(std::span<const JobView> queue, const Limits& limits, const Pacing
     return std::move(*decode);
   }
   if (prefill) return *prefill;
+  if (std::ranges::count(queue, JobState::restoring, &JobView::state) > 0) return Idle{};
   // The context is full of running jobs.
   return choose_victim(queue);
 }

@@ -5,6 +5,9 @@
 //   - Once it has been overtaken kMostOvertaken times it is overdue. Then only short requests overtake it, and the room
 //     that they take is borrowed: it does not wait for them, and they are the first to be preempted.
 //   - Replies and prefills share the time equally. The shortest prefill goes first, but the oldest gets regular turns.
+//   - Named people take turns: whoever has the fewest requests running is admitted first, each has one long prefill at
+//   a
+//     time, and every other chunk goes to the next of them.
 //   - A reply whose constraint has taken too much time waits while other replies can run.
 //   - Background work runs only while no request is here.
 #pragma once
@@ -43,6 +46,7 @@ struct JobView {
   bool behind_twin = false;          // a running job is about to compute its prefix
   bool suspect = false;              // it was in a batch that failed, and has not run alone since
   bool overdrawn = false;            // its constraint has taken more than its share of the time
+  uint64_t person = 0;               // zero for anyone without a name
 
   size_t pending() const { return tokens - computed; }
 };

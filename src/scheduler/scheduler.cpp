@@ -18,6 +18,7 @@ Scheduler::Scheduler(const Parts& parts, const Policy& policy, Successor success
       runner_(parts.context, parts.projector, slots_, policy),
       checkpointer_(parts.cache, parts.flusher, parts.prompter, policy),
       upkeep_(std::move(upkeep)) {
+  counts_.reuse = policy.reuse;
   publish();
   thread_ = std::thread([this] { run(); });
 }
@@ -40,7 +41,7 @@ void Scheduler::journal_replies_before(const std::vector<chat::Message>& message
 
 std::optional<explain::Forecast> Scheduler::forecast(const Request& request, const chat::Prompt& prompt) {
   return inbox_.call([&] {
-    const size_t cached = slots_.cached(prompt.tokens);
+    const size_t cached = slots_.cached(prompt.tokens, request.conversation.person.group);
     return explain::Forecast{.prompt_tokens = prompt.tokens.size(),
                              .cached_tokens = cached,
                              .stabilized_lines = prompt.stabilized.lines,
@@ -50,8 +51,8 @@ std::optional<explain::Forecast> Scheduler::forecast(const Request& request, con
   });
 }
 
-std::optional<std::vector<explain::SnapshotNode>> Scheduler::snapshots() {
-  return inbox_.call([&] { return parts_.explainer.snapshots(parts_.context.slots()); });
+std::optional<std::vector<explain::SnapshotNode>> Scheduler::snapshots(const std::optional<Hash>& person) {
+  return inbox_.call([&] { return parts_.explainer.snapshots(slots_.contents(), person); });
 }
 
 std::optional<Result<>> Scheduler::clear_cache() {

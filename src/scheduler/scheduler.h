@@ -9,6 +9,7 @@
 #include "scheduler/checkpointer.h"
 #include "scheduler/inbox.h"
 #include "scheduler/model_runner.h"
+#include "scheduler/sharing.h"
 
 namespace hearth::scheduler {
 
@@ -23,6 +24,7 @@ class Scheduler {
     const chat::Prompter& prompter;
     explain::StatusBoard& board;
     engine::Projector* projector = nullptr;
+    Sharing* sharing = nullptr;
   };
   // Makes the background job, if any, that follows a complete reply. Called on the model's thread.
   using Successor = std::function<std::unique_ptr<Job>(const Job& done)>;
@@ -40,7 +42,7 @@ class Scheduler {
   void journal_replies_before(const std::vector<chat::Message>& messages);
   // These three wait for the step that is running, and give nothing after stop(). A forecast lacks its prompt's text.
   std::optional<explain::Forecast> forecast(const Request& request, const chat::Prompt& prompt);
-  std::optional<std::vector<explain::SnapshotNode>> snapshots();
+  std::optional<std::vector<explain::SnapshotNode>> snapshots(const std::optional<Hash>& person);
   std::optional<Result<>> clear_cache();
   // Ends every job after the step that is running, and returns once all state is on disk.
   void stop();
@@ -48,9 +50,14 @@ class Scheduler {
  private:
   // scheduler_loop.cpp: the queue's life.
   void run();
-  void step();
+  // False if there was nothing to do.
+  bool step();
+  void look_for_state(Job& job);
+  void advance_restore(Job& job, double seconds);
   JobView view_of(const Job& job, bool may_admit);
   void admit(Job& job, const Admit& admission, std::span<Job* const> queue);
+  // Lets other threads use the shelf meanwhile.
+  auto unlocked(const auto& work);
   void preempt(Job& job);
   void record(Outcome outcome);
   void after_batch(double seconds);
@@ -74,6 +81,7 @@ class Scheduler {
   std::list<std::unique_ptr<Job>> jobs_;    // oldest first
   std::list<std::unique_ptr<Job>> upkeep_;  // not yet in the queue
   Stopwatch quiet_;                         // since the last request ended
+  double last_step_seconds_ = 0;
   explain::Stats counts_;
   std::vector<std::string> reported_slow_;  // the operations that have been logged as having no kernel
   Inbox inbox_;

@@ -8,6 +8,10 @@ namespace {
 // Clients that have waited for a restart come back at once.
 constexpr double kUpkeepAfterSeconds = 3;
 constexpr auto kIdleTick = std::chrono::milliseconds(200);
+// While every job waits for a file or a fetch.
+constexpr auto kWaitTick = std::chrono::milliseconds(1);
+// A restore gets as much time as the step before it, or this much if nothing else is running.
+constexpr double kRestoreSeconds = 0.05;
 
 bool is_background(const std::unique_ptr<Job>& job) { return job->kind == JobKind::background; }
 
@@ -20,7 +24,7 @@ struct Twin {
 std::optional<Twin> find_twin(const Job& job, size_t cached, const std::list<std::unique_ptr<Job>>& others) {
   const size_t last_mark = job.prompt.marks.empty() ? 0 : job.prompt.marks.back().position;
   for (const auto& other : others) {
-    if (!other->running() || is_background(other)) continue;
+    if (!other->running() || is_background(other) || other->group() != job.group()) continue;
     // A prompt's last token is computed for its reply, which a job that only prefills must never begin.
     const TokenSpan prefilled = TokenSpan(other->prompt.tokens).first(other->prompt.tokens.size() - 1);
     const size_t common = common_prefix(prefilled, TokenSpan(job.tokens()).first(last_mark));
@@ -32,9 +36,20 @@ std::optional<Twin> find_twin(const Job& job, size_t cached, const std::list<std
 
 }  // namespace
 
+auto Scheduler::unlocked(const auto& work) {
+  struct Gap {
+    explicit Gap(std::mutex& held) : mutex(held) { mutex.unlock(); }
+    ~Gap() { mutex.lock(); }
+    std::mutex& mutex;
+  } const gap(parts_.cache.shelf().mutex);
+  return work();
+}
+
 void Scheduler::run() {
-  while (true) {
-    Inbox::Delivery delivery = inbox_.take(jobs_.empty() ? kIdleTick : std::chrono::milliseconds(0));
+  const std::lock_guard lock(parts_.cache.shelf().mutex);
+  for (bool busy = false;;) {
+    const auto patience = jobs_.empty() ? kIdleTick : busy ? std::chrono::milliseconds(0) : kWaitTick;
+    Inbox::Delivery delivery = unlocked([&] { return inbox_.take(patience); });
     jobs_.splice(jobs_.end(), delivery.jobs);
     for (auto& task : delivery.tasks) task();
     if (delivery.closed) break;
@@ -48,14 +63,20 @@ void Scheduler::run() {
       while (!jobs_.empty()) finish(*jobs_.front(), Ending::failed, opened.error().message);
     }
     publish();
-    step();
+    busy = step();
   }
   while (!jobs_.empty()) finish(*jobs_.front(), Ending::cancelled, "the server is shutting down");
+  if (parts_.sharing != nullptr) unlocked([&] { parts_.sharing->stop(); });
   parts_.flusher.shut_down();
   publish();
 }
 
-void Scheduler::step() {
+bool Scheduler::step() {
+  for (auto next = jobs_.begin(); next != jobs_.end();) {
+    Job& job = **next++;
+    if (parts_.sharing != nullptr) attempt("use the shared cache", [&] { look_for_state(job); });
+    if (job.status->state == JobState::restoring) advance_restore(job, last_step_seconds_);
+  }
   const bool may_admit = std::cmp_less(std::ranges::count_if(jobs_, &Job::running), limits_.most_running);
   std::vector<Job*> queue;
   std::vector<JobView> views;
@@ -63,14 +84,15 @@ void Scheduler::step() {
     queue.push_back(job.get());
     JobView& view = views.emplace_back(view_of(*job, may_admit));
     // A job whose prefix another is just computing waits for a snapshot there, and so it is computed only once.
-    if (!may_admit || job->running() || is_background(job) || !policy_.reuse) continue;
+    if (!may_admit || job->running() || view.state == JobState::fetching || is_background(job) || !policy_.reuse)
+      continue;
     if (const auto twin = find_twin(*job, view.computed, jobs_)) {
       Checkpointer::plan_snapshot(*twin->job, twin->fork);
       view.behind_twin = true;
     }
   }
   for (size_t i = 0; i < queue.size(); ++i) {
-    if (!queue[i]->running()) continue;
+    if (!queue[i]->running() || views[i].state == JobState::restoring) continue;
     views[i].until_snapshot = checkpointer_.until_snapshot(*queue[i]);
     if (queue[i]->request.conversation.images.empty()) continue;
     const TokenSpan pending = TokenSpan(queue[i]->tokens()).last(queue[i]->pending());
@@ -85,16 +107,34 @@ void Scheduler::step() {
   } else if (const auto* preemption = std::get_if<Preempt>(&next)) {
     preempt(*queue[preemption->job]);
   } else if (const auto* prefill = std::get_if<Prefill>(&next)) {
-    record(runner_.prefill(*queue[prefill->job], prefill->tokens, prefill->use));
+    record(unlocked([&] { return runner_.prefill(*queue[prefill->job], prefill->tokens, prefill->use); }));
     after_batch(watch.seconds());
   } else if (const auto* decode = std::get_if<Decode>(&next)) {
     std::vector<Job*> batch(decode->jobs.size());
     std::ranges::transform(decode->jobs, batch.begin(), [&](size_t i) { return queue[i]; });
-    std::vector<Outcome> outcomes = runner_.decode(std::move(batch), decode->most_drafted);
+    std::vector<Outcome> outcomes = unlocked([&] { return runner_.decode(std::move(batch), decode->most_drafted); });
     std::erase_if(queue, [](const Job* job) { return job->status->state != JobState::decoding; });
     ModelRunner::share_time(queue, watch.seconds());
     for (Outcome& outcome : outcomes) record(std::move(outcome));
     after_batch(watch.seconds());
+  }
+  const bool idle = std::holds_alternative<Idle>(next);
+  last_step_seconds_ = idle ? kRestoreSeconds : watch.seconds();
+  return !idle;
+}
+
+void Scheduler::look_for_state(Job& job) {
+  Job::Status& status = job.status.edit();
+  if (!std::exchange(status.asked_shared, true) && job.kind != JobKind::background && policy_.reuse) {
+    const size_t cached = slots_.cached(job.tokens(), job.group());
+    const size_t lacking = job.tokens().size() - cached;
+    auto token_seconds = runner_.cost().seconds(cached, lacking);
+    if (token_seconds) *token_seconds /= lacking;
+    if (parts_.sharing->begin_fetch(job, cached, token_seconds)) status.state = JobState::fetching;
+  } else if (const auto position = status.state == JobState::fetching ? parts_.sharing->fetched(job) : std::nullopt) {
+    status.state = JobState::waiting;
+    status.fetched = *position;
+    status.fetch_seconds = job.age.seconds();
   }
 }
 
@@ -105,33 +145,55 @@ JobView Scheduler::view_of(const Job& job, bool may_admit) {
           .state = job.status->state,
           .standing = job.status->standing,
           .tokens = job.tokens().size(),
-          .computed = job.running() ? job.position()
-                      : asks_cache  ? slots_.cached(job.tokens())
+          .computed = job.running() ? (*job.slot)->cells()
+                      : asks_cache  ? slots_.cached(job.tokens(), job.group())
                                     : 0,
           .suspect = job.work->suspect,
-          .overdrawn = job.work->constraint_share.overdrawn()};
+          .overdrawn = job.work->constraint_share.overdrawn(),
+          .person = job.prompt.person.low};
 }
 
 void Scheduler::admit(Job& job, const Admit& admission, std::span<Job* const> queue) {
   for (const size_t older : admission.overtakes) ++queue[older]->status.edit().standing.overtaken;
   Job::Status& status = job.status.edit();
   status.standing = {.borrows = admission.borrows};
-  const auto admitted = guard([&] {
-    const cache::Hit hit = checkpointer_.admitted(job, slots_.acquire(job));
-    if (std::exchange(status.state, JobState::prefilling) == JobState::preempted) return;
+  status.state = JobState::restoring;
+  if (const auto acquired = guard([&] { slots_.acquire(job); }); !acquired) {
+    return finish(job, Ending::failed, acquired.error().message);
+  }
+  advance_restore(job, 0);
+}
+
+// No reply waits for the disk.
+void Scheduler::advance_restore(Job& job, double seconds) {
+  const bool may_wait =
+      std::ranges::none_of(jobs_, [](const auto& at) { return at->status->state == JobState::decoding; });
+  Job::Status& status = job.status.edit();
+  const auto advanced = guard([&] {
+    std::optional<cache::Hit> hit = slots_.advance(job, seconds, may_wait);
+    if (!hit) return;
+    hit = checkpointer_.admitted(job, *hit);
+    status.state = JobState::prefilling;
+    if (parts_.sharing != nullptr) parts_.sharing->forget(job);
+    if (status.hit) return;
+    if (status.fetched > 0 && hit->cached == status.fetched) hit->tier = cache::Tier::shared;
     status.hit = hit;
-    if (job.kind != JobKind::background) status.miss = explain_miss(job.request, job.prompt, hit);
+    if (job.kind != JobKind::background) status.miss = explain_miss(job.request, job.prompt, *hit);
   });
-  if (admitted) return record({&job});
-  // A restore may have stopped halfway.
-  if (job.running()) (*job.slot)->clear();
-  finish(job, Ending::failed, admitted.error().message);
+  if (!advanced) {
+    if (job.running()) (*job.slot)->clear();
+    finish(job, Ending::failed, advanced.error().message);
+  } else if (status.state == JobState::prefilling) {
+    record({&job});
+  }
 }
 
 void Scheduler::preempt(Job& job) {
-  attempt("save a request that gives way", [&] { checkpointer_.preempted(job); });
+  if (job.status->state != JobState::restoring) {
+    attempt("save a request that gives way", [&] { checkpointer_.preempted(job); });
+  }
   slots_.release(job);
-  job.status.edit().state = JobState::preempted;
+  job.status.edit().state = job.status->hit ? JobState::preempted : JobState::waiting;
 }
 
 void Scheduler::record(Outcome outcome) {
@@ -170,8 +232,13 @@ void Scheduler::finish(Job& job, Ending ending, std::string detail) {
     ending = Ending::failed;
     detail = closed.error().message;
   }
+  if (job.status->state == JobState::restoring) slots_.release(job);
   attempt("keep a reply", [&] { checkpointer_.finished(job, ending); });
-  if (job.running()) slots_.release(job);
+  slots_.release(job);
+  if (parts_.sharing != nullptr) {
+    parts_.sharing->forget(job);
+    if (job.status->hit && policy_.reuse) attempt("publish a turn", [&] { parts_.sharing->publish(job, ending); });
+  }
   if (job.kind != JobKind::background) {
     inbox_.journalled(job);
     quiet_ = {};

@@ -14,7 +14,7 @@ void SlotPool::make_room(size_t tokens) {
     size_t used = 0;
     Entry* oldest = nullptr;
     for (Entry& entry : entries_) {
-      used += entry.slot->tokens().size();
+      used += entry.slot->cells();
       if (entry.taken || entry.slot->tokens().empty()) continue;
       if (oldest == nullptr || entry.left_at < oldest->left_at) oldest = &entry;
     }
@@ -27,39 +27,47 @@ void SlotPool::make_room(size_t tokens) {
 // The last token is always computed, for its logits.
 TokenSpan SlotPool::reusable(TokenSpan tokens) const { return tokens.first(reuse_ ? tokens.size() - 1 : 0); }
 
-size_t SlotPool::cached(TokenSpan tokens) {
-  const size_t position = cache_.match(reusable(tokens)).position;
-  const Entry* resident = holding_prefix_of(reusable(tokens), position);
+size_t SlotPool::cached(TokenSpan tokens, Group group) {
+  const size_t position = cache_.match(reusable(tokens), group).position;
+  const Entry* resident = holding_prefix_of(reusable(tokens), position, group);
   return resident != nullptr ? resident->slot->tokens().size() : position;
 }
 
-cache::Hit SlotPool::acquire(Job& job) {
-  const Stopwatch watch;
-  cache::Hit hit;
-  const TokenSpan wanted = reusable(job.tokens());
-  for (size_t limit = wanted.size(); !job.running();) {
-    const size_t position = cache_.match(wanted.first(limit)).position;
-    if (Entry* resident = holding_prefix_of(wanted, position)) {
-      take(*resident, job);
-    } else if (position == 0) {
-      take(least_needed(), job);
+void SlotPool::acquire(Job& job) {
+  Loading& loading = loading_[&job];
+  loading.restore = find_slot(job, SIZE_MAX);
+}
+
+std::optional<cache::Hit> SlotPool::advance(Job& job, double seconds, bool may_wait) {
+  using enum cache::Restore::Progress;
+  Loading& loading = loading_.at(&job);
+  for (const Stopwatch watch; loading.restore;) {
+    const double patience = may_wait ? std::max(seconds - watch.seconds(), 0.0) : 0;
+    const auto progress = cache_.advance(*loading.restore, **job.slot, patience);
+    if (!progress) {
+      loading.hit.reject = loading.hit.reject.value_or(progress.error().reason);
+      loading.restore.reset();
       (*job.slot)->clear();
-    } else if (const auto tier = restore(wanted.first(position), job)) {
-      hit.tier = *tier;
-    } else {
-      hit.reject = hit.reject.value_or(tier.error().reason);
-      limit = tier.error().good;
+      give_back(job);
+      loading.restore = find_slot(job, progress.error().good);
+    } else if (*progress == done) {
+      loading.hit.tier = std::exchange(loading.restore, nullptr)->tier();
+    } else if (*progress == waiting || watch.seconds() >= seconds) {
+      return std::nullopt;
     }
   }
+  cache::Hit hit = loading.hit;
   hit.cached = job.position();
-  hit.seconds = watch.seconds();
+  hit.seconds = loading.age.seconds();
+  loading_.erase(&job);
   return hit;
 }
 
-SlotPool::Entry* SlotPool::holding_prefix_of(TokenSpan tokens, size_t at_least) {
+SlotPool::Entry* SlotPool::holding_prefix_of(TokenSpan tokens, size_t at_least, Group group) {
   Entry* best = nullptr;
   for (Entry& entry : entries_) {
     const Tokens& held = entry.slot->tokens();
+    if (entry.group != group) continue;
     if (entry.taken || held.empty() || held.size() < at_least || common_prefix(held, tokens) < held.size()) continue;
     best = &entry;
     at_least = held.size();
@@ -77,8 +85,22 @@ SlotPool::Entry& SlotPool::least_needed() {
   return entry;
 }
 
-Result<cache::Tier, cache::Miss> SlotPool::restore(TokenSpan tokens, Job& job) {
-  const auto shared = [&](const Entry& entry) { return common_prefix(entry.slot->tokens(), tokens); };
+std::unique_ptr<cache::Restore> SlotPool::find_slot(Job& job, size_t limit) {
+  const TokenSpan wanted = reusable(job.tokens());
+  const size_t position = cache_.match(wanted.first(std::min(limit, wanted.size())), job.group()).position;
+  if (Entry* resident = holding_prefix_of(wanted, position, job.group())) {
+    take(*resident, job);
+    return nullptr;
+  }
+  if (position == 0) {
+    take(least_needed(), job);
+    (*job.slot)->clear();
+    return nullptr;
+  }
+  const TokenSpan tokens = wanted.first(position);
+  const auto shared = [&](const Entry& entry) {
+    return entry.group == job.group() ? common_prefix(entry.slot->tokens(), tokens) : 0;
+  };
   Entry& source = *std::ranges::max_element(entries_, {}, shared);
   size_t resident = shared(source);
   // Wind a slot back when most of it is wanted. A side request must not cost a long conversation its place.
@@ -89,25 +111,35 @@ Result<cache::Tier, cache::Miss> SlotPool::restore(TokenSpan tokens, Job& job) {
     resident = 0;
     HEARTH_CHECK(entry.slot->begin_restore(tokens, *entry.slot, 0));
   }
-  make_room(tokens.size());
-  auto tier = cache_.restore(tokens, resident, *entry.slot);
-  if (!tier) {
-    entry.slot->clear();
-    release(job);
-  }
-  return tier;
+  make_room(0);
+  return cache_.begin_restore(tokens, resident, job.group());
 }
 
 void SlotPool::take(Entry& entry, Job& job) {
   entry.taken = true;
+  entry.group = job.group();
   job.slot.edit() = entry.slot;
 }
 
 void SlotPool::release(Job& job) {
+  const bool half_loaded = loading_.erase(&job) > 0;
+  if (!job.running()) return;
+  if (half_loaded && (*job.slot)->tokens().empty()) (*job.slot)->clear();
+  give_back(job);
+}
+
+void SlotPool::give_back(Job& job) {
   Entry& entry = *std::ranges::find(entries_, *job.slot, &Entry::slot);
   entry.taken = false;
   entry.left_at = ++releases_;
   job.slot.edit() = nullptr;
+}
+
+std::vector<std::pair<TokenSpan, Group>> SlotPool::contents() const {
+  std::vector<std::pair<TokenSpan, Group>> held;
+  held.reserve(entries_.size());
+  for (const Entry& entry : entries_) held.emplace_back(entry.slot->tokens(), entry.group);
+  return held;
 }
 
 void SlotPool::clear_idle() {

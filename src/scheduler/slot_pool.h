@@ -13,30 +13,44 @@ class SlotPool {
 
   // Clears idle slots until `tokens` more fit. The running jobs must leave that much room.
   void make_room(size_t tokens);
-  // How many of the tokens acquire() would find, if nothing is damaged. Changes nothing.
-  size_t cached(TokenSpan tokens);
-  // Needs a free slot, and room for the cached tokens.
-  cache::Hit acquire(Job& job);
+  // How many of the job's tokens acquire() would find, if nothing is damaged. Changes nothing.
+  size_t cached(TokenSpan tokens, Group group);
+  // Needs a free slot, and room for the cached tokens. The slot is not ready until advance() says so.
+  void acquire(Job& job);
+  // Loads the job's slot for about this long, and yields the hit once it is ready. With `may_wait`, it spends the time
+  // waiting for the disk too.
+  std::optional<cache::Hit> advance(Job& job, double seconds, bool may_wait);
   void release(Job& job);
   void clear_idle();
+  std::vector<std::pair<TokenSpan, Group>> contents() const;
 
  private:
   struct Entry {
     engine::Slot* slot;
+    Group group;  // that may use what it holds
     bool taken = false;
     uint64_t left_at = 0;  // the count of releases when its last job left
   };
 
+  struct Loading {
+    Stopwatch age;
+    cache::Hit hit;
+    std::unique_ptr<cache::Restore> restore;  // null once the slot is ready
+  };
+
   TokenSpan reusable(TokenSpan tokens) const;
-  Entry* holding_prefix_of(TokenSpan tokens, size_t at_least);
+  Entry* holding_prefix_of(TokenSpan tokens, size_t at_least, Group group);
   Entry& least_needed();
-  Result<cache::Tier, cache::Miss> restore(TokenSpan tokens, Job& job);
+  // Gives the job a slot. Returns the restore that it needs, if any, of a snapshot at or before `limit`.
+  std::unique_ptr<cache::Restore> find_slot(Job& job, size_t limit);
   static void take(Entry& entry, Job& job);
+  void give_back(Job& job);
 
   engine::Context& context_;
   cache::Cache& cache_;
   const bool reuse_;
   std::vector<Entry> entries_;
+  std::unordered_map<const Job*, Loading> loading_;
   uint64_t releases_ = 0;
 };
 

@@ -28,7 +28,8 @@ Demand demand_of(const engine::Model& model, const EngineSetup& setup, const Opt
           .cache_disk = disk_budget(options.store),
           .batch_tokens = options.chunk_tokens,
           .mtp = setup.context.mtp,
-          .shape = {model.width(), model.vocabulary().size(), model.layer_token_bytes(), engine::can_limit_outputs()}};
+          .shape = {model.width(), model.vocabulary().size(), model.layer_token_bytes(), engine::can_limit_outputs()},
+          .fetches = options.shared.has_value()};
 }
 
 Result<MemoryPlan> plan_for(const engine::Model& model, const Demand& demand) {

@@ -87,7 +87,9 @@ Result<chat::Prepared, Refusal> JobFactory::prepare_raw(const Request& request) 
       tokens.push_back(static_cast<Token>(id));
     }
   }
-  return chat::Prepared{chat::Prompter::raw(std::move(tokens))};
+  chat::Prepared prepared{chat::Prompter::raw(std::move(tokens))};
+  prepared.prompt.person = request.conversation.person.id();
+  return prepared;
 }
 
 chat::Prompt JobFactory::prompt_for(const chat::Conversation& conversation, std::optional<size_t> max_tokens) const {
@@ -129,7 +131,8 @@ std::unique_ptr<Job> JobFactory::next_turn_after(const Job& done) const {
   auto prompt = prompter_.rewritten_after(done.request.conversation, done.generation->reply().message(),
                                           room_for(done.request.max_tokens));
   if (!prompt) return nullptr;
-  Request with_images{.conversation = {.images = done.request.conversation.images}};
+  Request with_images{
+      .conversation = {.images = done.request.conversation.images, .person = done.request.conversation.person}};
   return make({.uid = done.stream->uid(),
                .kind = scheduler::JobKind::background,
                .request = std::move(with_images),
@@ -142,7 +145,7 @@ std::unique_ptr<Job> JobFactory::rewarm(cache::Foreign conversation) const {
   const size_t length = conversation.tokens.size();
   const auto is_token = [&](Token token) { return check_token(model_.vocabulary(), token, "").has_value(); };
   if (length + 1 >= context_tokens_ || !std::ranges::all_of(conversation.tokens, is_token) ||
-      !prompter_.has_rendered(conversation.tokens)) {
+      !prompter_.has_rendered(conversation.tokens, conversation.group)) {
     return nullptr;
   }
   // A prompt's last token is never computed for a prefill, so any will do.
@@ -150,7 +153,11 @@ std::unique_ptr<Job> JobFactory::rewarm(cache::Foreign conversation) const {
   chat::Prompt prompt = chat::Prompter::raw(std::move(conversation.tokens));
   conversation.marks.push_back({length, Retention::tip});
   prompt.marks = std::move(conversation.marks);
-  return make({.kind = scheduler::JobKind::background, .prompt = std::move(prompt)}, {}).value_or(nullptr);
+  prompt.conversation = conversation.owner.conversation;
+  prompt.person = conversation.owner.person;
+  Request in_group{.conversation = {.person = {.group = conversation.group}}};
+  return make({.kind = scheduler::JobKind::background, .request = std::move(in_group), .prompt = std::move(prompt)}, {})
+      .value_or(nullptr);
 }
 
 }  // namespace hearth::service

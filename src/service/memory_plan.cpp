@@ -82,7 +82,7 @@ uint64_t journal_bytes(const Machine& machine, uint64_t cache_disk, std::optiona
 }
 
 Result<MemoryPlan> plan_memory(const Machine& machine, const Demand& demand) {
-  const uint64_t least_ram = std::max(cache::least_ram(demand.layout), kMiB);
+  const uint64_t least_ram = std::max(cache::least_ram(demand.layout, demand.fetches), kMiB);
   if (demand.cache_ram && *demand.cache_ram < least_ram) {
     return fail("--cache-ram must be at least {}M for this model, to move its state to and from the disk",
                 (least_ram + kMiB - 1) / kMiB);

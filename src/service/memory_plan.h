@@ -36,6 +36,7 @@ struct Demand {
   std::optional<size_t> batch_tokens;  // where the user chose it
   bool mtp = false;
   ComputeShape shape;
+  bool fetches = false;  // from a shared tier
 };
 
 struct MemoryPlan {

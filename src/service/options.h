@@ -5,6 +5,7 @@
 
 #include "chat/prompt/prompter.h"
 #include "scheduler/policy.h"
+#include "shared/s3/address.h"
 #include "store/store.h"
 
 namespace hearth::service {
@@ -24,6 +25,7 @@ struct Options : scheduler::Policy {
   bool excerpts = true;  // false: no report and no log line quotes a prompt
   bool rewarm = true;    // recompute the recent conversations whose state is another model's
   store::Options store;
+  std::optional<shared::Address> shared;
   std::optional<uint64_t> cache_ram;  // nothing: a share of what the model leaves free
 };
 

@@ -20,6 +20,7 @@ struct Service::Parts {
   std::optional<JobFactory> jobs;
   std::optional<scheduler::Flusher> flusher;
   std::optional<explain::MissExplainer> explainer;
+  std::optional<scheduler::Sharing> sharing;
   explain::StatusBoard board;
   std::optional<scheduler::Scheduler> scheduler;
   std::atomic<uint64_t> requests = 0;

@@ -1,6 +1,5 @@
 #include "service/service.h"
 
-#include "chat/prompt/transcripts.h"
 #include "service/parts.h"
 
 namespace hearth::service {
@@ -19,7 +18,15 @@ Service::~Service() { stop(); }
 
 Result<chat::Prepared, Refusal> Service::prepare(const Request& request) const {
   parts_->scheduler->journal_replies_before(request.conversation.messages);
-  return parts_->jobs->prepare(request);
+  auto prepared = parts_->jobs->prepare(request);
+  if (prepared && parts_->sharing) {
+    parts_->sharing->fetch_journal(prepared->prompt, request.conversation.person.group, [&] {
+      auto again = parts_->jobs->prepare(request);
+      if (again) *prepared = std::move(*again);
+      return again.has_value();
+    });
+  }
+  return prepared;
 }
 
 Result<std::shared_ptr<scheduler::Stream>, Refusal> Service::submit(Request request) {
@@ -58,8 +65,8 @@ Result<explain::Forecast, Refusal> Service::forecast(const Request& request) {
   return std::move(*forecast);
 }
 
-std::vector<explain::SnapshotNode> Service::snapshots() {
-  return parts_->scheduler->snapshots().value_or(std::vector<explain::SnapshotNode>());
+std::vector<explain::SnapshotNode> Service::snapshots(const std::optional<Hash>& person) {
+  return parts_->scheduler->snapshots(person).value_or(std::vector<explain::SnapshotNode>());
 }
 
 Result<> Service::clear_cache() { return parts_->scheduler->clear_cache().value_or(fail("{}", kShuttingDown.message)); }
@@ -70,13 +77,7 @@ void Service::observe(std::function<void(const explain::RequestReport&)> observe
   parts_->board.observe(std::move(observer));
 }
 
-void Service::keep_transcript(std::string_view id, std::span<const std::string> items) {
-  chat::keep_transcript(parts_->storage->journal(), id, items);
-}
-
-std::optional<std::vector<std::string>> Service::find_transcript(std::string_view id) {
-  return chat::find_transcript(parts_->storage->journal(), id);
-}
+Storage& Service::storage() { return *parts_->storage; }
 
 size_t Service::context_tokens() const { return parts_->plan.context; }
 
@@ -100,9 +101,13 @@ explain::Stats Service::stats() const {
   stats.write_failures = usage.write_failures;
   stats.set_aside_files = usage.set_aside_files;
   stats.disk_writable = parts_->storage->store().writable();
+  if (const shared::Tier* tier = parts_->storage->shared()) stats.shared = tier->counts();
   return stats;
 }
 
-void Service::stop() { parts_->scheduler->stop(); }
+void Service::stop() {
+  parts_->scheduler->stop();
+  if (shared::Tier* tier = parts_->storage->shared()) tier->finish();
+}
 
 }  // namespace hearth::service

@@ -27,7 +27,8 @@ class Service {
 
   // These three run nothing, but wait for the model's step to end.
   Result<explain::Forecast, scheduler::Refusal> forecast(const scheduler::Request& request);
-  std::vector<explain::SnapshotNode> snapshots();  // of this model, parents first
+  // Of this model, parents first. With a person's id, only theirs.
+  std::vector<explain::SnapshotNode> snapshots(const std::optional<Hash>& person = {});
   // Forgets all state and the journal, but for what running requests hold.
   Result<> clear_cache();
 
@@ -36,16 +37,13 @@ class Service {
   // Replacing it waits for a call that is under way.
   void observe(std::function<void(const explain::RequestReport&)> observer);
 
-  // Histories that clients refer to by id. They last as long as the journal keeps them.
-  void keep_transcript(std::string_view id, std::span<const std::string> items);
-  std::optional<std::vector<std::string>> find_transcript(std::string_view id);
-
+  Storage& storage();
   size_t context_tokens() const;
   bool sees_images() const;
   // Adds what the model's format tells it beside the client's messages. Call it before all else.
   void add_implied(chat::Conversation& conversation) const;
   explain::Stats stats() const;
-  // Ends the requests that are running, and returns once all state is on disk.
+  // Ends the requests that are running, and returns once all state is on disk and published.
   void stop();
 
  private:

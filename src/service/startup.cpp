@@ -39,6 +39,9 @@ std::list<std::unique_ptr<scheduler::Job>> rewarming_jobs(cache::Cache& cache, c
 }  // namespace
 
 Result<std::unique_ptr<Service>> Service::open(const Options& options, std::shared_ptr<Storage> storage) {
+  if (options.shared && options.store.capacity == 0) {
+    return fail("--shared-cache needs a local cache to fetch into; give --cache-size more than 0");
+  }
   auto parts = std::make_unique<Parts>();
   const auto keep = [](auto& into) { return [&into](auto&& made) { into = std::forward<decltype(made)>(made); }; };
   HEARTH_TRY(load_model(options).map(keep(parts->model)));
@@ -68,10 +71,13 @@ Result<std::unique_ptr<Service>> Service::open(const Options& options, std::shar
   cache::Config config{.identity = identity(state.fingerprint),
                        .layout = state.layout,
                        .ram_bytes = plan.cache_ram,
-                       // One more file remembers the hash of the next new weights.
-                       .disk_reserve = plan.journal_bytes + store::disk_bytes(1)};
+                       .fetches = options.shared.has_value()};
   if (state.former_fingerprint) config.former_identity = identity(*state.former_fingerprint);
-  parts->cache.emplace(store, config).load();
+  const std::shared_ptr<cache::Shelf>& shelf = parts->storage->shelf();
+  const std::lock_guard lock(shelf->mutex);
+  parts->cache.emplace(shelf, config);
+  if (!shelf->loaded) parts->cache->load();
+  if (shared::Tier* tier = parts->storage->shared()) parts->sharing.emplace(*tier, *parts->cache, journal);
 
   log::info("model: {} of {} weights, {} format, context of {} tokens, batches of {}, on {}",
             format_size(model.weight_bytes()), model.architecture(), parts->format->name(), plan.context,
@@ -89,7 +95,7 @@ Result<std::unique_ptr<Service>> Service::open(const Options& options, std::shar
   if (options.rewarm && options.reuse) rewarming = rewarming_jobs(*parts->cache, jobs);
   parts->scheduler.emplace(
       scheduler::Scheduler::Parts{*parts->context, *parts->cache, *parts->flusher, *parts->explainer, prompter,
-                                  parts->board, parts->projector.get()},
+                                  parts->board, parts->projector.get(), parts->sharing ? &*parts->sharing : nullptr},
       options, [&jobs](const scheduler::Job& done) { return jobs.next_turn_after(done); }, std::move(rewarming));
   return std::unique_ptr<Service>(new Service(std::move(parts)));
 }

@@ -1,6 +1,7 @@
 #include "service/storage.h"
 
 #include "base/platform.h"
+#include "chat/prompt/transcripts.h"
 #include "service/memory_plan.h"
 
 namespace hearth::service {
@@ -19,8 +20,30 @@ uint64_t journal_budget_for(const Options& options, const store::Store& store) {
 }  // namespace
 
 Storage::Storage(const Options& options)
-    : store_(options.store), journal_budget_(journal_budget_for(options, store_)), journal_(store_, journal_budget_) {
+    : store_(options.store),
+      journal_budget_(journal_budget_for(options, store_)),
+      journal_(store_, journal_budget_),
+      // One more file remembers the hash of the next new weights.
+      shelf_(std::make_shared<cache::Shelf>(store_, journal_budget_ + store::disk_bytes(1))) {
   journal_.load();
+  if (options.shared) shared_.emplace(*options.shared, store_);
+}
+
+void Storage::keep_transcript(std::string_view id, std::span<const std::string> items, const Hash& conversation,
+                              const Person& person) {
+  chat::keep_transcript(journal_, id, items, {conversation, person.id()});
+  if (!shared_) return;
+  shared_->publish(
+      {.keys = {chat::transcript_key(id, person.id())},
+       .manifest = {.conversation = conversation, .person = person.name, .items = {items.begin(), items.end()}}});
+}
+
+std::optional<std::vector<std::string>> Storage::find_transcript(std::string_view id, const Person& person) {
+  auto items = chat::find_transcript(journal_, id, person.id());
+  auto published = items || !shared_ ? std::nullopt : shared_->find(chat::transcript_key(id, person.id()), {});
+  if (!published || published->items.empty()) return items;
+  chat::keep_transcript(journal_, id, published->items, {published->conversation, person.id()});
+  return std::move(published->items);
 }
 
 uint64_t disk_budget(const store::Options& options) {

@@ -1,13 +1,14 @@
-// What a process keeps on disk, whichever model it serves: the store, and the journal in it. Safe from any thread.
+// What a process keeps on disk, whichever model it serves: the store, the journal and the state in it, and the shared
+// tier. Safe from any thread.
 #pragma once
 
 #include "chat/prompt/journal.h"
 #include "service/options.h"
+#include "shared/tier.h"
 
 namespace hearth::service {
 
-// It outlives a Service, and can be given to the next. Two cannot use it at once, since each model's cache evicts from
-// the whole store.
+// It outlives a Service, and can be given to several.
 class Storage {
  public:
   // Takes the folder, if it is free, and reads the journal.
@@ -17,11 +18,21 @@ class Storage {
   chat::Journal& journal() { return journal_; }
   // The part of the store that is kept for the journal.
   uint64_t journal_budget() const { return journal_budget_; }
+  const std::shared_ptr<cache::Shelf>& shelf() const { return shelf_; }
+  // May be null.
+  shared::Tier* shared() { return shared_ ? &*shared_ : nullptr; }
+
+  // Histories that clients refer to by id. They last as long as the journal or the shared tier keeps them.
+  void keep_transcript(std::string_view id, std::span<const std::string> items, const Hash& conversation,
+                       const Person& person);
+  std::optional<std::vector<std::string>> find_transcript(std::string_view id, const Person& person);
 
  private:
   store::Store store_;
   const uint64_t journal_budget_;
   chat::Journal journal_;
+  const std::shared_ptr<cache::Shelf> shelf_;
+  std::optional<shared::Tier> shared_;
 };
 
 // The most that the store can hold: --cache-size may be `unlimited`, and the volume is not.

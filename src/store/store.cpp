@@ -21,6 +21,9 @@ constexpr uint32_t kLargestLabel = 64 * kMiB;
 // Listing waits on the disk's latency, not on the CPU.
 constexpr size_t kListingThreads = 8;
 constexpr uint64_t kCheckedAtOnce = kMiB;
+// To list more files than this would delay a request. The worker then looks, at this interval at most.
+constexpr size_t kFilesListedAtOnce = 2000;
+constexpr int64_t kLookInterval = 2;
 
 bool is_ours(std::string_view file_name) {
   if (file_name.ends_with(kPartial)) {
@@ -125,6 +128,7 @@ bool Store::refresh() {
   std::unique_lock lock(mutex_);
   io::FileLock held = lock_;
   const bool disturbed = std::exchange(disturbed_, false);
+  const bool is_large = files_.size() > kFilesListedAtOnce;
   lock.unlock();
 
   if (held == nullptr) {
@@ -149,6 +153,16 @@ bool Store::refresh() {
     return true;
   }
 
+  if (!disturbed && is_large) {
+    if (now() < next_look_) return false;
+    next_look_ = now() + kLookInterval;
+    enqueue([this] {
+      const bool deleted = !deleted_files().empty();
+      const std::lock_guard guard(mutex_);
+      disturbed_ = disturbed_ || deleted;
+    });
+    return false;
+  }
   // The first look may catch a removal of our own halfway, so the worker looks again between two changes.
   if (!disturbed && deleted_files().empty()) return false;
   std::vector<std::string> deleted;
@@ -192,6 +206,7 @@ Result<> Store::take_inventory() {
   const std::lock_guard lock(mutex_);
   files_.clear();
   usage_.bytes = usage_.set_aside_files = 0;
+  bytes_by_kind_ = {};
   for (const io::FileInfo& file : *found) {
     if (is_ours(file.name)) record(file.name, File{file.size, file.modified});
   }
@@ -203,6 +218,7 @@ Result<> Store::take_inventory() {
 void Store::record(const std::string& file_name, const std::optional<File>& file) {
   const auto count = [&](const File& counted, int64_t sign) {
     usage_.bytes += sign * disk_bytes(counted.size);
+    if (counted.kind) bytes_by_kind_[static_cast<size_t>(*counted.kind)] += sign * disk_bytes(counted.size);
     if (file_name.ends_with(kSetAside)) usage_.set_aside_files += sign;
   };
   if (const auto old = files_.extract(file_name)) count(old.mapped(), -1);
@@ -227,10 +243,8 @@ Usage Store::usage() const {
 uint64_t Store::room_for(std::initializer_list<Kind> kinds) const {
   const uint64_t free = disk_.free_bytes(folder_).value_or(options_.min_free + options_.capacity);
   const std::lock_guard lock(mutex_);
-  uint64_t taken = 0;
-  for (const auto& [name, file] : files_) {
-    if (!among(kinds, file.kind)) taken += disk_bytes(file.size);
-  }
+  uint64_t taken = usage_.bytes;
+  for (const Kind kind : kinds) taken -= bytes_by_kind_[static_cast<size_t>(kind)];
   const uint64_t limit = most_bytes(options_, free, usage_.bytes);
   return limit - std::min(limit, taken);
 }
@@ -314,6 +328,10 @@ Result<void, Fault> Store::read(const Name& name, std::span<std::byte> out) {
   const std::lock_guard lock(mutex_);
   usage_.bytes_read += out.size();
   return {};
+}
+
+bool Store::read_raw(const Name& name, uint64_t offset, std::span<std::byte> out) const {
+  return disk_.read(folder_ / name.file_name(), offset, out) == out.size();
 }
 
 void Store::warn(std::string_view problem) {

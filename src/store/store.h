@@ -1,6 +1,7 @@
 // The cache's folder: checksummed, immutable files that a thread of its own writes. Safe from any thread.
 #pragma once
 
+#include <array>
 #include <condition_variable>
 #include <deque>
 #include <future>
@@ -89,6 +90,9 @@ class Store {
   // Reads a payload of exactly out.size() bytes, and checks it.
   Result<void, Fault> read(const Name& name, std::span<std::byte> out);
 
+  // Reads a part of a file as it is, frame included. False unless all of `out` was filled.
+  bool read_raw(const Name& name, uint64_t offset, std::span<std::byte> out) const;
+
   // Yields whether the file is durable. One failure fails the writes behind it, which may depend on it.
   std::future<bool> write(const Name& name, Bytes label, std::shared_ptr<const Buffer> payload = nullptr);
   void remove(const Name& name);
@@ -154,6 +158,8 @@ class Store {
   std::map<std::string, File> files_;  // all that Hearth wrote, by name
   bool inventoried_ = false;
   Usage usage_;
+  std::array<uint64_t, 4> bytes_by_kind_{};  // of the good files
+  UnixTime next_look_ = 0;                   // only refresh() uses it
   UnixTime paused_until_ = 0;
   UnixTime quiet_until_ = 0;
   bool disturbed_ = false;  // a write found that its folder or its file had been deleted

@@ -116,7 +116,7 @@ void Store::remove_now(const std::string& file_name) {
   if (removed || io::is_missing(removed.error())) {
     record(file_name, std::nullopt);
   } else if (const auto stuck = files_.find(file_name); stuck != files_.end()) {
-    stuck->second.kind.reset();
+    record(file_name, File{stuck->second.size, stuck->second.modified});
   }
 }
 

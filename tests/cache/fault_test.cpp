@@ -74,6 +74,29 @@ TEST_F(Fault, AnotherIdentityIsACountedMissAndKeepsItsEntries) {
   EXPECT_EQ(rig.restore(tokens), 1000U);
 }
 
+TEST(Restore, TakesTurnsAtTheDiskAndOutlivesItsEntries) {
+  Rig rig;
+  const Tokens one = text(1, 5000);
+  const Tokens two = text(2, 5000);
+  rig.run(one);
+  rig.run(two);
+  rig.flush();
+  rig.start();
+  test::FakeSequence first(one);
+  test::FakeSequence second(two);
+  auto reading = rig.cache->begin_restore(one, 0);
+  const auto waiting = rig.cache->begin_restore(two, 0);
+  EXPECT_EQ(rig.cache->advance(*reading, first, 60).value(), cache::Restore::Progress::loaded);
+  EXPECT_EQ(rig.cache->advance(*waiting, second, 60).value(), cache::Restore::Progress::waiting);
+  reading.reset();
+  EXPECT_EQ(rig.cache->advance(*waiting, second, 60).value(), cache::Restore::Progress::loaded);
+
+  rig.cache->shelf().tiers.drop(*rig.cache->along(two).back());
+  Result<cache::Restore::Progress, cache::Miss> progress;
+  while ((progress = rig.cache->advance(*waiting, second, 60))) ASSERT_NE(*progress, cache::Restore::Progress::done);
+  EXPECT_EQ(progress.error().reason, cache::Reject::missing);
+}
+
 TEST_F(Fault, APassingReadErrorDeletesNothing) {
   const size_t before = rig.disk.calls();
   rig.start();

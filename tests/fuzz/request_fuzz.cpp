@@ -40,7 +40,7 @@ void read_request(const std::string& text) {
   read_with(OpenAiChat(), *body);
   read_with(OpenAiCompletions(), *body);
   read_with(Anthropic(), *body);
-  read_with(Responses({[](const auto& /*id*/, const auto& /*items*/) {},
+  read_with(Responses({[](const auto& /*id*/, const auto& /*items*/, const auto& /*conversation*/) {},
                        [&](const auto& /*id*/) { return std::vector{text}; }}),
             *body);
 }

@@ -216,5 +216,29 @@ TEST(Schedule, AnOverdueRequestDoesNotWaitForThoseThatBorrowedItsRoom) {
   EXPECT_EQ(queue.preemptions, 1U);
 }
 
+TEST(Schedule, OnePersonsPrefillsCannotStarveAnothers) {
+  Simulation sim({1'000'000, 4, 4}, 1);
+  const auto add = [&](uint64_t person, size_t tokens) {
+    const size_t id = sim.add(tokens, 0, 1);
+    sim.jobs.back().view.person = person;
+    return id;
+  };
+  const size_t first = add(1, 200'000);
+  for (int more = 0; more < 20; ++more) add(1, more % 2 == 0 ? 200'000 : 4000);
+  for (int step = 0; step < 5; ++step) sim.step();
+  const size_t other = add(2, 20'000);
+  while (sim.find(other) != nullptr) sim.step();
+  ASSERT_NE(sim.find(first), nullptr);
+  EXPECT_LT(sim.find(first)->view.computed, 50'000U);
+}
+
+TEST(Schedule, RepliesGoOnBesideARestoreAndAFetchAndNeitherIsPreempted) {
+  std::vector<JobView> queue = {{.state = JobState::restoring, .tokens = 900, .computed = 800},
+                                {.state = JobState::fetching, .tokens = 100}};
+  EXPECT_TRUE(std::holds_alternative<Idle>(schedule(queue, {4096, 4, 4}, {{64, 64, 64}})));
+  queue.push_back({.state = JobState::decoding, .tokens = 11, .computed = 10});
+  EXPECT_EQ(std::get<Decode>(schedule(queue, {4096, 4, 4}, {{64, 64, 64}})).jobs, std::vector<size_t>{2});
+}
+
 }  // namespace
 }  // namespace hearth::scheduler

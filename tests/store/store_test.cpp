@@ -107,6 +107,18 @@ TEST(Store, RestsAfterAFailureAndThenTriesAgain) {
   EXPECT_TRUE(put(store, 2));
 }
 
+TEST(Store, ALargeOneFindsADeletedFileInTheBackground) {
+  MemoryFileSystem disk;
+  Store store(options_on(disk));
+  for (uint64_t number = 0; number < 2100; ++number) store.write(name(number), {});
+  store.drain();
+  ASSERT_TRUE(disk.remove(store.folder() / name(7).file_name()));
+  EXPECT_FALSE(store.refresh());
+  store.drain();
+  EXPECT_TRUE(store.refresh());
+  EXPECT_EQ(store.list({Kind::segment}).files.size(), 2099U);
+}
+
 TEST(Store, ASecondOneReadsButChangesNothing) {
   const test::TempDir dir;
   auto first = std::make_unique<Store>(Options{.cache_dir = dir.path(), .min_free = 0});

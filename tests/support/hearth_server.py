@@ -16,6 +16,11 @@ import openai
 
 BUILD = Path(os.environ.get("HEARTH_BUILD", Path(__file__).parents[2] / "build"))
 WARM = 32
+# A reply of reasoning in capitals has only one spelling in tokens, so a server that did not sample it renders it alike.
+ONE_SPELLING = {
+    "logit_bias": dict.fromkeys(map(str, range(ord("A"), ord("Z") + 1)), 100),
+    "chat_template_kwargs": {"enable_thinking": True},
+}
 END_OF_TURN = 961  # <|im_end|> in the synthetic vocabulary
 
 
@@ -89,6 +94,10 @@ class Server:
     def stats(self):
         return self.http.get("/v1/cache/stats").json()
 
+    def published(self):
+        """Waits until nothing is left to publish."""
+        wait_for(lambda: self.stats()["shared"]["pending"] == 0)
+
     def computed(self):
         return self.stats()["tokens"]["computed"]
 
@@ -115,9 +124,9 @@ class Server:
 class ScriptedServer(Server):
     """The real engine and cache, under replies that the test writes."""
 
-    def __init__(self, model, folder, *flags):
+    def __init__(self, model, folder, *flags, env=os.environ):
         self.scripts = folder
-        env = os.environ | {"HEARTH_SCRIPTS": str(folder)}
+        env = env | {"HEARTH_SCRIPTS": str(folder)}
         super().__init__(model, folder, *flags, program="hearth_scripted", env=env)
 
     def says(self, text):

@@ -29,8 +29,10 @@ struct ResponsesTool {
   Kind kind = Kind::function;
 };
 
-// `echoed` holds the request's fields that a response repeats. `store`, if set, gets the id and the output items.
+using StoreResponse = std::function<void(const std::string& id, const Json& output, const Hash& conversation)>;
+
+// `echoed` holds the request's fields that a response repeats. `store` may be empty.
 std::unique_ptr<Responder> make_responses_responder(Json echoed, std::map<std::string, ResponsesTool> tools,
-                                                    std::function<void(const std::string&, const Json&)> store);
+                                                    StoreResponse store);
 
 }  // namespace hearth::api

@@ -8,11 +8,13 @@
 #include <string>
 #include <vector>
 
+#include "base/hash.h"
+
 namespace hearth::api {
 
 // Where the items of stored responses are kept, as JSON text.
 struct Transcripts {
-  std::function<void(const std::string& id, const std::vector<std::string>& items)> keep;
+  std::function<void(const std::string& id, const std::vector<std::string>& items, const Hash& conversation)> keep;
   std::function<std::optional<std::vector<std::string>>(const std::string& id)> find;
 };
 

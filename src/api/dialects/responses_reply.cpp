@@ -20,9 +20,7 @@ Json responses_usage(const explain::Usage& usage) {
 
 class ResponsesResponder final : public Responder {
  public:
-  using Store = std::function<void(const std::string&, const Json&)>;
-
-  ResponsesResponder(Json echoed, std::map<std::string, ResponsesTool> tools, Store store)
+  ResponsesResponder(Json echoed, std::map<std::string, ResponsesTool> tools, StoreResponse store)
       : tools_(std::move(tools)),
         store_(std::move(store)),
         response_{{"id", random_id(kResponsePrefix)}, {"object", "response"}, {"created_at", unix_now()},
@@ -135,7 +133,7 @@ class ResponsesResponder final : public Responder {
     if (finished.ending == Ending::length) response_["incomplete_details"] = {{"reason", "max_output_tokens"}};
     if (finished.broken()) response_["error"] = {{"code", "server_error"}, {"message", finished.detail}};
     failure_ = openai_failure(finished);
-    if (store_ && !failure_) store_(response_["id"], response_["output"]);
+    if (store_ && !failure_) store_(response_["id"], response_["output"], finished.report.conversation);
     const Json report = report_json(finished.report);
     frames_ += event(std::string("response.") + status, {{"response", response_}, {"hearth", report}});
     response_["hearth"] = report;
@@ -154,7 +152,7 @@ class ResponsesResponder final : public Responder {
   }
 
   const std::map<std::string, ResponsesTool> tools_;
-  Store store_;
+  StoreResponse store_;
   Json response_;
   std::optional<Json> failure_;
   Item open_ = Item::none;
@@ -167,7 +165,7 @@ class ResponsesResponder final : public Responder {
 }  // namespace
 
 std::unique_ptr<Responder> make_responses_responder(Json echoed, std::map<std::string, ResponsesTool> tools,
-                                                    std::function<void(const std::string&, const Json&)> store) {
+                                                    StoreResponse store) {
   return std::make_unique<ResponsesResponder>(std::move(echoed), std::move(tools), std::move(store));
 }
 

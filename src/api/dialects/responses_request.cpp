@@ -213,11 +213,12 @@ Call Responses::read(const Field& body, const Settings& settings) {
   const Field format = body["text"]["format"];
   read_format(format, format, request);
 
-  std::function<void(const std::string&, const Json&)> store;
+  StoreResponse store;
   if (body["store"].boolean().value_or(true)) {
     // The input is written out only now, when nobody waits for a first token.
     store = [sees_images = body.attachments().wanted, keep = transcripts_.keep, items = std::move(items),
-             referred = std::move(referred), given = input.share()](const std::string& id, const Json& output) mutable {
+             referred = std::move(referred),
+             given = input.share()](const std::string& id, const Json& output, const Hash& conversation) mutable {
       if (given && given->is_string()) {
         items.push_back(dump(user_item(*given)));
       } else if (given) {
@@ -226,7 +227,7 @@ Call Responses::read(const Field& body, const Settings& settings) {
         }
       }
       for (const Json& item : output) items.push_back(dump(item));
-      keep(id, items);
+      keep(id, items, conversation);
     };
   }
   auto responder =

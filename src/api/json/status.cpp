@@ -30,6 +30,18 @@ Json miss_json(const std::optional<explain::Explanation>& miss) {
   return json;
 }
 
+Json shared_json(const std::optional<shared::Counts>& counts) {
+  if (!counts) return nullptr;
+  return {{"name", counts->name},
+          {"healthy", counts->healthy},
+          {"pending", counts->pending},
+          {"published", counts->published},
+          {"fetches", counts->fetches},
+          {"bytes_sent", counts->bytes_sent},
+          {"bytes_fetched", counts->bytes_fetched},
+          {"failures", counts->failures}};
+}
+
 Json reports_json(const std::vector<RequestReport>& reports) {
   Json list = Json::array();
   for (const RequestReport& report : reports) list.push_back(report_json(report));
@@ -81,12 +93,28 @@ Json stats_json(const explain::Stats& stats) {
             {"bytes_written", stats.bytes_written},
             {"bytes_read", stats.bytes_read},
             {"write_failures", stats.write_failures},
-            {"set_aside_files", stats.set_aside_files}}}};
+            {"set_aside_files", stats.set_aside_files}}},
+          {"shared", shared_json(stats.shared)},
+          {"reuse", stats.reuse}};
+}
+
+Json usage_json(const UsageByName& usage) {
+  Json people = Json::array();
+  for (const auto& [name, used] : usage) {
+    people.push_back({{"name", name},
+                      {"requests", used.requests},
+                      {"prompt_tokens", used.prompt_tokens},
+                      {"cached_tokens", used.cached_tokens},
+                      {"completion_tokens", used.completion_tokens}});
+  }
+  return {{"people", std::move(people)}};
 }
 
 Json report_json(const RequestReport& report) {
   return {{"uid", report.uid},
           {"arrived", report.arrived},
+          {"person", report.person},
+          {"conversation", report.conversation == Hash() ? "" : report.conversation.hex()},
           {"phase", report.phase},
           {"prompt_tokens", report.usage.prompt_tokens},
           {"cached_tokens", report.usage.cached_tokens},
@@ -99,6 +127,7 @@ Json report_json(const RequestReport& report) {
           {"accepted", report.accepted},
           {"stabilized_lines", report.stabilized_lines},
           {"stabilized", report.stabilized},
+          {"fetch_seconds", report.fetch_seconds},
           {"restore_seconds", report.restore_seconds},
           {"prefill_seconds", report.prefill_seconds},
           {"decode_seconds", report.decode_seconds},

@@ -14,6 +14,16 @@ Json activity_json(const explain::Activity& activity);
 Json tree_json(const std::vector<explain::SnapshotNode>& snapshots);
 Json forecast_json(const explain::Forecast& forecast);
 
+struct PersonUsage {
+  uint64_t requests = 0;
+  uint64_t prompt_tokens = 0;
+  uint64_t cached_tokens = 0;
+  uint64_t completion_tokens = 0;
+};
+using UsageByName = std::map<std::string, PersonUsage>;
+
+Json usage_json(const UsageByName& usage);
+
 // What /v1/status adds up, beside the scheduler's own counts.
 struct Totals {
   double uptime_seconds = 0;

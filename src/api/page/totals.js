@@ -36,6 +36,13 @@ function diskTile({ disk }) {
   return tile("Disk", size(disk.bytes), note, disk.writable ? "disk" : "again", disk.bytes / disk.budget);
 }
 
+/** @param {Shared} shared */
+function sharedTile({ healthy, pending, bytes_sent, bytes_fetched }) {
+  const traffic = `fetched, ${size(bytes_sent)} sent${pending > 0 ? `, ${count(pending)} waiting` : ""}`;
+  const note = healthy ? traffic : "failing; see the log";
+  return tile("Shared", size(bytes_fetched), note, healthy ? "disk" : "again", 1);
+}
+
 /**
  * @param {Stats} stats
  * @param {Activity} activity
@@ -47,5 +54,6 @@ export function showTotals(stats, activity) {
     lossTile(activity.recent),
     tile("RAM", size(stats.ram.bytes), `of ${size(stats.ram.budget)}`, "ram", stats.ram.bytes / stats.ram.budget),
     diskTile(stats),
+    ...(stats.shared ? [sharedTile(stats.shared)] : []),
   ]);
 }

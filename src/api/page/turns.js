@@ -3,7 +3,7 @@ import { clock, count, counted, duration, joined, percent, rate } from "./format
 import { explanation, missTitle } from "./miss.js";
 
 /** @type {Record<string, string>} */
-const TIERS = { resident: "the context", ram: "RAM", disk: "disk" };
+const TIERS = { resident: "the context", ram: "RAM", disk: "disk", shared: "the shared cache" };
 /** @type {Partial<Record<Turn["phase"], string>>} */
 const ENDINGS = { length: "cut at the limit", cancelled: "cancelled", failed: "failed" };
 
@@ -78,7 +78,7 @@ function head(turn) {
  * @param {Turn} turn
  */
 function steps(turn) {
-  const queued = turn.first_token_seconds - turn.restore_seconds - turn.prefill_seconds;
+  const queued = turn.first_token_seconds - turn.fetch_seconds - turn.restore_seconds - turn.prefill_seconds;
   /** @type {(tokens: number, seconds: number) => string | false} */
   const speed = (tokens, seconds) => tokens > 0 && seconds > 0 && rate(tokens, seconds);
   const tier = TIERS[turn.tier];
@@ -98,6 +98,7 @@ function steps(turn) {
     ["Other waits", Math.max(queued, 0), "other requests, and saving state"],
     ["Reply", turn.decode_seconds, reply],
   ];
+  if (turn.fetch_seconds > 0) all.unshift(["Fetch", turn.fetch_seconds, "asking the shared cache"]);
   const longest = Math.max(...all.map(([, seconds]) => seconds));
   const rows = all.map(([name, seconds, note]) =>
     element(

@@ -29,6 +29,7 @@ interface Turn {
   accepted: number;
   stabilized_lines: number;
   images_omitted: number;
+  fetch_seconds: number;
   restore_seconds: number;
   prefill_seconds: number;
   decode_seconds: number;
@@ -60,11 +61,21 @@ interface Tier {
   budget: number;
 }
 
+interface Shared {
+  healthy: boolean;
+  pending: number;
+  fetches: number;
+  bytes_sent: number;
+  bytes_fetched: number;
+}
+
 interface Stats {
   tokens: { prompt: number; cached: number; computed: number };
   entries: { segments: number; snapshots: number; evictions: number };
   ram: Tier;
   disk: Tier & { writable: boolean };
+  shared: Shared | null;
+  reuse: boolean;
 }
 
 interface Message {

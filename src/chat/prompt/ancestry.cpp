@@ -40,6 +40,7 @@ class Search {
     if (!parent) return std::move(found_);
     const PastRequest& request = parent->members[0].request;
     found_.parent = request.id;
+    found_.conversation = request.conversation;
     found_.has_parents_reply = parent->same_reply;
     found_.as_sent = request.as_sent && !parent->same_reply;
     found_.uses_unowned = request.uses_unowned;

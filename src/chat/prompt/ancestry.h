@@ -26,6 +26,7 @@ struct Ancestry {
   bool as_sent = true;
   bool uses_unowned = false;
 
+  Hash conversation;  // as in PastRequest; zero for a new one
   std::unordered_set<Hash> owners;
   std::vector<Hash> preambles;             // that the model saw in this conversation, in the order to try
   std::map<size_t, PastRequest> requests;  // by their number of messages

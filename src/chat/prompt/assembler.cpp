@@ -63,8 +63,8 @@ bool in_doubt(const Records& turns) {
 
 Hash extend_key(const Hash& key, const Hash& meaning) { return Hasher().add(key).add(meaning).digest(); }
 
-Hash first_key(const engine::Vocabulary& vocabulary, std::string_view format) {
-  return Hasher().add(vocabulary.fingerprint()).add(format).digest();
+Hash first_key(const engine::Vocabulary& vocabulary, std::string_view format, Group group) {
+  return group.identity_for(Hasher().add(vocabulary.fingerprint()).add(format).digest());
 }
 
 Hash identity_of(const engine::Vocabulary& vocabulary, const Hash& meaning) {
@@ -102,9 +102,12 @@ Prepared Assembler::assemble(Stabilized stable, const Ancestry& ancestry, Reason
                         .note = std::move(stable.note),
                         .told = stable.told,
                         .message_note = std::move(stable.message_note)};
+  prompt.person = conversation_.person.id();
+  prompt.conversation = out.update.request.conversation =
+      ancestry.conversation != Hash() ? ancestry.conversation : out.update.request.id;
   if (stable.record) out.update.unrecorded.push_back(std::move(*stable.record));
   // A rendering without replay has keys of its own, since a turn's record may hold a restored reply.
-  prompt.key = first_key(vocabulary_, replay ? format_.name() : "");
+  prompt.key = first_key(vocabulary_, replay ? format_.name() : "", conversation_.person.group);
   if (const auto bos = vocabulary_.bos()) prompt.tokens.push_back(*bos);
 
   bool in_preamble = true;

@@ -8,7 +8,7 @@
 namespace hearth::chat {
 
 // The key before a prompt's first turn.
-Hash first_key(const engine::Vocabulary& vocabulary, std::string_view format);
+Hash first_key(const engine::Vocabulary& vocabulary, std::string_view format, Group group);
 // The key of a turn in the journal, from the key before it and its meaning.
 Hash extend_key(const Hash& key, const Hash& meaning);
 // Of a turn, whatever came before it. Tokens of another vocabulary must never be taken for ours.

@@ -1,6 +1,9 @@
 #include "chat/prompt/journal.h"
 
+#include <unordered_set>
 #include <utility>
+
+#include "chat/prompt/journal_format.h"
 
 namespace hearth::chat {
 namespace {
@@ -12,64 +15,6 @@ constexpr int64_t kMarkInterval = kHour;
 // A record outlives its state by this long. Its mark may be an interval old, and dates from the start of a request
 // whose last snapshot dates from the end.
 constexpr int64_t kExpiryGrace = kMarkInterval + 5 * kHour;
-
-constexpr uint8_t kThinking = 1;
-constexpr uint8_t kInterrupted = 2;
-constexpr uint8_t kUnanswered = 4;
-constexpr uint8_t kHasOrigin = 8;
-
-bool has_origin(const Record& record) { return record.origin.identity != Hash(); }
-
-void encode(const Record& record, ByteWriter& out) {
-  const uint8_t flags = (record.thinking ? kThinking : 0) | (record.interrupted ? kInterrupted : 0) |
-                        (record.unanswered ? kUnanswered : 0) | (has_origin(record) ? kHasOrigin : 0);
-  out.put(record.kind).put(record.key).put(record.link).put(flags).put_list(record.tokens);
-  if (!has_origin(record)) {
-    out.put_list(record.text);
-    return;
-  }
-  const Origin& origin = record.origin;
-  ByteWriter fields;
-  fields.put(origin.parent).put(origin.identity).put(origin.depth).put(origin.tools_end);
-  out.put_list(fields.put(static_cast<uint8_t>(origin.role)).bytes());
-}
-
-// `owner` is that of the record before it in the file.
-void encode_owned(const Record& record, Hash& owner, ByteWriter& out) {
-  if (std::exchange(owner, record.owner) != record.owner) encode({Record::Kind::owner, owner}, out);
-  encode(record, out);
-}
-
-Record decode(ByteReader& in) {
-  Record record{in.get<Record::Kind>(), in.get<Hash>(), in.get<Hash>()};
-  const auto flags = in.get<uint8_t>();
-  record.thinking = (flags & kThinking) != 0;
-  record.interrupted = (flags & kInterrupted) != 0;
-  record.unanswered = (flags & kUnanswered) != 0;
-  record.tokens = in.get_list<Tokens>();
-  if ((flags & kHasOrigin) == 0) {
-    record.text = in.get_list<std::string>();
-    return record;
-  }
-  const auto bytes = in.get_list<Bytes>();
-  ByteReader fields(bytes);
-  record.origin = {fields.get<Hash>(), fields.get<Hash>(), fields.get<uint32_t>(), fields.get<uint32_t>(),
-                   static_cast<Role>(fields.get<uint8_t>())};
-  return record;
-}
-
-std::vector<Record> decode_all(ByteReader& in) {
-  std::vector<Record> records;
-  for (Hash owner; !in.at_end();) {
-    Record record = decode(in);
-    if (record.kind == Record::Kind::owner) {
-      owner = record.key;
-    } else {
-      records.emplace_back(std::move(record)).owner = owner;
-    }
-  }
-  return records;
-}
 
 bool is_unowned_reply(const Record& record) { return record.kind == Record::Kind::sampled && record.owner == Hash(); }
 
@@ -117,7 +62,7 @@ void Journal::load() {
                .used = file.used,
                .marked = file.used,
                .saved = true};
-    std::vector<Record> records = decode_all(in);
+    std::vector<Record> records = read_records(in);
     if (!in.ok() || store_.expired(file.used + kExpiryGrace) ||
         insert(std::move(made), std::move(records), file.label.size()) == nullptr) {
       store_.remove(file.name);
@@ -178,7 +123,7 @@ Hash Journal::add(std::vector<Record> records, const Hash& continues, const Hash
   if (records.empty()) return {};
   ByteWriter content;
   content.put(continues);
-  for (Hash owner; const Record& record : records) encode_owned(record, owner, content);
+  for (RecordWriter writer(content); const Record& record : records) writer.add(record);
   const store::Name name{store::Kind::journal, hash_bytes(content.bytes())};
   const UnixTime now = store_.now();
   const std::lock_guard lock(mutex_);
@@ -192,6 +137,58 @@ Hash Journal::add(std::vector<Record> records, const Hash& continues, const Hash
   // After the write, so that a kill finds one or the other.
   if (const auto old = by_name_.find(replaces); old != by_name_.end() && replaces != name.id) erase(old->second);
   return name.id;
+}
+
+std::vector<Journal::Batches::iterator> Journal::batches_of(const Hash& conversation) const {
+  std::vector<Batches::iterator> found;
+  for (auto [at, end] = by_key_.equal_range(conversation); at != end; ++at) {
+    const auto [batch, index] = at->second;
+    if (batch->records[index]->kind == Record::Kind::conversation) found.push_back(batch);
+  }
+  std::ranges::sort(found, {}, [](const auto& batch) { return batch->sequence; });
+  return found;
+}
+
+std::vector<Bytes> Journal::pack(const Hash& conversation, std::span<const Hash> keys) const {
+  std::vector<std::pair<Hash, Records>> files(1);
+  {
+    const std::lock_guard lock(mutex_);
+    std::unordered_set<Hash> held;
+    for (const auto& batch : batches_of(conversation)) {
+      if (!batch->records[0]->request) continue;
+      files.emplace_back(batch->continues, batch->records);
+      for (const auto& record : batch->records) held.insert(record->key);
+    }
+    for (const Hash& key : keys) {
+      for (auto [at, end] = by_key_.equal_range(key); at != end && !held.contains(key); ++at) {
+        const auto& record = at->second.first->records[at->second.second];
+        if (record->owner != Hash() || (record->kind != Record::Kind::turn && record->kind != Record::Kind::preamble))
+          continue;
+        files[0].second.push_back(record);
+        held.insert(key);
+      }
+    }
+  }
+  files[0].second.push_back(std::make_shared<Record>(Record{Record::Kind::conversation, conversation}));
+  std::vector<Bytes> packed;
+  for (const auto& [continues, records] : std::span(files).subspan(files[0].second.size() > 1 ? 0 : 1)) {
+    ByteWriter content;
+    content.put(continues);
+    for (RecordWriter writer(content); const auto& record : records) writer.add(*record);
+    packed.push_back(content.bytes());
+  }
+  return packed;
+}
+
+bool Journal::unpack(ByteSpan packed) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (by_name_.contains(hash_bytes(packed))) return false;
+  }
+  ByteReader in(packed);
+  const auto continues = in.get<Hash>();
+  std::vector<Record> records = read_records(in);
+  return in.ok() && add(std::move(records), continues) != Hash();
 }
 
 void Journal::link(Batch& batch) {
@@ -224,7 +221,7 @@ Journal::Batch* Journal::insert(Batch made, std::vector<Record> records, size_t 
         batch->records.emplace_back(record == found ? request : std::make_shared<const Record>(std::move(*record)));
     by_key_.emplace(kept->key, std::pair(batch, index));
     unowned_replies_ += is_unowned_reply(*kept) ? 1 : 0;
-    if (!has_origin(*kept)) continue;
+    if (!kept->has_origin()) continue;
     by_origin_[{kept->origin.parent, batch->sequence, index}] = kept;
     by_origin_[{kept->origin.identity, batch->sequence, index}] = kept;
   }
@@ -238,7 +235,7 @@ void Journal::write(Batch& batch) {
   if (!store_.writable()) return;
   ByteWriter label;
   label.put(batch.sequence).put(batch.continues);
-  for (Hash owner; const auto& record : batch.records) encode_owned(*record, owner, label);
+  for (RecordWriter writer(label); const auto& record : batch.records) writer.add(*record);
   batch.write = store_.write(batch.name, label.bytes());
 }
 

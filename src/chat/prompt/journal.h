@@ -31,11 +31,14 @@ struct Record {
     note,      // the stabiliser's note, from a release that wrote no `request` records
     item,      // these two hold transcripts
     transcript,
-    request,  // a PastRequest
-    owner,    // only in files, where it gives the owner of the records after it
-    input,    // the messages to which a reply was sampled, as the model saw them
-    verdict,  // whether the stabiliser keeps an input that the client has rewritten
+    request,       // a PastRequest
+    owner,         // only in files, where it gives the owner of the records after it
+    input,         // the messages to which a reply was sampled, as the model saw them
+    verdict,       // whether the stabiliser keeps an input that the client has rewritten
+    conversation,  // says whose the other records of its file are
   };
+
+  bool has_origin() const { return origin.identity != Hash(); }
 
   Kind kind = Kind::turn;
   Hash key;
@@ -78,6 +81,11 @@ class Journal {
   // The records of one request, which become one file. `continues` is the key of the prompt before the last reply
   // in its history, or zero if there is none. Returns an id, by which a later call can have these records replaced.
   Hash add(std::vector<Record> records, const Hash& continues, const Hash& replaces = {});
+  // What another machine's journal needs to continue a conversation: the files of its requests, oldest first, and the
+  // turns and preambles under these keys that it shares with others.
+  std::vector<Bytes> pack(const Hash& conversation, std::span<const Hash> keys) const;
+  // Adds one of those. False if it was known.
+  bool unpack(ByteSpan packed);
   // Writes again what could not be written, and removes what has expired.
   void tend();
   // Forgets every record, and removes its file.
@@ -101,6 +109,8 @@ class Journal {
   using Batches = std::list<Batch>;
 
   Batch* insert(Batch made, std::vector<Record> records, size_t label_bytes);
+  // Oldest first.
+  std::vector<Batches::iterator> batches_of(const Hash& conversation) const;
   void link(Batch& batch);
   void make_room();
   void write(Batch& batch);

@@ -33,9 +33,10 @@ PastRequest PastRequest::decode(const Record& record) {
   for (auto count = in.get<uint32_t>(); count > 0 && in.ok(); --count) {
     request.call_ids.push_back(in.get_list<std::string>());
   }
-  // A record from before these two existed ends here, and they read as empty.
+  // A record from before these three existed ends here, and they read as empty.
   request.told = in.get<Hash>();
   request.message_note = in.get_list<std::string>();
+  request.conversation = in.get<Hash>();
   return request;
 }
 
@@ -50,7 +51,7 @@ Record PastRequest::encode() const {
   for (const auto flag : kFlags) out.put(static_cast<uint8_t>(this->*flag));
   out.put_list(note).put_list(reply.reasoning).put_list(reply.answer).put(static_cast<uint32_t>(call_ids.size()));
   for (const std::string& call_id : call_ids) out.put_list(call_id);
-  out.put(told).put_list(message_note);
+  out.put(told).put_list(message_note).put(conversation);
   return {.kind = Record::Kind::request, .key = history, .link = id, .text = std::string(out.text())};
 }
 

@@ -41,6 +41,7 @@ struct PastRequest {
   Hash reasoning;  // History::reasoning of its messages
   Caller caller;
 
+  Hash conversation;               // the id of its first request
   Hash parent;                     // the request that it continues, or zero
   bool has_parents_reply = false;  // false where its history lacks that reply, or may hold another's
   bool as_sent = false;            // its prompt owes nothing to any sampled reply or earlier system text

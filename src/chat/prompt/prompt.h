@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/marks.h"
+#include "chat/prompt/landmarks.h"
 #include "chat/prompt/restorer.h"
 #include "chat/reply/parser.h"
 
@@ -35,6 +36,9 @@ struct Prompt {
   Hash continues;                         // the key before its last reply
   Hash messages_key;                      // History::thread_keys of the client's messages
   Caller caller;
+  Hash conversation;  // as in PastRequest
+  Hash person;        // Person::id()
+  Landmarks landmarks;
   std::vector<PromptTurn> turns;  // none in a raw text
   Stabilize stabilize = Stabilize::off;
   bool overflowed = false;   // earlier reasoning was dropped to make it fit

@@ -102,6 +102,7 @@ Prepared Prompter::prepare(const Conversation& conversation, Room room) const {
     prepared = prepare_keeping(conversation, history, stabilizer, Keep::none, room);
     prepared.prompt.crowded = true;
   }
+  prepared.prompt.landmarks = Landmarks::of(conversation.messages, history);
   return prepared;
 }
 
@@ -160,11 +161,11 @@ Prepared Prompter::prepare_keeping(const Conversation& sent, const History& sent
   return prepared;
 }
 
-bool Prompter::has_rendered(TokenSpan tokens) const {
+bool Prompter::has_rendered(TokenSpan tokens, Group group) const {
   constexpr size_t kOpeningsTried = 256;
   const TokenSpan text = tokens.subspan(vocabulary_.bos() && !tokens.empty() ? 1 : 0);
   return std::ranges::any_of(
-      journal_.related(first_key(vocabulary_, format_.name()), kOpeningsTried),
+      journal_.related(first_key(vocabulary_, format_.name(), group), kOpeningsTried),
       [&](const auto& turn) { return common_prefix(turn->tokens, text) == turn->tokens.size(); });
 }
 
@@ -216,7 +217,10 @@ void Prompter::record(const Prompt& prompt, JournalUpdate& update, const Reply& 
     record_reply(prompt, reply, request, records);
     records.push_back(update.input.record(request));
   }
-  if (!prompt.turns.empty()) records.push_back(request.encode());
+  if (!prompt.turns.empty()) {
+    records.push_back(request.encode());
+    records.push_back({.kind = Record::Kind::conversation, .key = prompt.conversation});
+  }
   const Hash id = journal_.add(std::move(records), prompt.continues, update.progress);
   update.progress = only_progress ? id : Hash();
 }

@@ -14,6 +14,7 @@
 #include "cli/terminal/signals.h"
 #include "models/synthetic.h"
 #include "service/engine_setup.h"
+#include "shared/upkeep.h"
 
 namespace hearth::cli {
 namespace {
@@ -99,6 +100,8 @@ class Doctor {
     tell("device", describe_device(**model, *trial));
     tell_outcome("settings", check_settings(**model), kTryElsewhere);
     check_disk();
+    // The later checks must not publish their conversations.
+    if (const auto address = std::exchange(options_.shared, std::nullopt)) check_shared(*address);
     const auto restores = trial->finish(has_disk_ ? std::optional(scratch_) : std::nullopt);
     tell_outcome("restore", restores.map(judge_restores), kTryElsewhere);
     return true;
@@ -176,6 +179,23 @@ class Doctor {
       return time_disk(scratch_).map([&](const DiskSpeed& speed) { return judge_disk(speed, room, workload_); });
     });
     has_disk_ = tell_outcome("disk", finding, "Give --cache-dir a folder that you can write to, on a disk with room.");
+  }
+
+  void check_shared(const shared::Address& address) {
+    constexpr uint64_t kTrialBytes = 32 * kMiB;
+    shared::Bucket bucket(address);
+    const auto seconds = shared::try_out(bucket, kTrialBytes);
+    if (!seconds) {
+      tell_failure("shared", {fmt::format("{}: {}", address.name, seconds.error().message)},
+                   "Check the bucket's name, AWS_ENDPOINT_URL, AWS_REGION and the key variables.");
+      return;
+    }
+    const auto rate = [](double taken) { return static_cast<uint64_t>(kTrialBytes / taken); };
+    const bool pays = rate(seconds->second) > workload_.prefill_rate * workload_.layout.token_bytes;
+    tell("shared", {pays ? Verdict::ok : Verdict::warning,
+                    fmt::format("{} takes {} a second, and gives {}", address.name, format_size(rate(seconds->first)),
+                                format_size(rate(seconds->second))),
+                    pays ? "" : "That is slower than the model computes state, so little will be fetched."});
   }
 
   void check_service() {

@@ -33,6 +33,7 @@ void add_cache_flags(Command& command, service::Options& service) {
   command.group("CACHE");
   add_folder_flag(command, service.store);
   add_limit_flags(command, service.store);
+  add_shared_flag(command, service.shared);
   command.flag("--cache-ram", byte_size(service.cache_ram),
                "Memory for cached state (default: a quarter of what the model leaves)");
   command.flag("--cache-min-free", byte_size(service.store.min_free).showing("5G"),
@@ -102,6 +103,15 @@ void add_folder_flag(Command& command, store::Options& store) {
   command.flag("--cache-dir", text(store.cache_dir, "PATH"), "The folder that holds hearth-store");
 }
 
+void add_shared_flag(Command& command, std::optional<shared::Address>& address) {
+  const auto parse = [](const std::string& text) -> Result<std::optional<shared::Address>> {
+    if (text.empty()) return std::nullopt;
+    return shared::Address::parse(text);
+  };
+  command.flag("--shared-cache", parsed(address, "s3://BUCKET/PREFIX", parse),
+               "A bucket that replicas share; AWS_ENDPOINT_URL, AWS_REGION and the key variables apply");
+}
+
 void add_limit_flags(Command& command, store::Options& store) {
   const auto capacity = [](const std::string& text) {
     return text == "unlimited" ? uint64_t{1} << 60 : parse_size(text);
@@ -133,10 +143,13 @@ void add_server_flags(Command& command, api::ServerOptions& server) {
   command.flag("--port", whole(server.port, 0, 65535), "The port; 0 for any free one");
   command.flag("--api-key", text(server.api_key, "KEY"),
                "The key that clients must send; HEARTH_API_KEY keeps it out of the list of processes");
+  command.flag("--api-keys", parsed(server.members, "FILE", api::read_members),
+               "A line NAME KEY [GROUP] for each person, who then sees only their own conversations");
   command.flag("--allowed-hosts", words(server.allowed_hosts, "NAME"),
                "Host names that a loopback listener takes beside its own, or *");
   command.flag("--cors-origins", words(server.cors_origins, "ORIGIN"), "Web origins that may call the server, or *");
-  command.flag("--rate-limit", whole(server.rate_limit, 0), "Requests a minute for each address; 0 for no limit");
+  command.flag("--rate-limit", whole(server.rate_limit, 0),
+               "Requests a minute for each person or address; 0 for no limit");
   command.flag("--max-concurrent-requests", whole(server.max_concurrent_requests, 1),
                "Requests running and waiting, past which the next gets a 503");
   command.flag("--max-request-bytes",

@@ -8,8 +8,9 @@ namespace hearth::cli {
 
 void add_engine_flags(Command& command, engine::ModelOptions& model, int& threads, engine::KvType& kv_type);
 void add_folder_flag(Command& command, store::Options& store);
+void add_shared_flag(Command& command, std::optional<shared::Address>& address);
 void add_limit_flags(Command& command, store::Options& store);
-// Includes the three sets above.
+// Includes the four sets above.
 void add_service_flags(Command& command, service::Options& service);
 void add_server_flags(Command& command, api::ServerOptions& server);
 

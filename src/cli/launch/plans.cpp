@@ -26,6 +26,14 @@ constexpr const char* kQwenSystemSettings = "/etc/qwen-code/settings.json";
 // A cold prompt on a slow machine can take 20 minutes, and the reply as long again.
 constexpr int kPatienceSeconds = 3600;
 
+// For a balancer, from an agent that sends no id of its conversation. It is the same for each start in one folder, so
+// that a resumed conversation goes to the replica that has it.
+Settings affinity_header() {
+  std::error_code ignored;
+  const Hash place = Hasher().add(home_dir().string()).add(fs::current_path(ignored).string()).digest();
+  return {{"X-Hearth-Affinity", place.hex()}};
+}
+
 // Named by its contents, so that clients of different servers can start together.
 std::string add_file(LaunchPlan& plan, std::string_view name, std::string text) {
   const fs::path path = user_cache_dir() / "launch" / Hasher().add(text).digest().hex().substr(0, 16) / name;
@@ -111,6 +119,7 @@ Result<LaunchPlan> plan_pi(const Endpoint& endpoint) {
                              {"baseUrl", endpoint.url + "/v1"},
                              {"apiKey", key_of(endpoint)},
                              {"api", "openai-completions"},
+                             {"headers", affinity_header()},
                              {"models", Settings::array({model})}};
   LaunchPlan plan;
   const std::string extension = add_file(
@@ -128,7 +137,9 @@ Result<LaunchPlan> plan_qwen(const Endpoint& endpoint) {
   theirs << std::ifstream(system_settings).rdbuf();
   const auto settings =
       merge_over(theirs.str(), system_settings.string(),
-                 {{"model", {{"generationConfig", {{"contextWindowSize", endpoint.context_tokens}}}}}});
+                 {{"model",
+                   {{"generationConfig",
+                     {{"contextWindowSize", endpoint.context_tokens}, {"customHeaders", affinity_header()}}}}}});
   HEARTH_TRY(settings);
 
   LaunchPlan plan{
@@ -160,6 +171,7 @@ Result<LaunchPlan> plan_hermes(const Endpoint& endpoint) {
                              {"key_env", "HEARTH_API_KEY"},
                              {"api_mode", "chat_completions"},
                              {"default_model", endpoint.model},
+                             {"extra_headers", affinity_header()},
                              {"models", {{endpoint.model, {{"context_length", endpoint.context_tokens}}}}}};
   LaunchPlan plan{.arguments = {"--provider", "hearth", "--model", endpoint.model}};
   // JSON is also YAML.
@@ -179,11 +191,9 @@ Result<LaunchPlan> plan_openclaw(const Endpoint& endpoint) {
                           {"reasoning", true},
                           {"contextWindow", endpoint.context_tokens},
                           {"maxTokens", reply_tokens(endpoint)}};
-  const Settings provider = {{"baseUrl", endpoint.url + "/v1"},
-                             {"apiKey", "${HEARTH_API_KEY}"},
-                             {"api", "openai-completions"},
-                             {"timeoutSeconds", kPatienceSeconds},
-                             {"models", Settings::array({model})}};
+  const Settings provider = {{"baseUrl", endpoint.url + "/v1"}, {"apiKey", "${HEARTH_API_KEY}"},
+                             {"api", "openai-completions"},     {"timeoutSeconds", kPatienceSeconds},
+                             {"headers", affinity_header()},    {"models", Settings::array({model})}};
   Settings config = {{"models", {{"providers", {{"hearth", provider}}}}},
                      {"agents", {{"defaults", {{"model", {{"primary", "hearth/" + endpoint.model}}}}}}}};
   // A gateway that is already running has its own settings, and `chat` does without one.
@@ -216,8 +226,9 @@ Result<LaunchPlan> plan_openclaw(const Endpoint& endpoint) {
 Result<LaunchPlan> plan_cline(const Endpoint& endpoint) {
   constexpr const char* kProvider = "openai-compatible";
   const Settings settings = {
-      {"provider", kProvider},   {"baseUrl", endpoint.url + "/v1"},          {"apiKey", key_of(endpoint)},
-      {"model", endpoint.model}, {"contextWindow", endpoint.context_tokens}, {"maxTokens", reply_tokens(endpoint)}};
+      {"provider", kProvider},       {"baseUrl", endpoint.url + "/v1"},          {"apiKey", key_of(endpoint)},
+      {"model", endpoint.model},     {"contextWindow", endpoint.context_tokens}, {"maxTokens", reply_tokens(endpoint)},
+      {"headers", affinity_header()}};
   const Settings entry = {{"settings", settings}, {"updatedAt", "1970-01-01T00:00:00Z"}, {"tokenSource", "manual"}};
   const Settings providers = {{"version", 1}, {"lastUsedProvider", kProvider}, {"providers", {{kProvider, entry}}}};
   // Keeps a run out of Cline's shared background process, the hub. Its terminal interface uses the hub regardless.

@@ -24,6 +24,7 @@ void let_writes_fail() {
 
 struct Signals::State {
   std::atomic<bool> graceful = false;
+  std::atomic<bool> drain = false;
   std::promise<void> asked;
 };
 
@@ -37,12 +38,15 @@ Signals::Signals(std::function<void()> last_act) : state_(std::make_shared<State
     sigaction(number, nullptr, &inherited);
     if (number != SIGHUP || inherited.sa_handler != SIG_IGN) sigaddset(&set, number);
   }
+  sigaddset(&set, SIGUSR1);
   pthread_sigmask(SIG_BLOCK, &set, nullptr);
   std::thread([set, state = state_, last_act = std::move(last_act)] {
     int number = 0;
     std::optional<Stopwatch> since_first;
     while (sigwait(&set, &number) == 0) {
-      if (state->graceful.exchange(false)) {
+      if (number == SIGUSR1) {
+        state->drain = true;
+      } else if (state->graceful.exchange(false)) {
         since_first.emplace();
         state->asked.set_value();
       } else if (!since_first || since_first->seconds() > kEchoSeconds) {
@@ -53,6 +57,8 @@ Signals::Signals(std::function<void()> last_act) : state_(std::make_shared<State
     std::_Exit(128 + number);
   }).detach();
 }
+
+bool Signals::asked_to_drain() const { return state_->drain; }
 
 std::future<void> Signals::next() {
   auto asked = state_->asked.get_future();

@@ -1,15 +1,10 @@
-#include "cli/cache.h"
+#include "cli/cache/folder.h"
 
 #include "cache/cache.h"
 #include "chat/prompt/journal.h"
 
 namespace hearth::cli {
 namespace {
-
-std::string format_age(int64_t seconds) {
-  if (seconds < kHour) return fmt::format("{} min ago", std::max<int64_t>(seconds, 0) / kMinute);
-  return seconds < 2 * kDay ? fmt::format("{} h ago", seconds / kHour) : fmt::format("{} days ago", seconds / kDay);
-}
 
 // One row for each conversation: the path to a snapshot that has none beyond it.
 void list(cache::Cache& cache, store::Store& store) {
@@ -51,6 +46,11 @@ Result<> verify(cache::Cache& cache, store::Store& store) {
 }
 
 }  // namespace
+
+std::string format_age(int64_t seconds) {
+  if (seconds < kHour) return fmt::format("{} min ago", std::max<int64_t>(seconds, 0) / kMinute);
+  return seconds < 2 * kDay ? fmt::format("{} h ago", seconds / kHour) : fmt::format("{} days ago", seconds / kDay);
+}
 
 Result<> tend_cache(CacheAction action, store::Options options) {
   // Only `prune` applies the limits. Its zero is a size, and not the server's "no disk".

@@ -1,4 +1,4 @@
-// `hearth cache`. For the main thread.
+// `hearth cache`, on the local folder. For the main thread.
 #pragma once
 
 #include "store/store.h"
@@ -6,6 +6,9 @@
 namespace hearth::cli {
 
 enum class CacheAction { ls, verify, prune, clear };
+
+// Such as "5 min ago".
+std::string format_age(int64_t seconds);
 
 // `ls` and `verify` also work beside a running server, and then change nothing.
 Result<> tend_cache(CacheAction action, store::Options options);

@@ -1,0 +1,67 @@
+#include "cli/cache/bucket.h"
+
+#include <set>
+
+#include "cli/terminal/inert_text.h"
+#include "shared/upkeep.h"
+
+namespace hearth::cli {
+namespace {
+
+void list_bucket(const shared::Inventory& inventory, const std::string& name) {
+  struct Row {
+    const shared::Inventory::Entry* newest = nullptr;
+    uint64_t tokens = 0;
+    uint64_t bytes = 0;
+    std::set<std::string> state;
+  };
+  std::map<Hash, Row> rows;
+  std::vector<const Row*> in_order;
+  for (const shared::Inventory::Entry& entry : inventory.manifests) {
+    if (entry.conversation == Hash()) continue;
+    Row& row = rows[entry.conversation];
+    if (row.newest == nullptr) in_order.push_back(&(row = {&entry}));
+    row.tokens = std::max(row.tokens, entry.tokens);
+    row.bytes += entry.object.bytes;
+    for (const std::string& key : entry.state) {
+      if (inventory.state.contains(key) && row.state.insert(key).second) row.bytes += inventory.state.at(key).bytes;
+    }
+  }
+  constexpr std::string_view kRow = "{:<8}  {:<12}  {:>7}  {:>10}  {}\n";
+  if (!rows.empty()) fmt::print(kRow, "ID", "PERSON", "TOKENS", "SIZE", "PUBLISHED");
+  for (const Row* row : in_order) {
+    const shared::Inventory::Entry& newest = *row->newest;
+    fmt::print(kRow, newest.conversation.hex().substr(0, 8), newest.person.empty() ? "-" : inert_line(newest.person),
+               row->tokens, format_size(row->bytes), format_age(unix_now() - newest.object.modified));
+  }
+  fmt::print("{} conversations, {} objects; {} in {}\n", rows.size(),
+             inventory.manifests.size() + inventory.state.size(), format_size(inventory.bytes()), name);
+}
+
+}  // namespace
+
+Result<> tend_bucket(CacheAction action, const shared::Address& address, const store::Options& limits) {
+  shared::Bucket bucket(address);
+  const auto failed = [&](const shared::Trouble& trouble) { return fail("{}: {}", address.name, trouble.message); };
+  const auto inventory = shared::Inventory::take(bucket);
+  if (!inventory) return failed(inventory.error());
+  if (action == CacheAction::ls) {
+    list_bucket(*inventory, address.name);
+  } else if (action == CacheAction::verify) {
+    const auto removed = shared::verify(bucket, *inventory);
+    if (!removed) return failed(removed.error());
+    if (*removed > 0) return fail("found {} damaged or incomplete objects, and removed them", *removed);
+    fmt::print("all {} objects are sound\n", inventory->manifests.size() + inventory->state.size());
+  } else {
+    const UnixTime since = action == CacheAction::clear ? INT64_MAX
+                           : limits.expiry > 0          ? unix_now() - limits.expiry
+                                                        : 0;
+    const auto removed = shared::prune(bucket, *inventory, since, limits.capacity);
+    if (!removed) return failed(removed.error());
+    fmt::print("removed {}; {} left in {}\n", format_size(*removed), format_size(inventory->bytes() - *removed),
+               address.name);
+  }
+  return {};
+}
+
+}  // namespace hearth::cli

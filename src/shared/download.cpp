@@ -1,0 +1,91 @@
+#include "shared/download.h"
+
+namespace hearth::shared {
+namespace {
+
+// A stored response may hold all the images of a request.
+constexpr uint64_t kLargestManifest = 512 * kMiB;
+constexpr uint32_t kLargestStateLabel = 64 * kKiB;
+
+tl::unexpected<Trouble> damaged(const std::string& key) {
+  return tl::unexpected(Trouble{Trouble::Kind::damaged, fmt::format("{} is damaged, or is not Hearth's", key)});
+}
+
+// Splits a file, as it arrives, into its front and its payload.
+struct Unframer {
+  // False once it cannot be the file.
+  bool take(uint64_t offset, ByteSpan bytes) {
+    if (offset == 0) {
+      front.clear();
+      header.reset();
+      filled = 0;
+      hasher = {};
+    }
+    const auto fill_front = [&](size_t size) {
+      const size_t count = std::min(bytes.size(), size - std::min(size, front.size()));
+      front.insert(front.end(), bytes.begin(), bytes.begin() + count);
+      bytes = bytes.subspan(count);
+      return front.size() >= size;
+    };
+    if (!fill_front(store::kHeaderBytes)) return true;
+    if (!header) header = store::peek_header(front);
+    if (!header || header->version != store::kFormatVersion || header->label_bytes > kLargestStateLabel) return false;
+    if (!fill_front(header->payload_offset())) return true;
+    if (filled == 0 && !store::front_is_sound(name, front)) return false;
+    if (!payload) payload = allocate(header->payload_bytes);
+    if (!payload || payload->size() != header->payload_bytes || bytes.size() > payload->size() - filled) return false;
+    std::ranges::copy(bytes, payload->span().begin() + filled);
+    hasher.update(bytes);
+    filled += bytes.size();
+    return true;
+  }
+
+  bool is_whole() const {
+    return payload && header && filled == payload->size() && hasher.digest() == header->payload_hash;
+  }
+
+  const store::Name& name;
+  const Allocate& allocate;
+  Bytes front;
+  std::optional<store::Header> header;
+  std::shared_ptr<Buffer> payload;
+  uint64_t filled = 0;
+  Hasher hasher;
+};
+
+}  // namespace
+
+Attempt<Manifest> get_manifest(Bucket& bucket, const Hash& key, const Wanted& wanted) {
+  Bytes bytes;
+  const auto gather = [&](uint64_t offset, ByteSpan more) {
+    bytes.resize(offset);
+    bytes.insert(bytes.end(), more.begin(), more.end());
+    return bytes.size() <= kLargestManifest;
+  };
+  const Attempt<> got = bucket.get(object_key(key), gather, wanted);
+  if (bytes.size() <= kLargestManifest) HEARTH_TRY(got);
+  auto manifest = Manifest::decode(key, bytes);
+  if (!manifest) return damaged(object_key(key));
+  return std::move(*manifest);
+}
+
+Attempt<std::shared_ptr<Buffer>> get_payload(Bucket& bucket, const store::Name& name, const Allocate& allocate,
+                                             const Wanted& wanted) {
+  Unframer file{name, allocate};
+  bool sound = true;
+  bool has_memory = true;
+  // An exception must not pass through libcurl.
+  const auto take = [&](uint64_t offset, ByteSpan bytes) {
+    try {
+      return sound = file.take(offset, bytes);
+    } catch (const std::bad_alloc&) {
+      return has_memory = false;
+    }
+  };
+  const Attempt<> got = bucket.get(object_key(name), take, wanted);
+  if (sound || !has_memory) HEARTH_TRY(got);
+  if (!sound || !file.is_whole()) return damaged(object_key(name));
+  return file.payload;
+}
+
+}  // namespace hearth::shared

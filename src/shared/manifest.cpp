@@ -1,0 +1,56 @@
+#include "shared/manifest.h"
+
+namespace hearth::shared {
+namespace {
+
+store::Name frame_name(const Hash& key) { return {store::Kind::journal, key}; }
+
+void write_each(ByteWriter& out, const auto& list, const auto& write) {
+  out.put(static_cast<uint32_t>(list.size()));
+  for (const auto& item : list) write(item);
+}
+
+void read_each(ByteReader& in, const auto& read) {
+  for (auto count = in.get<uint32_t>(); count > 0 && in.ok(); --count) read();
+}
+
+}  // namespace
+
+Bytes Manifest::encode(const Hash& key) const {
+  ByteWriter out;
+  out.put(conversation).put_list(person).put(tokens);
+  write_each(out, chains, [&](const cache::Chain& chain) {
+    write_each(out, chain, [&](const store::Listed& file) {
+      out.put(static_cast<uint8_t>(file.name.kind)).put(file.name.id).put(file.payload_bytes).put_list(file.label);
+    });
+  });
+  write_each(out, journal, [&](const Bytes& file) { out.put_list(file); });
+  write_each(out, items, [&](const std::string& item) { out.put_list(item); });
+  return store::encode_front(frame_name(key), out.bytes(), {});
+}
+
+std::optional<Manifest> Manifest::decode(const Hash& key, ByteSpan bytes) {
+  const auto header = store::peek_header(bytes);
+  if (!header || header->version != store::kFormatVersion || header->payload_offset() != bytes.size() ||
+      !store::front_is_sound(frame_name(key), bytes)) {
+    return std::nullopt;
+  }
+  ByteReader in(bytes.subspan(store::kHeaderBytes));
+  Manifest manifest{in.get<Hash>(), in.get_list<std::string>(), in.get<uint64_t>()};
+  bool only_state = true;
+  read_each(in, [&] {
+    cache::Chain& chain = manifest.chains.emplace_back();
+    read_each(in, [&] {
+      store::Listed& file = chain.emplace_back();
+      file.name = {static_cast<store::Kind>(in.get<uint8_t>()), in.get<Hash>()};
+      file.payload_bytes = in.get<uint64_t>();
+      file.label = in.get_list<Bytes>();
+      only_state = only_state && file.name.kind <= store::Kind::snapshot;
+    });
+  });
+  read_each(in, [&] { manifest.journal.push_back(in.get_list<Bytes>()); });
+  read_each(in, [&] { manifest.items.push_back(in.get_list<std::string>()); });
+  return in.ok() && only_state ? std::optional(std::move(manifest)) : std::nullopt;
+}
+
+}  // namespace hearth::shared

@@ -1,0 +1,166 @@
+#include "shared/publisher.h"
+
+#include <ranges>
+
+namespace hearth::shared {
+namespace {
+
+constexpr size_t kMostWaiting = 256;
+// A prune may remove an object at any time, so the bucket is asked again after this long.
+constexpr double kTrustSeconds = 60;
+constexpr size_t kMostRemembered = 16384;
+// A conversation's side requests are of its series too, and must not push out its last real turn.
+constexpr size_t kKeptOfSeries = 4;
+
+}  // namespace
+
+Publisher::Publisher(Bucket& bucket, store::Store& store, Health& health)
+    : bucket_(bucket), store_(store), health_(health), thread_([this] { work(); }) {}
+
+Publisher::~Publisher() {
+  finish();
+  {
+    const std::lock_guard lock(mutex_);
+    closing_ = true;
+  }
+  changed_.notify_all();
+  thread_.join();
+}
+
+void Publisher::add(Publication publication) {
+  const std::lock_guard lock(mutex_);
+  const auto is_older = [&](const Publication& other) { return other.series == publication.series; };
+  std::erase_if(waiting_, [&](const Publication& other) { return other.keys == publication.keys; });
+  // The last of them stays, in case the new one is a side request.
+  if (publication.series != Hash() && std::ranges::count_if(waiting_, is_older) > 1) {
+    waiting_.erase(std::ranges::find_if(waiting_, is_older));
+  }
+  if (waiting_.size() == kMostWaiting) waiting_.pop_front();
+  // An outage must not keep the local cache from evicting.
+  if (!health_.usable(Health::Side::write)) publication.pins.clear();
+  waiting_.push_back(std::move(publication));
+  changed_.notify_all();
+}
+
+void Publisher::finish() {
+  std::unique_lock lock(mutex_);
+  const uint64_t failures = failures_;
+  hurried_ = true;
+  changed_.notify_all();
+  changed_.wait(lock, [&] { return !busy_ && (waiting_.empty() || failures_ > failures); });
+  hurried_ = false;
+  waiting_.clear();
+}
+
+void Publisher::forget(const std::string& key) {
+  const std::lock_guard lock(mutex_);
+  seen_.erase(key);
+}
+
+size_t Publisher::pending() const {
+  const std::lock_guard lock(mutex_);
+  return waiting_.size() + (busy_ ? 1 : 0);
+}
+
+void Publisher::work() {
+  std::unique_lock lock(mutex_);
+  while (!closing_) {
+    if (waiting_.empty() || !(hurried_ || health_.usable(Health::Side::write))) {
+      changed_.wait_for(lock, std::chrono::milliseconds(250));
+      continue;
+    }
+    std::list<Publication> current;
+    current.splice(current.end(), waiting_, waiting_.begin());
+    busy_ = true;
+    lock.unlock();
+    Attempt<> done;
+    try {
+      done = publish(current.front());
+    } catch (const std::bad_alloc&) {
+      done = tl::unexpected(Trouble{Trouble::Kind::abandoned});
+    }
+    if (!done) health_.note(Health::Side::write, done.error());
+    lock.lock();
+    busy_ = false;
+    if (!done && done.error().kind == Trouble::Kind::failed) {
+      // At the back, in case it is this one alone that the store will not take.
+      waiting_.splice(waiting_.end(), current);
+      for (Publication& publication : waiting_) publication.pins.clear();
+      ++failures_;
+      hurried_ = false;
+      seen_.clear();
+    }
+    changed_.notify_all();
+  }
+}
+
+Attempt<bool> Publisher::is_there(const std::string& key) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (const auto seen = seen_.find(key); seen != seen_.end() && seen->second.seconds() < kTrustSeconds) return true;
+  }
+  Attempt<bool> found = bucket_.has(key);
+  if (found.value_or(false)) remember(key);
+  return found;
+}
+
+void Publisher::remember(const std::string& key) {
+  const std::lock_guard lock(mutex_);
+  if (seen_.size() >= kMostRemembered) seen_.clear();
+  seen_[key] = {};
+}
+
+// The manifest goes last, so that whoever finds it finds all that it names.
+Attempt<> Publisher::publish(Publication& publication) {
+  Manifest& manifest = publication.manifest;
+  if (publication.once) {
+    const auto there = is_there(object_key(publication.keys[0]));
+    if (!there || *there) return there.map([](bool /*yes*/) {});
+  }
+  if (!manifest.chains.empty()) store_.drain();
+  for (const store::Listed& file : manifest.chains | std::views::join) {
+    const std::string key = object_key(file.name);
+    const auto there = is_there(key);
+    HEARTH_TRY(there);
+    if (*there) continue;
+    // The label that was written is older than the chain's, and may be of another size.
+    Bytes front(store::kHeaderBytes);
+    const auto header = store_.read_raw(file.name, 0, front) ? store::peek_header(front) : std::nullopt;
+    if (!header) return tl::unexpected(Trouble{Trouble::Kind::abandoned});
+    const uint64_t bytes = header->payload_offset() + header->payload_bytes;
+    HEARTH_TRY(
+        bucket_.put(key, bytes, [&](uint64_t offset, auto out) { return store_.read_raw(file.name, offset, out); }));
+    health_.count(&Counts::bytes_sent, bytes);
+    remember(key);
+  }
+  if (publication.journal) manifest.journal = publication.journal();
+  for (const Hash& key : publication.keys) {
+    const Bytes bytes = manifest.encode(key);
+    HEARTH_TRY(bucket_.put(object_key(key), bytes));
+    health_.count(&Counts::bytes_sent, bytes.size());
+    if (publication.once) remember(object_key(key));
+  }
+  health_.succeeded(Health::Side::write);
+  health_.count(&Counts::published);
+  if (publication.series != Hash()) retire_older(publication);
+  return {};
+}
+
+// Segments stay, since the later turns need them. What is missed here is left to a prune.
+void Publisher::retire_older(const Publication& publication) {
+  if (series_.size() >= kMostRemembered) series_.clear();
+  auto& series = series_[publication.series];
+  std::vector<std::string>& keys = series.emplace_back();
+  for (const Hash& key : publication.keys) keys.push_back(object_key(key));
+  for (const cache::Chain& chain : publication.manifest.chains) keys.push_back(object_key(chain.back().name));
+  if (series.size() <= kKeptOfSeries) return;
+  const std::vector<std::string> oldest = std::move(series.front());
+  series.pop_front();
+  for (const std::string& key : oldest) {
+    if (std::ranges::count(series | std::views::join, key) > 0) continue;
+    forget(key);
+    if (!bucket_.remove(key)) return;
+  }
+}
+
+}  // namespace hearth::shared

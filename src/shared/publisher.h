@@ -1,0 +1,60 @@
+// Puts turns into the bucket, one after another, on a thread of its own. State goes straight from the store's files.
+// Safe from any thread.
+#pragma once
+
+#include <condition_variable>
+#include <list>
+#include <thread>
+
+#include "shared/health.h"
+#include "shared/manifest.h"
+
+namespace hearth::shared {
+
+struct Publication {
+  std::vector<Hash> keys;
+  Manifest manifest;
+  std::function<std::vector<Bytes>()> journal;  // if set, it is called on the publisher's thread
+  std::vector<cache::Pin> pins;                 // that keep the files of its chains
+  Hash series;                                  // where it is not zero, it replaces the earlier ones of its series
+  bool once = false;                            // its key always has the same content
+};
+
+class Publisher {
+ public:
+  // What it is given must outlive it.
+  Publisher(Bucket& bucket, store::Store& store, Health& health);
+  // Publishes what is waiting, unless the store fails.
+  ~Publisher();
+
+  void add(Publication publication);
+  // Waits until nothing is waiting, or the store has failed once more.
+  void finish();
+  // The bucket has turned out not to have this.
+  void forget(const std::string& key);
+  size_t pending() const;
+
+ private:
+  void work();
+  Attempt<> publish(Publication& publication);
+  Attempt<bool> is_there(const std::string& key);
+  void remember(const std::string& key);
+  void retire_older(const Publication& publication);
+
+  Bucket& bucket_;
+  store::Store& store_;
+  Health& health_;
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::list<Publication> waiting_;
+  bool busy_ = false;
+  bool hurried_ = false;
+  bool closing_ = false;
+  uint64_t failures_ = 0;
+  std::unordered_map<std::string, Stopwatch> seen_;  // objects that were in the bucket a moment ago
+  // By series, the manifests and snapshots of its last publications. Only the thread uses it.
+  std::unordered_map<Hash, std::deque<std::vector<std::string>>> series_;
+  std::thread thread_;
+};
+
+}  // namespace hearth::shared

@@ -1,0 +1,71 @@
+// The five S3 calls that the shared tier needs, signed by libcurl and tried again where S3 says to. Keys are relative
+// to the address's prefix. Safe from any thread.
+#pragma once
+
+#include <functional>
+#include <mutex>
+#include <vector>
+
+#include "base/bytes.h"
+#include "base/clock.h"
+#include "io/curl.h"
+#include "shared/s3/address.h"
+
+namespace hearth::shared {
+
+struct Trouble {
+  enum class Kind {
+    missing,    // there is no such object
+    damaged,    // or it is not Hearth's
+    failed,     // the store is down, slow, full or refusing
+    abandoned,  // by the caller
+  };
+
+  Kind kind = Kind::failed;
+  std::string message;
+};
+
+template <class T = void>
+using Attempt = Result<T, Trouble>;
+
+// Asked every few milliseconds. False abandons the call.
+using Wanted = std::function<bool()>;
+
+struct Object {
+  std::string key;
+  uint64_t bytes = 0;
+  UnixTime modified = 0;
+};
+
+class Bucket {
+ public:
+  // These two start from offset zero again when a call is repeated. False abandons it.
+  using Source = std::function<bool(uint64_t offset, std::span<std::byte> out)>;
+  using Sink = std::function<bool(uint64_t offset, ByteSpan bytes)>;
+
+  explicit Bucket(Address address) : address_(std::move(address)) {}
+
+  const std::string& name() const { return address_.name; }
+
+  Attempt<> put(const std::string& key, uint64_t bytes, const Source& source, const Wanted& wanted = {});
+  Attempt<> put(const std::string& key, ByteSpan bytes, const Wanted& wanted = {});
+  Attempt<> get(const std::string& key, const Sink& sink, const Wanted& wanted = {});
+  Attempt<bool> has(const std::string& key, const Wanted& wanted = {});
+  // Succeeds if there is no such object.
+  Attempt<> remove(const std::string& key, const Wanted& wanted = {});
+  Attempt<std::vector<Object>> list(const std::string& prefix);
+
+ private:
+  using Setup = std::function<void(io::Curl&)>;
+
+  std::string url_of(const std::string& key) const;
+  Attempt<> call(const std::string& url, const Setup& setup, const Sink& sink, const Wanted& wanted);
+  Attempt<> call_once(const std::string& url, const Setup& setup, const Sink& sink, const Wanted& wanted,
+                      bool& passing);
+
+  const Address address_;
+  std::mutex mutex_;
+  std::vector<io::Curl::Connections> idle_;
+};
+
+}  // namespace hearth::shared

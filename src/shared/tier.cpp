@@ -1,0 +1,58 @@
+#include "shared/tier.h"
+
+#include "shared/download.h"
+
+namespace hearth::shared {
+namespace {
+
+constexpr double kLookupSeconds = 4;
+
+}  // namespace
+
+Tier::Tier(Address address, store::Store& store)
+    : store_(store),
+      bucket_(std::move(address)),
+      health_(bucket_.name()),
+      turns_(bucket_, store, health_),
+      responses_(bucket_, store, health_) {}
+
+void Tier::publish(Publication publication) {
+  (publication.manifest.items.empty() ? turns_ : responses_).add(std::move(publication));
+}
+
+void Tier::finish() {
+  responses_.finish();
+  turns_.finish();
+}
+
+std::optional<Manifest> Tier::find(const Hash& key, const Stopwatch& age, const Wanted& wanted) {
+  const auto in_time = [&] { return age.seconds() < kLookupSeconds; };
+  if (!health_.usable(Health::Side::read) || !in_time()) return std::nullopt;
+  auto manifest = get_manifest(bucket_, key, [&] { return in_time() && (!wanted || wanted()); });
+  if (manifest) {
+    health_.succeeded(Health::Side::read);
+    return std::move(*manifest);
+  }
+  const bool late = manifest.error().kind == Trouble::Kind::abandoned && !in_time();
+  health_.note(Health::Side::read,
+               late ? Trouble{Trouble::Kind::failed, "it is too slow to answer"} : manifest.error());
+  if (manifest.error().kind == Trouble::Kind::damaged) discard(object_key(key));
+  if (manifest.error().kind == Trouble::Kind::missing) turns_.forget(object_key(key));
+  return std::nullopt;
+}
+
+void Tier::discard(const std::string& key) {
+  const Stopwatch age;
+  turns_.forget(key);
+  if (const auto removed = bucket_.remove(key, [&] { return age.seconds() < 1; }); !removed) {
+    health_.note(Health::Side::write, removed.error());
+  }
+}
+
+Counts Tier::counts() const {
+  Counts counts = health_.counts();
+  counts.pending = turns_.pending() + responses_.pending();
+  return counts;
+}
+
+}  // namespace hearth::shared

@@ -1,0 +1,60 @@
+// The shared tier: a bucket beyond the local store, through which replicas pass conversations. No fault of it fails a
+// request. Safe from any thread.
+#pragma once
+
+#include "cache/cache.h"
+#include "shared/publisher.h"
+
+namespace hearth::shared {
+
+// What a request would like fetched.
+struct Wish {
+  struct Place {
+    Hash key;             // of a manifest that may have state
+    size_t position = 0;  // up to about here
+  };
+
+  Tokens tokens;
+  Group group;
+  std::vector<Place> places;            // the best first
+  size_t cached = 0;                    // what it has already
+  std::optional<double> token_seconds;  // to compute one, where that is known
+};
+
+struct Fetched {
+  size_t position = 0;  // zero if nothing was
+  cache::Pin pin;
+};
+
+class Tier {
+ public:
+  // The store must outlive it.
+  Tier(Address address, store::Store& store);
+
+  void publish(Publication publication);
+  // Waits for what is being published.
+  void finish();
+  // Gives up a few seconds after `age` began, since a request is waiting.
+  std::optional<Manifest> find(const Hash& key, const Stopwatch& age, const Wanted& wanted = {});
+  // Brings state into the cache, if that is faster than computing it. It takes the mutex of the cache's shelf, so it is
+  // not for the model's thread. In fetch.cpp.
+  Fetched fetch(cache::Cache& cache, const Wish& wish, const Wanted& wanted);
+  Counts counts() const;
+
+ private:
+  Attempt<> download(cache::Chain& files, const StateLayout& layout, const Wanted& wanted);
+  std::optional<double> expected_seconds(uint64_t bytes) const;
+  // So that the next replica to have it puts it again.
+  void discard(const std::string& key);
+
+  store::Store& store_;
+  Bucket bucket_;
+  Health health_;
+  std::timed_mutex downloading_;  // one fetch at a time has buffers. It also guards the next two.
+  double bytes_per_second_ = 0;
+  Stopwatch since_measured_;
+  Publisher turns_;
+  Publisher responses_;  // apart, since a client cannot do without one, and they must not wait for state
+};
+
+}  // namespace hearth::shared

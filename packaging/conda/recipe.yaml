@@ -22,6 +22,7 @@ requirements:
     - cmake >=3.25
     - ninja
     - pkg-config
+    - nodejs >=22
   host:
     - llama.cpp >=9222,<=10003|0.9.*
     - libhwy >=1.4

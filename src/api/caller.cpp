@@ -50,4 +50,11 @@ chat::Caller read_caller(const HttpRequest& request, const Field& body) {
                        request.header("x-session-affinity"), named.session, text_of(body["prompt_cache_key"])})};
 }
 
+std::string read_client(const HttpRequest& request) {
+  constexpr size_t kLongestClient = 32;
+  const std::string_view agent = request.header("user-agent").substr(0, kLongestClient);
+  const std::string_view product = agent.substr(0, agent.find_first_of("/ ("));
+  return std::string(product == "Mozilla" ? "browser" : product);
+}
+
 }  // namespace hearth::api

@@ -11,4 +11,7 @@ namespace hearth::api {
 // A value of the wrong type counts as absent, and is no fault.
 chat::Caller read_caller(const HttpRequest& request, const Field& body);
 
+// The program that sent it, such as "claude-cli".
+std::string read_client(const HttpRequest& request);
+
 }  // namespace hearth::api

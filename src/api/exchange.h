@@ -17,7 +17,8 @@ class Exchange {
     double keep_alive_seconds = 0;
     double timeout_seconds = 0;  // zero: none
     Stopwatch age;
-    bool excerpts = true;  // false for a client that may not see what others have sent
+    bool excerpts = true;         // false for a client that may not see what others have sent
+    std::shared_ptr<void> model;  // keeps it loaded
   };
 
   Exchange(std::unique_ptr<Responder> responder, std::unique_ptr<OpenRequests::Ticket> ticket, Terms terms)

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "api/caller.h"
+#include "api/dialects/embeddings.h"
 #include "api/json/status.h"
 #include "base/text.h"
 #include "chat/tool_results.h"
@@ -36,15 +37,15 @@ class WarmResponder final : public Responder {
 
 }  // namespace
 
-PromptRoutes::PromptRoutes(const ServerOptions& options, service::Service& service, const std::string& model)
+PromptRoutes::PromptRoutes(const ServerOptions& options, service::Fleet& fleet)
     : options_(options),
-      service_(service),
-      settings_{model, options.defaults},
+      fleet_(fleet),
+      several_models_(std::ranges::count(fleet.models(), false, &service::ModelState::embeds) > 1),
       rate_(options.rate_limit),
       open_(options.max_concurrent_requests) {}
 
 Transcripts PromptRoutes::transcripts_of(const Person& person) {
-  service::Storage& storage = service_.storage();
+  service::Storage& storage = fleet_.storage();
   return {[&storage, person](const auto& id, const auto& items, const Hash& conversation) {
             storage.keep_transcript(id, items, conversation, person);
           },
@@ -55,15 +56,26 @@ HttpResponse PromptRoutes::answer(const HttpRequest& request, Action action, std
                                   const Person& person, bool is_stranger) {
   ++reading_;
   const std::unique_ptr<std::atomic<size_t>, decltype([](auto* count) { --*count; })> counted(&reading_);
-  const Exchange::Terms terms{.connected = request.connected,
-                              .keep_alive_seconds = options_.keep_alive_seconds,
-                              .timeout_seconds = options_.timeout_seconds,
-                              .excerpts = !is_stranger};
+  Exchange::Terms terms{.connected = request.connected,
+                        .keep_alive_seconds = options_.keep_alive_seconds,
+                        .timeout_seconds = options_.timeout_seconds,
+                        .excerpts = !is_stranger};
   auto body = take_body(request, person);
   if (!body) return error_response(dialect_of(api.value_or(Api::chat)), body.error());
   const bool detected = !api;
-  auto call = read_call(request, std::move(*body), api, person);
+  auto json = read_json(request, std::move(*body), api);
   const Dialect& dialect = dialect_of(api.value_or(Api::chat));
+  if (!json) return error_response(dialect, json.error());
+  Document document(std::move(*json));
+  const auto model = fleet_.use(Field(document)["model"].text(), action == Action::embed, request.connected);
+  if (!model) return error_response(dialect, model.error());
+  if (action == Action::embed) {
+    const auto vectors = embed(document, *model->embedder, model->name, request.connected);
+    return vectors ? json_response(200, *vectors) : error_response(dialect, vectors.error());
+  }
+  terms.model = model->hold;
+  service::Service& service = *model->service;
+  auto call = read_call(request, std::move(document), *api, person, *model);
 
   if (call && action == Action::warm) {
     call->request.prefill_only = true;
@@ -72,9 +84,9 @@ HttpResponse PromptRoutes::answer(const HttpRequest& request, Action action, std
     call->responder = std::make_unique<WarmResponder>(dialect);
   }
   HttpResponse response = !call                       ? error_response(dialect, call.error())
-                          : action == Action::count   ? count(*api, *call)
-                          : action == Action::explain ? explain(dialect, *call)
-                                                      : run(dialect, std::move(*call), terms);
+                          : action == Action::count   ? count(service, *api, *call)
+                          : action == Action::explain ? explain(service, dialect, *call)
+                                                      : run(service, dialect, std::move(*call), terms);
   if (detected && api) response.headers.emplace_back("X-Hearth-Dialect", kApiNames[static_cast<size_t>(*api)]);
   return response;
 }
@@ -93,8 +105,7 @@ Result<std::string, HttpError> PromptRoutes::take_body(const HttpRequest& reques
       wait});
 }
 
-Result<Call, Refusal> PromptRoutes::read_call(const HttpRequest& request, std::string body, std::optional<Api>& api,
-                                              const Person& person) {
+Result<Json, Refusal> PromptRoutes::read_json(const HttpRequest& request, std::string body, std::optional<Api>& api) {
   if (const auto forced = request.query.find("dialect"); !api && forced != request.query.end()) {
     const auto name = std::ranges::find(kApiNames, forced->second);
     if (name == kApiNames.end()) {
@@ -106,16 +117,21 @@ Result<Call, Refusal> PromptRoutes::read_call(const HttpRequest& request, std::s
   auto json = parse_body(std::move(body));
   HEARTH_TRY(json);
   if (!api) api = detect_api(*json, request.headers.contains("anthropic-version"));
-  Document document(std::move(*json));
-  document.attachments->wanted = service_.sees_images();
-  Call call = *api == Api::responses ? Responses(transcripts_of(person)).read(Field(document), settings_)
-                                     : dialect_of(*api).read(Field(document), settings_);
+  return json;
+}
+
+Result<Call, Refusal> PromptRoutes::read_call(const HttpRequest& request, Document document, Api api,
+                                              const Person& person, const service::Lease& model) {
+  document.attachments->wanted = model.service->sees_images();
+  const Settings settings{model.name, options_.defaults, several_models_};
+  Call call = api == Api::responses ? Responses(transcripts_of(person)).read(Field(document), settings)
+                                    : dialect_of(api).read(Field(document), settings);
   if (document.fault) return tl::unexpected(*document.fault);
   chat::Conversation& conversation = call.request.conversation;
   conversation.images = std::move(document.attachments->images);
   call.request.images_omitted = document.attachments->omitted;
   chat::pair_results(conversation.messages);
-  service_.add_implied(conversation);
+  model.service->add_implied(conversation);
   if (const std::string mode = lower_case(request.header("x-hearth-stabilize")); !mode.empty()) {
     const auto name = std::ranges::find(chat::kStabilizeNames, mode);
     if (name == chat::kStabilizeNames.end()) {
@@ -126,25 +142,28 @@ Result<Call, Refusal> PromptRoutes::read_call(const HttpRequest& request, std::s
   }
   conversation.caller = read_caller(request, Field(document));
   conversation.person = person;
+  conversation.client = read_client(request);
+  conversation.model = model.name;
   // A key that the server knows stands for its holder, and changing it makes nobody a stranger.
   if (!options_.api_key.empty() || !options_.members.empty()) conversation.caller.api_key = person.id();
   return call;
 }
 
-HttpResponse PromptRoutes::count(Api api, const Call& call) {
-  const auto tokens = service_.count(call.request.conversation);
+HttpResponse PromptRoutes::count(service::Service& service, Api api, const Call& call) {
+  const auto tokens = service.count(call.request.conversation);
   if (!tokens) return error_response(dialect_of(api), tokens.error());
   Json body = {{"input_tokens", *tokens}};
   if (api == Api::responses) body["object"] = "response.input_tokens";
   return json_response(200, body);
 }
 
-HttpResponse PromptRoutes::explain(const Dialect& dialect, const Call& call) {
-  const auto forecast = service_.forecast(call.request);
+HttpResponse PromptRoutes::explain(service::Service& service, const Dialect& dialect, const Call& call) {
+  const auto forecast = service.forecast(call.request);
   return forecast ? json_response(200, forecast_json(*forecast)) : error_response(dialect, forecast.error());
 }
 
-HttpResponse PromptRoutes::run(const Dialect& dialect, Call call, const Exchange::Terms& terms) {
+HttpResponse PromptRoutes::run(service::Service& service, const Dialect& dialect, Call call,
+                               const Exchange::Terms& terms) {
   auto ticket = open_.admit(call.responder->id(), call.request.conversation.person.name);
   if (!ticket) {
     const std::string message =
@@ -161,7 +180,7 @@ HttpResponse PromptRoutes::run(const Dialect& dialect, Call call, const Exchange
   for (size_t left = call.choices; left > 0; --left) {
     scheduler::Request request = left > 1 ? call.request : std::exchange(call.request, {});
     if (request.sampling.seed) *request.sampling.seed += call.choices - left;
-    const auto stream = service_.submit(std::move(request));
+    const auto stream = service.submit(std::move(request));
     if (!stream) return error_response(dialect, stream.error());
     exchange->add(*stream);
     if (!first) first = *stream;

@@ -10,15 +10,15 @@
 #include "api/open_requests.h"
 #include "api/options.h"
 #include "api/rate_limit.h"
-#include "service/service.h"
+#include "service/fleet.h"
 
 namespace hearth::api {
 
 class PromptRoutes {
  public:
-  enum class Action { generate, count, explain, warm };
+  enum class Action { generate, count, explain, warm, embed };
 
-  PromptRoutes(const ServerOptions& options, service::Service& service, const std::string& model);
+  PromptRoutes(const ServerOptions& options, service::Fleet& fleet);
 
   // Without an API, the request's query or its body tells which. A stranger is not shown a miss's excerpts.
   HttpResponse answer(const HttpRequest& request, Action action, std::optional<Api> api, const Person& person,
@@ -32,15 +32,16 @@ class PromptRoutes {
   Result<std::string, HttpError> take_body(const HttpRequest& request, const Person& person);
   Transcripts transcripts_of(const Person& person);
   // Settles `api` as soon as it can, for the sake of a refusal.
-  Result<Call, Refusal> read_call(const HttpRequest& request, std::string body, std::optional<Api>& api,
-                                  const Person& person);
-  HttpResponse count(Api api, const Call& call);
-  HttpResponse explain(const Dialect& dialect, const Call& call);
-  HttpResponse run(const Dialect& dialect, Call call, const Exchange::Terms& terms);
+  static Result<Json, Refusal> read_json(const HttpRequest& request, std::string body, std::optional<Api>& api);
+  Result<Call, Refusal> read_call(const HttpRequest& request, Document document, Api api, const Person& person,
+                                  const service::Lease& model);
+  HttpResponse count(service::Service& service, Api api, const Call& call);
+  static HttpResponse explain(service::Service& service, const Dialect& dialect, const Call& call);
+  HttpResponse run(service::Service& service, const Dialect& dialect, Call call, const Exchange::Terms& terms);
 
   const ServerOptions options_;
-  service::Service& service_;
-  const Settings settings_;
+  service::Fleet& fleet_;
+  const bool several_models_;
   const Stopwatch age_;
   RateLimit rate_;
   OpenRequests open_;

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "api/conversation_routes.h"
 #include "api/page.h"
 #include "base/log.h"
 #include "base/text.h"
@@ -53,18 +54,19 @@ Routes::Routes(const ServerOptions& options, bool loopback) : options_(options),
   add_health();
   add_prompts();
   add_reports();
+  add_conversations();
   add_management();
 }
 
 Routes::~Routes() {
-  if (ready_) service_->observe([](const explain::RequestReport& /*turn*/) {});
+  if (ready_) fleet_->observe([](const explain::RequestReport& /*turn*/) {});
 }
 
-void Routes::serve(service::Service& service, std::string model) {
-  service_ = &service;
-  model_ = std::move(model);
-  prompts_.emplace(options_, service, model_);
-  service.observe([this](const explain::RequestReport& turn) { metrics_.record(turn); });
+void Routes::serve(service::Fleet& fleet) {
+  fleet_ = &fleet;
+  model_ = fleet.models()[0].name;
+  prompts_.emplace(options_, fleet);
+  fleet.observe([this](const explain::RequestReport& turn) { metrics_.record(turn); });
   ready_ = true;
 }
 
@@ -122,6 +124,7 @@ void Routes::add_prompts() {
   post("/v1/responses/input_tokens", Audience::clients, Action::count, Api::responses);
   post("/v1/messages", Audience::clients, Action::generate, Api::messages);
   post("/v1/messages/count_tokens", Audience::clients, Action::count, Api::messages);
+  post("/v1/embeddings", Audience::clients, Action::embed, Api::chat);
   post("/v1/cache/explain", Audience::people, Action::explain, std::nullopt);
   post("/v1/cache/warm", Audience::people, Action::warm, std::nullopt);
 }
@@ -131,43 +134,64 @@ void Routes::add_reports() {
     add("GET", pattern, audience,
         [body](const HttpRequest& /*request*/, std::string_view /*name*/) { return ok(body()); });
   };
-  const auto model = [this] { return model_json(model_, service_->context_tokens()); };
-  get("/v1/models", Audience::clients, [model] { return Json{{"object", "list"}, {"data", Json::array({model()})}}; });
-  get("/v1/models/*", Audience::clients, model);
+  get("/v1/models", Audience::clients,
+      [this] { return Json{{"object", "list"}, {"data", models_json(fleet_->models())}}; });
+  add("GET", "/v1/models/*", Audience::clients,
+      [this](const HttpRequest& /*request*/, std::string_view name) { return ok(model_json(fleet_->model(name))); });
   // The part of llama-server's answer that clients read to learn the context size.
   get("/props", Audience::clients, [this] {
-    return Json{{"default_generation_settings", {{"n_ctx", service_->context_tokens()}}},
+    const service::ModelState first = fleet_->model(model_);
+    return Json{{"default_generation_settings", {{"n_ctx", first.context_tokens.value_or(0)}}},
                 {"model_alias", model_},
-                {"modalities", {{"vision", service_->sees_images()}, {"audio", false}}}};
+                {"modalities", {{"vision", first.sees_images}, {"audio", false}}}};
   });
-  get("/v1/cache/stats", Audience::clients, [this] { return stats_json(service_->stats()); });
+  get("/v1/cache/stats", Audience::clients, [this] { return stats_json(fleet_->stats()); });
   const auto get_own = [this](std::string_view pattern, const std::function<Json(const Person&)>& body) {
     add("GET", pattern, Audience::people, [this, body](const HttpRequest& request, std::string_view /*name*/) {
       return ok(body(access_.person_of(request)));
     });
   };
   get_own("/v1/cache/turns",
-          [this](const Person& person) { return activity_json(only_of(person, service_->activity())); });
+          [this](const Person& person) { return activity_json(only_of(person, fleet_->activity())); });
   get_own("/v1/cache/tree", [this](const Person& person) {
-    return tree_json(service_->snapshots(person.name.empty() ? std::nullopt : std::optional(person.id())));
+    return tree_json(fleet_->snapshots(person.name.empty() ? std::nullopt : std::optional(person.id())));
   });
   get_own("/v1/usage", [this](const Person& person) { return usage_json(metrics_.usage(person)); });
   add("GET", "/metrics", Audience::clients, [this](const HttpRequest& request, std::string_view /*name*/) {
     return HttpResponse{200, "text/plain; version=0.0.4; charset=utf-8",
-                        metrics_.text(service_->stats(), access_.person_of(request))};
+                        metrics_.text(fleet_->stats(), access_.person_of(request))};
   });
   routes_.push_back(
       {"GET", "/v1/status", Audience::clients, [this](const HttpRequest& request, std::string_view /*name*/) {
          if (!ready_) return ok({{"status", "not_loaded"}, {"model", nullptr}, {"requests", Json::array()}});
-         return ok(status_json(model_, metrics_.totals(), service_->stats(),
-                               only_of(access_.person_of(request), service_->activity())));
+         return ok(status_json(fleet_->models(), metrics_.totals(), fleet_->stats(),
+                               only_of(access_.person_of(request), fleet_->activity())));
        }});
+}
+
+void Routes::add_conversations() {
+  const auto respond = [](const HttpRequest& request, const Result<Json, HttpError>& body) {
+    return body ? ok(*body) : refuse(request.path, body.error());
+  };
+  add("GET", "/v1/cache/conversations", Audience::people,
+      [this, respond](const HttpRequest& request, std::string_view /*name*/) {
+        return respond(request, list_conversations(*fleet_, access_.person_of(request), request));
+      });
+  using enum ConversationChange;
+  for (const auto& [pattern, change] : {std::pair{"/v1/cache/conversations/*/pin", pin},
+                                        {"/v1/cache/conversations/*/unpin", unpin},
+                                        {"/v1/cache/conversations/*/delete", remove}}) {
+    add("POST", pattern, Audience::people,
+        [this, respond, which = change](const HttpRequest& request, std::string_view id) {
+          return respond(request, change_conversation(*fleet_, access_.person_of(request), id, which));
+        });
+  }
 }
 
 void Routes::add_management() {
   const auto clear = [this](const char* status) {
     return [this, status](const HttpRequest& request, std::string_view /*name*/) {
-      const auto cleared = service_->clear_cache();
+      const auto cleared = fleet_->clear_cache();
       if (!cleared) return refuse(request.path, {500, cleared.error().message});
       return ok({{"status", status}, {"message", "the cache is cleared"}});
     };

@@ -15,7 +15,7 @@ class Routes {
   ~Routes();
 
   // Once. Until then, what needs the model gets a 503.
-  void serve(service::Service& service, std::string model);
+  void serve(service::Fleet& fleet);
 
   // As in Server.
   void drain();
@@ -39,6 +39,7 @@ class Routes {
   void add_health();
   void add_prompts();
   void add_reports();
+  void add_conversations();
   void add_management();
   // A route that needs the model.
   void add(std::string_view method, std::string_view pattern, Audience audience, const Handler& handler);
@@ -49,8 +50,8 @@ class Routes {
   std::vector<Route> routes_;
   Metrics metrics_;
   // These three are set before ready_.
-  service::Service* service_ = nullptr;
-  std::string model_;
+  service::Fleet* fleet_ = nullptr;
+  std::string model_;  // the first
   std::optional<PromptRoutes> prompts_;
   std::atomic<bool> ready_ = false;
   const Stopwatch age_;

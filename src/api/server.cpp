@@ -14,6 +14,7 @@ constexpr size_t kSpareConnections = 512;
 
 struct Server::Parts {
   ServerOptions options;
+  std::optional<service::Fleet> own_fleet;
   std::optional<Routes> routes;
   std::unique_ptr<HttpListener> listener;  // last, since its threads use the routes
 };
@@ -49,8 +50,10 @@ Server::~Server() = default;
 
 void Server::serve(service::Service& service, std::string model_name) {
   const std::string& served = parts_->options.served_model_name;
-  parts_->routes->serve(service, served.empty() ? std::move(model_name) : std::string(served));
+  serve(parts_->own_fleet.emplace(service, served.empty() ? std::move(model_name) : std::string(served)));
 }
+
+void Server::serve(service::Fleet& fleet) { parts_->routes->serve(fleet); }
 
 void Server::drain() { parts_->routes->drain(); }
 

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "api/options.h"
-#include "service/service.h"
+#include "service/fleet.h"
 
 namespace hearth::api {
 
@@ -16,7 +16,8 @@ class Server {
   // Waits for the open requests, so stop the service first.
   ~Server();
 
-  // The service must outlive the server.
+  // Call one of these once. What it is given must outlive the server.
+  void serve(service::Fleet& fleet);
   void serve(service::Service& service, std::string model_name);
   // From now on the readiness check fails. It is drained once the balancer has had time to see that, and no request is
   // open. `POST /v1/drain` does the same.

@@ -22,6 +22,9 @@ std::filesystem::path nearest_existing(const std::filesystem::path& path);
 // Installed memory, or the container's limit where that is lower.
 uint64_t usable_memory();
 
+// Gives the system the memory that has been freed. Only glibc holds on to it.
+void return_free_memory();
+
 // Such as "Apple M3 Ultra". Empty where the system does not say.
 std::string processor_name();
 

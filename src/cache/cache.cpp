@@ -141,12 +141,16 @@ bool Cache::lost_to_damage(TokenSpan tokens, size_t start, Group group) {
     }
   }
   // Only its name is known of the segment that came next, and not its length.
-  const Hash parent = path.steps.empty() ? identity(group) : path.steps.back().segment->name.id;
-  const TokenSpan rest = tokens.subspan(path.length);
-  for (size_t length = std::min(rest.size(), kSegmentTokens); length > 0; --length) {
-    if (shelf_->broken.contains(segment_name(parent, path.length, rest.first(length)).id)) return true;
-  }
-  return false;
+  const auto was_at = [&](const Hash& parent, size_t begin) {
+    const TokenSpan rest = tokens.subspan(begin);
+    for (size_t length = std::min(rest.size(), kSegmentTokens); length > 0; --length) {
+      if (shelf_->broken.contains(segment_name(parent, begin, rest.first(length)).id)) return true;
+    }
+    return false;
+  };
+  if (path.steps.empty()) return was_at(identity(group), 0);
+  const Segment& last = *path.steps.back().segment;
+  return was_at(last.name.id, path.length) || was_at(last.parent->name.id, last.begin);
 }
 
 void Cache::promote(TokenSpan tokens, std::span<const Mark> marks, Group group) {
@@ -210,7 +214,7 @@ bool Cache::lost_to_other_model(TokenSpan prompt, size_t start, Group group) {
 
 void Cache::save(TokenSpan tokens, Retention retention, Sequence& sequence, Lease& lease) {
   tiers_.collect();
-  Snapshot& snapshot = insert_fillable(tokens, lease.group);
+  Snapshot& snapshot = insert_fillable(tokens, lease);
   if (snapshot.empty()) snapshot.owner = lease.owner;
   const Pin pin = snapshot.pin;
   snapshot.retention = std::max(snapshot.retention, retention);
@@ -233,9 +237,9 @@ void Cache::save(TokenSpan tokens, Retention retention, Sequence& sequence, Leas
 
 // A save that could not even clean up after itself leaves empty segments. If `tokens` branch off inside one, their
 // sequence cannot fill it, so it goes.
-Snapshot& Cache::insert_fillable(TokenSpan tokens, Group group) {
+Snapshot& Cache::insert_fillable(TokenSpan tokens, const Lease& lease) {
   while (true) {
-    Snapshot& snapshot = tree_.insert(identity(group), tokens);
+    Snapshot& snapshot = tree_.insert(identity(lease.group), tokens, lease.apart);
     Segment* unfillable = nullptr;
     size_t end = snapshot.position;
     for (Segment* at = snapshot.segment; at->parent != nullptr; end = at->begin, at = at->parent) {
@@ -294,7 +298,7 @@ void Cache::settle() {
 
 void Cache::expire() {
   for (const Ranked& ranked : snapshots()) {
-    if (store_.expired(ranked.used) && !ranked.snapshot->pinned()) tiers_.drop(*ranked.snapshot);
+    if (store_.expired(ranked.used) && !ranked.kept && !ranked.snapshot->pinned()) tiers_.drop(*ranked.snapshot);
   }
   store_.remove_set_aside(false);
 }

@@ -39,6 +39,7 @@ struct Lease {
   uint32_t reuse = 0;  // what its snapshots inherit
   Group group;
   Owner owner;
+  bool apart = false;  // it begins a conversation, which must outlive the deletion of one that began alike
 };
 
 // How a request got the state that it starts from.
@@ -149,7 +150,7 @@ class Cache {
 
  private:
   Path walk(TokenSpan tokens, Group group) { return tree_.walk(identity(group), tokens); }
-  Snapshot& insert_fillable(TokenSpan tokens, Group group);
+  Snapshot& insert_fillable(TokenSpan tokens, const Lease& lease);
   bool fill(Snapshot& snapshot, Sequence& sequence);
   Reject reject(Entry& entry, std::optional<store::Fault> fault);
   void drop_broken(Entry& entry);

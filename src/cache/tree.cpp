@@ -74,15 +74,23 @@ Path Tree::path_to(Snapshot& snapshot) {
   return path;
 }
 
-Snapshot& Tree::insert(const Hash& identity, TokenSpan tokens) {
+Snapshot& Tree::insert(const Hash& identity, TokenSpan tokens, bool apart) {
   HEARTH_CHECK(!tokens.empty());
   const Path path = walk(identity, tokens);
   if (path.deepest_snapshot() == tokens.size()) return *path.snapshots.back();
-  Segment* const last_old = path.steps.empty() ? &root(identity) : path.steps.back().segment;
+  const auto cut_after = [&](size_t begin) {
+    return cut_before(tokens, std::min(begin + kSegmentTokens, tokens.size()));
+  };
+  Segment* last_old = path.steps.empty() ? &root(identity) : path.steps.back().segment;
+  size_t first = path.length;
+  if (apart && first < last_old->end() && cut_after(last_old->begin) > first) {
+    first = last_old->begin;
+    last_old = last_old->parent;
+  }
   Segment* at = last_old;
   try {
-    for (size_t begin = path.length; begin < tokens.size(); begin = at->end()) {
-      const size_t end = cut_before(tokens, std::min(begin + kSegmentTokens, tokens.size()));
+    for (size_t begin = first; begin < tokens.size(); begin = at->end()) {
+      const size_t end = cut_after(begin);
       at = attach_segment(*at, begin, tokens.subspan(begin, end - begin));
       HEARTH_CHECK(at != nullptr);
     }

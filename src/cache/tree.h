@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "base/clock.h"
@@ -49,6 +50,7 @@ struct Snapshot : Entry {
   const Pin pin = std::make_shared<char>();
 
   bool pinned() const { return pin.use_count() > 1; }
+  const Hash& conversation() const { return owner.conversation != Hash() ? owner.conversation : name.id; }
 };
 
 // The KV of a run of tokens. Saved state cannot be cut, so a segment is never split: a child may begin in the
@@ -90,7 +92,8 @@ class Tree {
 
   // Adds a snapshot after `tokens`, and the segments that it lacks, all without bytes. Returns one already there.
   // If this or the next two throw, the tree is as it was.
-  Snapshot& insert(const Hash& identity, TokenSpan tokens);
+  // With `apart`, tokens that branch off inside a segment get their own copy of its start, and so do not depend on it.
+  Snapshot& insert(const Hash& identity, TokenSpan tokens, bool apart = false);
   // Return null when the entry is there already, or its place is not on the parent.
   Segment* attach_segment(Segment& parent, size_t begin, TokenSpan tokens);
   Snapshot* attach_snapshot(Segment& segment, size_t position);
@@ -101,6 +104,10 @@ class Tree {
   // Removes one entry on which nothing depends.
   void erase(Entry& entry);
 
+  // The conversations whose ends are never evicted. One without an id goes by that of its last snapshot.
+  void keep(std::unordered_set<Hash> conversations) { kept_ = std::move(conversations); }
+  bool keeps(const Snapshot& snapshot) const { return kept_.contains(snapshot.conversation()); }
+
   Entry* find(const store::Name& name);
   std::vector<Hash> identities() const;
   size_t segment_count() const { return segments_.size(); }
@@ -110,6 +117,7 @@ class Tree {
  private:
   std::map<Hash, Segment> roots_;
   std::map<Hash, Hash> joined_;
+  std::unordered_set<Hash> kept_;
   std::unordered_map<Hash, Segment> segments_;
   std::map<store::Name, Entry*> entries_;
 };

@@ -6,7 +6,7 @@ hearth_module(chat
     format/builtin.cpp format/chatml.cpp format/family.cpp format/format.cpp format/gemma3.cpp format/gemma4.cpp
     format/gpt_oss.cpp format/harmony.cpp format/markup.cpp format/nemotron.cpp format/qwen.cpp format/qwen3.cpp
     format/qwen_coder.cpp
-    prompt/ancestry.cpp prompt/assembler.cpp prompt/comparison.cpp prompt/history.cpp prompt/journal.cpp
+    prompt/about.cpp prompt/ancestry.cpp prompt/assembler.cpp prompt/comparison.cpp prompt/history.cpp prompt/journal.cpp
     prompt/journal_format.cpp prompt/landmarks.cpp prompt/lineage.cpp prompt/past_request.cpp prompt/preamble.cpp prompt/prompter.cpp prompt/replay.cpp prompt/restorer.cpp
     prompt/rewrite.cpp prompt/spacing.cpp prompt/stabilizer.cpp prompt/text_change.cpp prompt/transcripts.cpp
     reply/answer_matcher.cpp reply/constrained_sampler.cpp reply/loop_guard.cpp reply/parser.cpp reply/reply.cpp

@@ -77,6 +77,8 @@ struct Conversation {
   Images images;             // each stands where a message has its image_reference()
   Caller caller;
   Person person;
+  std::string client;  // the program that sent it, and the name of the model that it went to
+  std::string model;
   std::optional<Stabilize> stabilize;  // nothing: the server's mode
 };
 

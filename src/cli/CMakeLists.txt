@@ -3,7 +3,7 @@ pkg_check_modules(libedit REQUIRED IMPORTED_TARGET libedit)
 
 hearth_module(cli
   SOURCES
-    arguments.cpp models.cpp pull.cpp serve.cpp
+    arguments.cpp models.cpp pull.cpp serve.cpp status.cpp
     bench/agent.cpp bench/engine.cpp
     chat/chat.cpp chat/keyboard.cpp chat/saved_chat.cpp chat/screen.cpp chat/session.cpp
     client/completion.cpp client/message_json.cpp client/remote.cpp

@@ -20,6 +20,7 @@
 #include "cli/models.h"
 #include "cli/pull.h"
 #include "cli/serve.h"
+#include "cli/status.h"
 #include "models/aliases.h"
 
 namespace hearth::cli {
@@ -54,6 +55,7 @@ class CommandLine {
     add_serve();
     add_launch();
     add_chat();
+    add_status();
     add_doctor();
     add_models();
     add_cache();
@@ -69,7 +71,8 @@ class CommandLine {
     }
     const auto command = root_.parse(argc, argv);
     if (!command) return command.error();
-    if (const auto read = read_variables(**command); !read) return report(read.error(), 2);
+    if (const auto read = read_variables(**command).and_then([&] { return read_config(**command); }); !read)
+      return report(read.error(), 2);
     const Result<> done = (*command)->run();
     return done ? 0 : report(done.error(), 1);
   }
@@ -95,6 +98,21 @@ class CommandLine {
     return read_qmlx_variables(command, notes_);
   }
 
+  Result<> read_config(Command& command) {
+    if (config_.empty()) return {};
+    const auto models = command.offer_file(config_, "models");
+    HEARTH_TRY(models);
+    if (serve_.model || models->empty()) return {};
+    serve_.model = models->front();
+    serve_.more_models.assign(models->begin() + 1, models->end());
+    return {};
+  }
+
+  void add_config_flags(Command& command) {
+    command.flag("--config", text(config_, "FILE"), "A TOML file with any of these flags, and `models`");
+    add_fleet_flags(command, serve_.fleet);
+  }
+
   // A quiet command has output of its own, which the server's log would drown.
   Command& add(Command& parent, const char* name, const char* help, Action action, bool quiet = false) {
     log::Level& level = quiet ? quiet_log_level_ : log_level_;
@@ -118,15 +136,18 @@ class CommandLine {
   }
 
   void add_serve() {
-    Command& command = add(root_, "serve", "Serve a model over HTTP", [this] { return serve(serve_); });
+    Command& command = add(root_, "serve", "Serve models over HTTP", [this] { return serve(serve_); });
     add_optional_model(command);
+    command.argument("MORE", words(serve_.more_models, "MODEL"),
+                     "Other models, loaded when they are asked for; an embedding model too", false);
+    add_config_flags(command);
     add_server_flags(command, serve_.server);
     add_service_flags(command, serve_.service);
     flags_with_variables_ = command.flags();
     flags_with_variables_.insert(flags_with_variables_.end(), {"--url", "--chat-dir"});
     add_qmlx_flags(command, notes_);
     command.examples({"hearth serve qwen3.5-122b --ctx-size 131072",
-                      "hearth serve ./model.gguf --port 8095 --draft mtp",
+                      "hearth serve qwen3.5-122b qwen3.5-9b ./embedding.gguf --idle-unload 1800",
                       "HEARTH_API_KEY=secret hearth serve qwen3.5-9b --host 0.0.0.0   # any flag has such a variable"});
   }
 
@@ -139,6 +160,7 @@ class CommandLine {
     for (const std::string& name : launchable_clients()) clients.emplace_back(name, name);
     command.argument("CLIENT", choice(launch_.client, clients), "The agent; whatever follows -- goes to it", false);
     command.flag("--print", toggle(launch_.print), "Print the settings for any other client, and start none");
+    command.hint("; if it is for the agent, put -- before it");
     add_remote_flags(command, launch_.remote);
     command.examples(
         {"hearth launch claude", "hearth launch codex --url 127.0.0.1:8095 -- resume --last", "hearth launch --print"});
@@ -182,10 +204,19 @@ class CommandLine {
     return {};
   }
 
+  void add_status() {
+    Command& command = add(root_, "status", "Show a running server's models, requests and reuse",
+                           [this] { return show_status(remote_, json_); });
+    add_remote_flags(command, remote_);
+    command.flag("--json", toggle(json_), "Print JSON");
+    command.examples({"hearth status --url 127.0.0.1:8095"});
+  }
+
   void add_doctor() {
     const auto action = [this] { return doctor(serve_.model, serve_.service); };
     Command& command = add(root_, "doctor", "Check that a model serves well on this machine", action, true);
     add_optional_model(command);
+    add_config_flags(command);
     add_service_flags(command, serve_.service);
     add_server_flags(command, serve_.server);
     add_qmlx_flags(command, notes_);
@@ -203,21 +234,36 @@ class CommandLine {
     Command& list =
         add(root_, "models", "List the models on disk, and the aliases", [this] { return list_models(json_); });
     list.flag("--json", toggle(json_), "Print JSON");
-    list.examples({"hearth models --json"});
+    list.examples({"hearth models --json", "hearth models rm qwen3.5-9b"});
+    Command& remove = add(list, "rm", "Delete a model from the disk", [this] { return remove_model(*serve_.model); });
+    remove.argument("MODEL", text(serve_.model, "MODEL"), "As `hearth models` lists it, or its alias");
+    remove.examples({"hearth models rm unsloth/Qwen3.5-9B-GGUF:Q8_0"});
   }
 
   void add_cache() {
     Command& cache = root_.add("cache", "Show and tend the disk cache");
     const auto action = [&](const char* name, CacheAction which, const char* help) -> Command& {
       Command& command = add(cache, name, help, [this, which] {
-        return bucket_ ? tend_bucket(which, *bucket_, store_) : tend_cache(which, store_);
+        if (bucket_ && (conversations_.json || !conversations_.search.empty()))
+          return Result<>(fail("--json and --search are for the local cache"));
+        return bucket_ ? tend_bucket(which, *bucket_, store_) : tend_cache(which, store_, conversations_);
       });
-      add_shared_flag(command, bucket_);
+      if (which < CacheAction::pin) add_shared_flag(command, bucket_);
       cache_commands_.push_back(&command);
       add_folder_flag(command, store_);
       return command;
     };
-    action("ls", CacheAction::ls, "List the conversations");
+    Command& list = action("ls", CacheAction::ls, "List the conversations");
+    list.flag("--search", text(conversations_.search, "WORDS"),
+              "Only those in which all these words were asked or answered");
+    list.flag("--json", toggle(conversations_.json), "Print JSON");
+    list.flag("--no-excerpts", toggle(conversations_.titles, false), "Show no titles");
+    for (Command* change : {&action("pin", CacheAction::pin, "Keep a conversation from eviction and expiry"),
+                            &action("unpin", CacheAction::unpin, "Let it be evicted again"),
+                            &action("rm", CacheAction::rm, "Delete a conversation, with its text")}) {
+      change->argument("ID", text(conversations_.id, "ID"), "As `ls` shows it");
+      add_remote_flags(*change, conversations_.remote);
+    }
     action("verify", CacheAction::verify, "Read every file, and set the damaged ones aside");
     Command& prune = action("prune", CacheAction::prune, "Remove what is expired, set aside or over the size");
     add_limit_flags(prune, store_);
@@ -278,6 +324,9 @@ class CommandLine {
   ChatOptions chat_;
   BenchOptions bench_;
   AgentBenchOptions agent_;
+  std::string config_;
+  Remote remote_;
+  ConversationOptions conversations_;
   store::Options store_;
   std::optional<shared::Address> bucket_;
   std::vector<const Command*> cache_commands_;

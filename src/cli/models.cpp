@@ -56,4 +56,11 @@ Result<> list_models(bool json) {
   return {};
 }
 
+Result<> remove_model(const std::string& name) {
+  return models::remove_model(name).map([](const models::StoredModel& model) {
+    fmt::print("removed {}, which took {}\n", model.name, format_size(model.bytes));
+    if (model.format == "safetensors") fmt::print("Any conversion of it stays; `hearth models` lists those.\n");
+  });
+}
+
 }  // namespace hearth::cli

@@ -3,32 +3,53 @@
 #include "base/log.h"
 #include "cli/fit/fit.h"
 #include "cli/terminal/signals.h"
+#include "models/gguf/header.h"
 
 namespace hearth::cli {
+namespace {
+
+// Downloads those that are not on disk.
+Result<std::vector<service::ModelSpec>> find_models(const ServeOptions& options) {
+  std::vector<std::optional<std::string>> names = {options.model};
+  names.insert(names.end(), options.more_models.begin(), options.more_models.end());
+  std::vector<service::ModelSpec> specs;
+  for (const auto& name : names) {
+    service::Options own = options.service;
+    if (!specs.empty()) own.projector.clear();
+    const auto model = get_model(name, own);
+    HEARTH_TRY(model);
+    own.model_files = model->files;
+    own.found_projector = model->projector;
+    specs.push_back({model->name, name.value_or(""), std::move(own), models::is_embedding_model(model->files[0])});
+  }
+  if (!options.server.served_model_name.empty()) specs[0].name = options.server.served_model_name;
+  return specs;
+}
+
+}  // namespace
 
 Result<> serve(ServeOptions options) {
   Signals signals;
-  Result<std::unique_ptr<service::Service>> service;
+  Result<std::unique_ptr<service::Fleet>> fleet;
   // As in qMLX.
   if (options.server.host.empty()) options.server.host = "0.0.0.0";
   // The port comes first, so that a taken one is not found out after a long download.
   const auto server = api::Server::listen(options.server);
   HEARTH_TRY(server);
-  const auto model = get_model(options.model, options.service);
-  HEARTH_TRY(model);
-  options.service.model_files = model->files;
-  options.service.found_projector = model->projector;
-  service = service::Service::open(options.service);
-  HEARTH_TRY(service);
+  fleet = find_models(options).and_then([&](auto&& specs) { return service::Fleet::open(specs, options.fleet); });
+  HEARTH_TRY(fleet);
 
   const auto stop = signals.next();
-  (*server)->serve(**service, model->name);
-  log::info("serving {} at {}", model->name, (*server)->url());
+  (*server)->serve(**fleet);
+  std::string names;
+  for (const service::ModelState& model : (*fleet)->models()) names += (names.empty() ? "" : ", ") + model.name;
+  log::info("serving {} at {}", names, (*server)->url());
   while (stop.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready && !(*server)->is_drained()) {
     if (signals.asked_to_drain()) (*server)->drain();
+    (*fleet)->tend();
   }
   log::info("saving the cache; a second signal exits at once");
-  (*service)->stop();
+  (*fleet)->stop();
   return {};
 }
 

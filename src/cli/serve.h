@@ -7,6 +7,8 @@ namespace hearth::cli {
 
 struct ServeOptions {
   std::optional<std::string> model;  // nothing: the default
+  std::vector<std::string> more_models;
+  service::FleetOptions fleet;
   api::ServerOptions server;
   service::Options service;
 };

@@ -56,9 +56,7 @@ Result<> Context::allocate() {
   params.n_rs_seq = has_head() ? kKeptStates : 0;
   if (model_.uses_own_kernels()) {
     hook_ = std::make_unique<kernels::Hook>();
-    params.cb_eval = kernels::Hook::on_node;
-    params.abort_callback = kernels::Hook::should_abort;
-    params.cb_eval_user_data = params.abort_callback_data = hook_.get();
+    hook_->attach(params);
   }
   context_ = llama_init_from_model(model_.handle(), params);
   if (context_ == nullptr) return fail("cannot make a context of {} tokens: {}", options_.tokens, take_library_error());

@@ -27,6 +27,7 @@ struct RequestReport {
   UnixTime arrived = 0;
   std::string person;  // a name from --api-keys
   Hash conversation;
+  std::string model;
   // "waiting", "prefill" or "decode", and then its ending: "complete", "stop", "length", "cancelled" or "failed".
   std::string_view phase = "waiting";
   Usage usage;

@@ -11,6 +11,15 @@ void Stats::add_request(const RequestReport& report) {
   cached_tokens += report.usage.cached_tokens;
 }
 
+void Stats::add_work(const Stats& other) {
+  running += other.running;
+  waiting += other.waiting;
+  for (const auto count : {&Stats::hits, &Stats::misses, &Stats::stabilized, &Stats::prompt_tokens,
+                           &Stats::cached_tokens, &Stats::computed_tokens}) {
+    this->*count += other.*count;
+  }
+}
+
 void Stats::set_cache(const cache::Stats& cache) {
   segments = cache.segments;
   snapshots = cache.snapshots;

@@ -18,6 +18,8 @@ namespace hearth::explain {
 struct Stats {
   // Counts a request that was admitted, and has ended.
   void add_request(const RequestReport& report);
+  // Adds the requests and the tokens of another model, whose cache is the same.
+  void add_work(const Stats& other);
   void set_cache(const cache::Stats& cache);
 
   size_t running = 0;

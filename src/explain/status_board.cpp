@@ -1,11 +1,6 @@
 #include "explain/status_board.h"
 
 namespace hearth::explain {
-namespace {
-
-constexpr size_t kRecentTurns = 100;
-
-}  // namespace
 
 void StatusBoard::post(const Stats& stats, std::vector<RequestReport> running) {
   const std::lock_guard lock(mutex_);
@@ -22,6 +17,13 @@ void StatusBoard::ended(const RequestReport& report) {
   }
   const std::lock_guard lock(observer_mutex_);
   if (observer_) observer_(report);
+}
+
+void StatusBoard::hide_excerpts() {
+  const std::lock_guard lock(mutex_);
+  for (RequestReport& report : recent_) {
+    if (report.miss) report.miss->hide_excerpts();
+  }
 }
 
 void StatusBoard::observe(Observer observer) {

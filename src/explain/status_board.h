@@ -10,12 +10,16 @@
 
 namespace hearth::explain {
 
+inline constexpr size_t kRecentTurns = 100;
+
 class StatusBoard {
  public:
   using Observer = std::function<void(const RequestReport&)>;
 
   void post(const Stats& stats, std::vector<RequestReport> running);
   void ended(const RequestReport& report);
+  // Of the turns that have ended, any of which may quote a conversation that has been deleted.
+  void hide_excerpts();
   void observe(Observer observer);
 
   Stats stats() const;

@@ -34,6 +34,13 @@ class Hook {
   // Distinct short descriptions, such as "MUL_MAT iq1_s", of heavy CPU nodes that were left to ggml.
   std::vector<std::string> left_to_ggml() const;
 
+  // Sets all the callbacks in libllama's parameters of a context.
+  void attach(auto& params) {
+    params.cb_eval = on_node;
+    params.abort_callback = should_abort;
+    params.cb_eval_user_data = params.abort_callback_data = this;
+  }
+
  private:
   class Impl;
   std::unique_ptr<Impl> impl_;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "io/paths.h"
+#include "models/aliases.h"
 #include "models/gguf/names.h"
 #include "models/hub/cache.h"
 #include "models/import/config.h"
@@ -42,6 +43,41 @@ std::vector<StoredModel> models_in(const std::string& repo, const Snapshot& snap
   return models;
 }
 
+bool is_called(const StoredModel& model, std::string_view name) {
+  const std::string_view before_colon = name.substr(0, name.find(':'));
+  std::vector<std::string> repos = {std::string(before_colon)};
+  for (const Alias& alias : aliases()) {
+    if (alias.name != before_colon) continue;
+    for (const Source& source : alias.to_look_for("")) repos.push_back(source.repo);
+  }
+  const std::string_view quant = name.substr(before_colon.size());
+  return model.path == name || (model.format == "converted" && model.path.filename() == name) ||
+         std::ranges::any_of(repos, [&](const std::string& repo) {
+           return model.name == repo + std::string(quant) || (quant.empty() && model.name.starts_with(repo + ':'));
+         });
+}
+
+// The files of the hub's cache are links to blobs, which the snapshots of several commits may share.
+Result<> remove_with_blob(const std::filesystem::path& link) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  const fs::path blob = fs::canonical(link, error);
+  std::vector<fs::path> doomed = {link};
+  fs::path repo = link.parent_path();
+  while (repo.has_relative_path() && !repo.filename().string().starts_with("models--")) repo = repo.parent_path();
+  if (!error && fs::equivalent(blob.parent_path(), repo / "blobs", error)) {
+    for (const auto& other : fs::recursive_directory_iterator(repo / "snapshots", error)) {
+      if (fs::equivalent(other.path(), blob, error)) doomed.push_back(other.path());
+    }
+    doomed.push_back(blob);
+  }
+  for (const fs::path& path : doomed) {
+    fs::remove(path, error);
+    if (error) return fail("cannot remove {}: {}", path.string(), error.message());
+  }
+  return {};
+}
+
 }  // namespace
 
 std::vector<StoredModel> models_on_disk() {
@@ -61,6 +97,22 @@ std::vector<StoredModel> models_on_disk() {
     if (file.ends_with(".gguf")) models.push_back({path.string(), "converted", path, io::size_or_zero(path)});
   }
   return models;
+}
+
+Result<StoredModel> remove_model(std::string_view name) {
+  std::vector<StoredModel> found = models_on_disk();
+  const bool is_exact = std::ranges::count(found, name, &StoredModel::name) > 0;
+  std::erase_if(found,
+                [&](const StoredModel& model) { return is_exact ? model.name != name : !is_called(model, name); });
+  if (found.empty()) return fail("no model on disk is called {}; `hearth models` lists them", name);
+  if (found.size() > 1) return fail("{} could be {} or {}; name one", name, found[0].name, found[1].name);
+  const StoredModel& model = found[0];
+  const bool is_folder = model.format == "safetensors";
+  const auto files = is_folder ? weight_files(model.path) : shard_names(model.path.filename().string());
+  HEARTH_TRY(files);
+  for (const std::string& file : *files)
+    HEARTH_TRY(remove_with_blob((is_folder ? model.path : model.path.parent_path()) / file));
+  return model;
 }
 
 }  // namespace hearth::models

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "base/result.h"
+
 namespace hearth::models {
 
 struct StoredModel {
@@ -18,5 +20,8 @@ struct StoredModel {
 // The whole models in the hub's cache, less safetensors that cannot be converted, and then the conversions.
 // Makes no request and changes nothing.
 std::vector<StoredModel> models_on_disk();
+
+// Deletes the one model on disk that has this name, repository or alias. What it was converted from, or to, is another.
+Result<StoredModel> remove_model(std::string_view name);
 
 }  // namespace hearth::models

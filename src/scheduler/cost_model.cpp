@@ -9,8 +9,10 @@ namespace {
 
 // Measurements fade over this many tokens, as the machine's load changes.
 constexpr double kMemoryTokens = 65536;
-// Depths that lie closer together than this show mostly noise, so the slope that they give is damped.
+// Depths that lie closer together than this show mostly noise, so the slope that they give leans on the usual one.
 constexpr double kTellingSpread = 1024;
+// The depth at which a token usually costs twice what the first does.
+constexpr double kUsualDoubling = 12288;
 
 // Halving a chunk is not worth it if that leaves more than this of its time.
 constexpr double kFlatRatio = 0.8;
@@ -85,7 +87,8 @@ std::optional<double> CostModel::seconds(size_t position, size_t tokens) const {
   if (weight_ == 0) return std::nullopt;
   const double x = x_ / weight_;
   const double y = y_ / weight_;
-  const double fitted = (xy_ / weight_ - x * y) / (xx_ / weight_ - x * x + kTellingSpread * kTellingSpread);
+  const double doubt = kTellingSpread * kTellingSpread;
+  const double fitted = (xy_ / weight_ - x * y + doubt * y / (x + kUsualDoubling)) / (xx_ / weight_ - x * x + doubt);
   // No token is free, and a deeper one is never cheaper.
   const double slope = std::clamp(fitted, 0.0, y / (x + kTellingSpread));
   return tokens * (y + slope * (middle(position, tokens) - x));

@@ -31,6 +31,7 @@ explain::RequestReport Job::report(std::optional<Ending> ending) const {
                                 .arrived = arrived,
                                 .person = request.conversation.person.name,
                                 .conversation = prompt.conversation,
+                                .model = request.conversation.model,
                                 .phase = ending ? kEndingNames[static_cast<int>(*ending)] : phase,
                                 .usage = {prompt.tokens.size(), hit.cached, sampled, generation->reasoning_tokens()},
                                 .tier = hit.cached > 0 ? kTierNames[static_cast<int>(hit.tier)] : "none",

@@ -189,4 +189,15 @@ Step schedule(std::span<const JobView> queue, const Limits& limits, const Pacing
   return choose_victim(queue);
 }
 
+double seconds_in_company(std::span<const double> alone, size_t index, bool beside_replies) {
+  double shorter = 0;
+  for (size_t i = 1; i < alone.size(); ++i) shorter += i != index && alone[i] <= alone[index] ? alone[i] : 0;
+  const double own = alone[index];
+  const double seconds =
+      index == 0
+          ? std::min(own + shorter, own * kOldestTurn)
+          : own + shorter + (alone[0] <= own ? alone[0] : std::min(alone[0], (own + shorter) / (kOldestTurn - 1)));
+  return beside_replies ? 2 * seconds : seconds;
+}
+
 }  // namespace hearth::scheduler

@@ -91,4 +91,8 @@ using Step = std::variant<Idle, Admit, Preempt, Prefill, Decode>;
 // `queue` is oldest first. The step never takes the running jobs beyond the context.
 Step schedule(std::span<const JobView> queue, const Limits& limits, const Pacing& pacing);
 
+// When a prefill will end under this policy. `alone` has the seconds that each running one would take alone, oldest
+// first.
+double seconds_in_company(std::span<const double> alone, size_t index, bool beside_replies);
+
 }  // namespace hearth::scheduler

@@ -17,7 +17,8 @@ Scheduler::Scheduler(const Parts& parts, const Policy& policy, Successor success
       slots_(parts.context, parts.cache, policy.reuse),
       runner_(parts.context, parts.projector, slots_, policy),
       checkpointer_(parts.cache, parts.flusher, parts.prompter, policy),
-      upkeep_(std::move(upkeep)) {
+      upkeep_(std::move(upkeep)),
+      counts_(parts.board.stats()) {
   counts_.reuse = policy.reuse;
   publish();
   thread_ = std::thread([this] { run(); });
@@ -66,6 +67,22 @@ std::optional<Result<>> Scheduler::clear_cache() {
   });
 }
 
+std::optional<bool> Scheduler::let_go(const std::unordered_set<Hash>& conversations) {
+  return inbox_.call([&] {
+    finish_cancelled();
+    const auto is_theirs = [&](const auto& job) { return conversations.contains(job->prompt.conversation); };
+    const auto is_request = [&](const auto& job) { return is_theirs(job) && job->kind != JobKind::background; };
+    if (std::ranges::any_of(jobs_, is_request)) return false;
+    for (const auto& job : jobs_) {
+      if (is_theirs(job)) slots_.release(*job);
+    }
+    jobs_.remove_if(is_theirs);
+    upkeep_.remove_if(is_theirs);
+    slots_.clear_idle();
+    return true;
+  });
+}
+
 void Scheduler::stop() {
   inbox_.close();
   if (thread_.joinable()) thread_.join();
@@ -96,13 +113,22 @@ void Scheduler::report_end(const Job& job, const explain::RequestReport& report)
 void Scheduler::publish() {
   counts_.running = std::ranges::count_if(jobs_, &Job::running);
   counts_.waiting = jobs_.size() + upkeep_.size() - counts_.running;
-  counts_.computed_tokens = parts_.context.tokens_computed();
+  counts_.computed_tokens = computed_before_ + parts_.context.tokens_computed();
+  counts_.ram_budget = parts_.cache.shelf().ram_bytes;
   counts_.set_cache(parts_.cache.stats());
   std::vector<explain::RequestReport> requests;
+  std::vector<double> prefills;
   for (const auto& job : jobs_) {
     if (job->kind == JobKind::background) continue;
     explain::RequestReport& report = requests.emplace_back(job->report());
-    if (report.phase == "prefill") report.seconds_left = runner_.cost().seconds(job->position(), job->pending());
+    if (report.phase == "prefill" && job->status->state == JobState::prefilling) {
+      report.seconds_left = runner_.cost().seconds(job->position(), job->pending());
+    }
+    if (report.seconds_left) prefills.push_back(*report.seconds_left);
+  }
+  const bool replies = std::ranges::count(requests, "decode", &explain::RequestReport::phase) > 0;
+  for (size_t next = 0; explain::RequestReport& report : requests) {
+    if (report.seconds_left) report.seconds_left = seconds_in_company(prefills, next++, replies);
   }
   parts_.board.post(counts_, std::move(requests));
 }

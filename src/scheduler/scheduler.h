@@ -44,6 +44,8 @@ class Scheduler {
   std::optional<explain::Forecast> forecast(const Request& request, const chat::Prompt& prompt);
   std::optional<std::vector<explain::SnapshotNode>> snapshots(const std::optional<Hash>& person);
   std::optional<Result<>> clear_cache();
+  // As in Service.
+  std::optional<bool> let_go(const std::unordered_set<Hash>& conversations);
   // Ends every job after the step that is running, and returns once all state is on disk.
   void stop();
 
@@ -83,6 +85,7 @@ class Scheduler {
   Stopwatch quiet_;                         // since the last request ended
   double last_step_seconds_ = 0;
   explain::Stats counts_;
+  const uint64_t computed_before_ = counts_.computed_tokens;  // by an earlier load of the model
   std::vector<std::string> reported_slow_;  // the operations that have been logged as having no kernel
   Inbox inbox_;
   std::thread thread_;

@@ -12,8 +12,8 @@ constexpr size_t kDayContext = 131072;
 
 size_t slots_for(const Options& options) { return std::max(options.slots, options.most_running); }
 
-Machine machine_for(const engine::Model& model) {
-  return {usable_memory(), model.gpu().memory, model.gpu().shares_host_memory};
+Machine machine_for(const engine::Model& model, const Options& options) {
+  return {usable_memory(), std::max(model.gpu().memory, options.gpu_bytes), model.gpu().shares_host_memory};
 }
 
 Demand demand_of(const engine::Model& model, const EngineSetup& setup, const Options& options) {
@@ -32,10 +32,10 @@ Demand demand_of(const engine::Model& model, const EngineSetup& setup, const Opt
           .fetches = options.shared.has_value()};
 }
 
-Result<MemoryPlan> plan_for(const engine::Model& model, const Demand& demand) {
-  auto plan = plan_memory(machine_for(model), demand);
+Result<MemoryPlan> plan_for(const engine::Model& model, const Machine& machine, const Demand& demand) {
+  auto plan = plan_memory(machine, demand);
   HEARTH_TRY(plan);
-  if (!plan->fits && !demand.context) return fail("{}", describe_shortage(machine_for(model), demand));
+  if (!plan->fits && !demand.context) return fail("{}", describe_shortage(machine, demand));
   if (!plan->fits) {
     log::warn(
         "the weights, {} tokens of context and the cache may not fit in memory; try a smaller quant or --ctx-size",
@@ -49,7 +49,8 @@ Result<MemoryPlan> plan_for(const engine::Model& model, const Demand& demand) {
 
 // Makes the context of the plan. On a GPU, one whose size the user did not choose shrinks until the margin is free.
 Result<std::unique_ptr<engine::Context>> make_context(const engine::Model& model, engine::ContextOptions options,
-                                                      const Demand& demand, const MemoryPlan& plan) {
+                                                      const Machine& machine, const Demand& demand,
+                                                      const MemoryPlan& plan) {
   options.batch_tokens = plan.batch_tokens;
   std::unique_ptr<engine::Context> context;
   const auto make = [&](size_t tokens) {
@@ -69,7 +70,7 @@ Result<std::unique_ptr<engine::Context>> make_context(const engine::Model& model
     return context;
   }
   const auto tokens = shrink_to_fit(plan, make);
-  if (!tokens) return fail("{}: {}", tokens.error().message, describe_shortage(machine_for(model), demand));
+  if (!tokens) return fail("{}: {}", tokens.error().message, describe_shortage(machine, demand));
   if (*tokens < plan.context) log::info("the GPU has room for only {} of the {} tokens planned", *tokens, plan.context);
   return context;
 }
@@ -107,14 +108,15 @@ Result<EngineSetup> set_up_engine(const engine::Model& model, const Options& opt
 }
 
 Result<MemoryPlan> plan_memory(const engine::Model& model, const EngineSetup& setup, const Options& options) {
-  return plan_memory(machine_for(model), demand_of(model, setup, options));
+  return plan_memory(machine_for(model, options), demand_of(model, setup, options));
 }
 
 Result<std::unique_ptr<engine::Context>> open_context(const engine::Model& model, const EngineSetup& setup,
                                                       const Options& options, MemoryPlan& plan) {
   const Demand demand = demand_of(model, setup, options);
-  HEARTH_TRY(plan_for(model, demand).map([&](const MemoryPlan& made) { plan = made; }));
-  auto context = make_context(model, setup.context, demand, plan);
+  const Machine machine = machine_for(model, options);
+  HEARTH_TRY(plan_for(model, machine, demand).map([&](const MemoryPlan& made) { plan = made; }));
+  auto context = make_context(model, setup.context, machine, demand, plan);
   if (context) plan.context = (*context)->capacity();
   return context;
 }

@@ -69,6 +69,9 @@ MemoryPlan plan_with_batch(const Machine& machine, const Demand& demand, size_t 
   const size_t fitting = static_cast<size_t>(std::max(room, 0.0)) / kContextStep * kContextStep;
   plan.context = demand.context.value_or(std::min(demand.trained_context, std::max(fitting, kLeastContext)));
   plan.fits = static_cast<double>(plan.context) <= room;
+  plan.gpu_bytes = machine.gpu_bytes;
+  plan.bytes = static_cast<uint64_t>(fixed + plan.context * per_token);
+  plan.room_bytes = plan.bytes + static_cast<uint64_t>(std::max(room - plan.context, 0.0) * per_token);
   return plan;
 }
 

@@ -46,6 +46,9 @@ struct MemoryPlan {
   uint64_t cache_ram = 0;      // for state
   uint64_t journal_bytes = 0;  // on disk; it takes up to twice that of memory, beside cache_ram
   uint64_t gpu_margin = 0;     // of the device's memory, to be left free
+  uint64_t gpu_bytes = 0;      // that the plan counted on
+  uint64_t bytes = 0;          // of the weights and the context
+  uint64_t room_bytes = 0;     // that all the models may take together
   bool fits = true;
 };
 

@@ -25,6 +25,7 @@ struct Options : scheduler::Policy {
   bool excerpts = true;  // false: no report and no log line quotes a prompt
   bool rewarm = true;    // recompute the recent conversations whose state is another model's
   store::Options store;
+  uint64_t gpu_bytes = 0;  // of the GPU, where other models are on it and may be unloaded
   std::optional<shared::Address> shared;
   std::optional<uint64_t> cache_ram;  // nothing: a share of what the model leaves free
 };

@@ -21,9 +21,8 @@ struct Service::Parts {
   std::optional<scheduler::Flusher> flusher;
   std::optional<explain::MissExplainer> explainer;
   std::optional<scheduler::Sharing> sharing;
-  explain::StatusBoard board;
+  std::shared_ptr<explain::StatusBoard> board;
   std::optional<scheduler::Scheduler> scheduler;
-  std::atomic<uint64_t> requests = 0;
 };
 
 }  // namespace hearth::service

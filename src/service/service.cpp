@@ -34,7 +34,7 @@ Result<std::shared_ptr<scheduler::Stream>, Refusal> Service::submit(Request requ
   auto prepared = prepare(request);
   HEARTH_TRY(prepared);
   auto job =
-      parts_->jobs->make({.uid = ++parts_->requests,
+      parts_->jobs->make({.uid = parts_->storage->next_uid(),
                           .kind = request.prefill_only ? scheduler::JobKind::prefill : scheduler::JobKind::generate,
                           .request = std::move(request),
                           .prompt = std::move(prepared->prompt),
@@ -71,13 +71,21 @@ std::vector<explain::SnapshotNode> Service::snapshots(const std::optional<Hash>&
 
 Result<> Service::clear_cache() { return parts_->scheduler->clear_cache().value_or(fail("{}", kShuttingDown.message)); }
 
-explain::Activity Service::activity() const { return parts_->board.activity(); }
+explain::Activity Service::activity() const { return parts_->board->activity(); }
 
 void Service::observe(std::function<void(const explain::RequestReport&)> observer) {
-  parts_->board.observe(std::move(observer));
+  parts_->board->observe(std::move(observer));
 }
 
-Storage& Service::storage() { return *parts_->storage; }
+bool Service::let_go(const std::unordered_set<Hash>& conversations) {
+  return parts_->scheduler->let_go(conversations).value_or(true);
+}
+
+const std::shared_ptr<Storage>& Service::storage() const { return parts_->storage; }
+
+const std::shared_ptr<explain::StatusBoard>& Service::board() const { return parts_->board; }
+
+const MemoryPlan& Service::plan() const { return parts_->plan; }
 
 size_t Service::context_tokens() const { return parts_->plan.context; }
 
@@ -87,27 +95,12 @@ void Service::add_implied(chat::Conversation& conversation) const { parts_->form
 
 explain::Stats Service::stats() const {
   const size_t undelivered = parts_->scheduler->undelivered_jobs();
-  explain::Stats stats = parts_->board.stats();
+  explain::Stats stats = parts_->board->stats();
   stats.waiting += undelivered;
-  const store::Usage usage = parts_->storage->store().usage();
-  stats.journal_bytes = parts_->storage->journal().bytes();
-  stats.journal_budget = parts_->plan.journal_bytes;
-  stats.ram_budget = parts_->plan.cache_ram;
-  stats.disk_bytes = usage.bytes;
-  stats.disk_budget = parts_->storage->store().options().capacity;
-  stats.bytes_written = usage.bytes_written;
-  stats.snapshots_written = usage.snapshots_written;
-  stats.bytes_read = usage.bytes_read;
-  stats.write_failures = usage.write_failures;
-  stats.set_aside_files = usage.set_aside_files;
-  stats.disk_writable = parts_->storage->store().writable();
-  if (const shared::Tier* tier = parts_->storage->shared()) stats.shared = tier->counts();
+  parts_->storage->add_to(stats);
   return stats;
 }
 
-void Service::stop() {
-  parts_->scheduler->stop();
-  if (shared::Tier* tier = parts_->storage->shared()) tier->finish();
-}
+void Service::stop() { parts_->scheduler->stop(); }
 
 }  // namespace hearth::service

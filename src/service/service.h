@@ -4,17 +4,24 @@
 #include <functional>
 #include <memory>
 
-#include "explain/stats.h"
+#include "explain/status_board.h"
 #include "scheduler/stream.h"
 #include "service/engine_setup.h"
 #include "service/storage.h"
 
 namespace hearth::service {
 
+// For a model that is one of several.
+struct Hosting {
+  std::shared_ptr<explain::StatusBoard> board;  // which keeps its counts from one load to the next
+  std::function<Result<>(const MemoryPlan&)> make_room;
+};
+
 class Service {
  public:
   // Without a `storage`, it opens that of the options once the model has loaded.
-  static Result<std::unique_ptr<Service>> open(const Options& options, std::shared_ptr<Storage> storage = nullptr);
+  static Result<std::unique_ptr<Service>> open(const Options& options, std::shared_ptr<Storage> storage = nullptr,
+                                               const Hosting& hosting = {});
   ~Service();
 
   // Builds the prompt on the calling thread, and queues the request.
@@ -37,13 +44,18 @@ class Service {
   // Replacing it waits for a call that is under way.
   void observe(std::function<void(const explain::RequestReport&)> observer);
 
-  Storage& storage();
+  // Drops the background jobs of these conversations, and what idle slots hold. False if one has a request here.
+  bool let_go(const std::unordered_set<Hash>& conversations);
+
+  const std::shared_ptr<Storage>& storage() const;
+  const std::shared_ptr<explain::StatusBoard>& board() const;
+  const MemoryPlan& plan() const;
   size_t context_tokens() const;
   bool sees_images() const;
   // Adds what the model's format tells it beside the client's messages. Call it before all else.
   void add_implied(chat::Conversation& conversation) const;
   explain::Stats stats() const;
-  // Ends the requests that are running, and returns once all state is on disk and published.
+  // Ends the requests that are running, and returns once all state is on disk.
   void stop();
 
  private:

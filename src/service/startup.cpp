@@ -38,7 +38,8 @@ std::list<std::unique_ptr<scheduler::Job>> rewarming_jobs(cache::Cache& cache, c
 
 }  // namespace
 
-Result<std::unique_ptr<Service>> Service::open(const Options& options, std::shared_ptr<Storage> storage) {
+Result<std::unique_ptr<Service>> Service::open(const Options& options, std::shared_ptr<Storage> storage,
+                                               const Hosting& hosting) {
   if (options.shared && options.store.capacity == 0) {
     return fail("--shared-cache needs a local cache to fetch into; give --cache-size more than 0");
   }
@@ -52,6 +53,8 @@ Result<std::unique_ptr<Service>> Service::open(const Options& options, std::shar
   HEARTH_TRY(setup);
   const engine::StateFormat& state = setup->state;
   MemoryPlan& plan = parts->plan;
+  if (hosting.make_room) HEARTH_TRY(plan_memory(model, *setup, options).and_then(hosting.make_room));
+  parts->board = hosting.board ? hosting.board : std::make_shared<explain::StatusBoard>();
   HEARTH_TRY(open_context(model, *setup, options, plan).map(keep(parts->context)));
 
   parts->storage = storage ? std::move(storage) : std::make_shared<Storage>(options);
@@ -95,7 +98,7 @@ Result<std::unique_ptr<Service>> Service::open(const Options& options, std::shar
   if (options.rewarm && options.reuse) rewarming = rewarming_jobs(*parts->cache, jobs);
   parts->scheduler.emplace(
       scheduler::Scheduler::Parts{*parts->context, *parts->cache, *parts->flusher, *parts->explainer, prompter,
-                                  parts->board, parts->projector.get(), parts->sharing ? &*parts->sharing : nullptr},
+                                  *parts->board, parts->projector.get(), parts->sharing ? &*parts->sharing : nullptr},
       options, [&jobs](const scheduler::Job& done) { return jobs.next_turn_after(done); }, std::move(rewarming));
   return std::unique_ptr<Service>(new Service(std::move(parts)));
 }

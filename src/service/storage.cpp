@@ -26,7 +26,23 @@ Storage::Storage(const Options& options)
       // One more file remembers the hash of the next new weights.
       shelf_(std::make_shared<cache::Shelf>(store_, journal_budget_ + store::disk_bytes(1))) {
   journal_.load();
+  shelf_->tree.keep(journal_.pinned());
   if (options.shared) shared_.emplace(*options.shared, store_);
+}
+
+void Storage::add_to(explain::Stats& stats) {
+  const store::Usage usage = store_.usage();
+  stats.journal_bytes = journal_.bytes();
+  stats.journal_budget = journal_budget_;
+  stats.disk_bytes = usage.bytes;
+  stats.disk_budget = store_.options().capacity;
+  stats.bytes_written = usage.bytes_written;
+  stats.snapshots_written = usage.snapshots_written;
+  stats.bytes_read = usage.bytes_read;
+  stats.write_failures = usage.write_failures;
+  stats.set_aside_files = usage.set_aside_files;
+  stats.disk_writable = store_.writable();
+  if (shared_) stats.shared = shared_->counts();
 }
 
 void Storage::keep_transcript(std::string_view id, std::span<const std::string> items, const Hash& conversation,

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "chat/prompt/journal.h"
+#include "explain/stats.h"
 #include "service/options.h"
 #include "shared/tier.h"
 
@@ -19,6 +20,10 @@ class Storage {
   // The part of the store that is kept for the journal.
   uint64_t journal_budget() const { return journal_budget_; }
   const std::shared_ptr<cache::Shelf>& shelf() const { return shelf_; }
+  // Of no model: for what concerns the whole shelf.
+  cache::Cache& cache() { return cache_; }
+  uint64_t next_uid() { return ++requests_; }
+  void add_to(explain::Stats& stats);
   // May be null.
   shared::Tier* shared() { return shared_ ? &*shared_ : nullptr; }
 
@@ -32,6 +37,8 @@ class Storage {
   const uint64_t journal_budget_;
   chat::Journal journal_;
   const std::shared_ptr<cache::Shelf> shelf_;
+  cache::Cache cache_{shelf_, {.ram_bytes = UINT64_MAX}};
+  std::atomic<uint64_t> requests_ = 0;
   std::optional<shared::Tier> shared_;
 };
 

@@ -321,3 +321,9 @@ def test_each_failure_is_one_line(chat, mock, folder, deaf_url):
     assert "open in another" in refusal(*here, "--resume")
     one.leave()
     assert "add --resume" in refusal(*here, "--name", "busy")
+
+
+def test_help_is_not_sent_to_the_model(mock, tmp_path):
+    done = piped(tmp_path, "/help\n/tmp is full", "--url", mock.url)
+    assert "/image PATH" in done.stderr
+    assert [request["messages"][-1]["content"] for request in mock.requests] == ["/tmp is full"]

@@ -49,3 +49,7 @@ def test_bench_decodes_several_sequences_at_once(tiny, depth):
     flags = ["--prefill", "0", "--follow-up", "0", "--decode", "5", "--sequences", "3", "--gpu-layers", "0", "--json"]
     rows = json.loads(hearth("bench", tiny, "--depth", str(depth), *flags).stdout)["results"]
     assert [(row["work"], row["tokens"]) for row in rows[-2:]] == [("decode", 5), ("batch-decode", 15)]
+
+
+def test_an_agents_flag_before_the_dashes_gets_a_hint():
+    assert "put -- before it" in hearth("launch", "claude", "--continue").stderr

@@ -48,12 +48,15 @@ def test_a_person_sees_nothing_of_another_even_in_their_group(replica, s3, keys)
     guess = secret.replace("swordfish", "password")
     assert "swordfish" in say("ann-2", server, guess, "noted", "more", route="/v1/cache/explain")["miss"]["before"]
     shown = [say("bob", server, guess, "noted", "more", route=r) for r in ("/v1/cache/explain", "/v1/chat/completions")]
-    routes = ["/v1/cache/turns", "/v1/cache/tree", "/v1/usage", "/v1/status", "/metrics"]
+    routes = ["/v1/cache/turns", "/v1/cache/tree", "/v1/cache/conversations", "/v1/usage", "/v1/status", "/metrics"]
     shown += [as_("bob", server).get(route).raise_for_status().text for route in routes]
     assert not any(word in json.dumps(shown) for word in ("swordfish", r"\"ann\""))
     say("ann", server, "marlin", "noted", "more")
     for name in ("ann-2", "boss", "bob"):
         assert ("marlin" in as_(name, server).get("/v1/cache/tree").text) == (name != "bob")
+
+    (hers,) = as_("ann", server).get("/v1/cache/conversations").json()["conversations"]
+    assert as_("bob", server).post(f"/v1/cache/conversations/{hers['id']}/delete").status_code == 404
 
     stored = as_("ann", server).post("/v1/responses", json={"input": secret, "max_output_tokens": 16}).json()
     wait_for(lambda: as_("ann", server).get("/v1/cache/stats").json()["shared"]["pending"] == 0)

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from hearth_server import synthesize
 
 from .tool import PROGRAM
 
@@ -70,3 +71,17 @@ def test_what_was_pulled_is_listed_by_a_name_that_resolves_to_it(tool, hub, fold
 
     Path(first).unlink()
     assert f"{REPO}:Q8_0" not in listed(tool)
+
+
+def test_rm_frees_one_models_blobs_and_no_other(tool, hub, tmp_path):
+    content = synthesize(tmp_path / "m.gguf").read_bytes()
+    hub.repos[REPO] = {"M-Q4_K_M.gguf": content, SHARDS[0]: content + b"1", SHARDS[1]: content + b"2"}
+    for quant in ("Q4_K_M", "Q8_0"):
+        tool.resolve(f"{REPO}:{quant}")
+    assert "name one" in hearth(tool, "models", "rm", REPO).stderr
+    assert "no model on disk" in hearth(tool, "models", "rm", tmp_path / "m.gguf").stderr
+    assert hearth(tool, "models", "rm", f"{REPO}:Q8_0").returncode == 0
+    (left,) = listed(tool).values()
+    blobs = Path(left["path"]).resolve().parent
+    assert [blob.read_bytes() for blob in blobs.iterdir()] == [content]
+    assert len(tool.resolve(f"{REPO}:Q8_0")) == 2

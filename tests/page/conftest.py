@@ -4,6 +4,7 @@ import os
 import shutil
 
 import pytest
+from hearth_server import ScriptedServer
 from playwright.sync_api import expect, sync_playwright
 
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
@@ -43,3 +44,10 @@ def visit(browser):
     for page in pages:
         page.close()
     assert not faults
+
+
+@pytest.fixture
+def scripted(tiny, tmp_path):
+    server = ScriptedServer(tiny, tmp_path)
+    yield server
+    server.stop()

@@ -1,50 +1,15 @@
 import io
-import json
 import re
 
 import pytest
-from hearth_server import ScriptedServer, prose, synthesize
+from hearth_server import prose, synthesize
 from PIL import Image
 from playwright.sync_api import expect
 
+from .typist import converse, say, script, user
+
 MARKUP = "<img src=x><b>y</b>"
 SHARE_OF_BAR = "(row, kind) => row.querySelector(`.bar .${kind}`).offsetWidth / row.querySelector('.bar').offsetWidth"
-
-
-def user(text):
-    return {"role": "user", "content": text}
-
-
-def converse(server, *texts):
-    messages = []
-    for text in texts:
-        messages.append(user(text))
-        messages.append(server.chat(messages, max_tokens=4).choices[0].message.model_dump(exclude_none=True))
-    return messages
-
-
-def say(page, text):
-    page.get_by_label("Message", exact=True).fill(text)
-    page.keyboard.press("Enter")
-
-
-def script(page, server, text):
-    """Makes `text` the model's reply to the page's requests from now on. Returns the bodies that it sends."""
-    sent, extra = [], server.says(text) | {"chat_template_kwargs": {"enable_thinking": True}}
-
-    def add_seed(route):
-        sent.append(route.request.post_data_json)
-        route.continue_(post_data=json.dumps(sent[-1] | extra))
-
-    page.route("**/v1/chat/completions", add_seed)
-    return sent
-
-
-@pytest.fixture
-def scripted(tiny, tmp_path):
-    server = ScriptedServer(tiny, tmp_path)
-    yield server
-    server.stop()
 
 
 def test_a_turn_shows_what_was_cached_and_explains_its_miss(start, visit):
@@ -104,13 +69,13 @@ def test_the_chat_stays_warm_and_its_text_stays_text(scripted, visit):
     page = visit(scripted)
     sent = script(page, scripted, f"Let me see.\n</think>\n\nTry {MARKUP} or é🔥")
     say(page, f"{MARKUP} {prose(5, 200)}")
-    expect(page.locator(".assistant small")).to_contain_text(re.compile(r"^0 cached"))
+    expect(page.locator(".assistant > small")).to_contain_text(re.compile(r"^0 cached"))
     expect(page.locator(".reasoning")).to_have_text("Let me see.")
     expect(page.locator(".content")).to_have_text(f"Try {MARKUP} or é🔥")
     expect(page.get_by_role("button", name="Send")).to_be_visible()
 
     say(page, "go on")
-    expect(page.locator(".assistant small").nth(1)).to_contain_text(re.compile(r"^[23]\d\d cached · \d\d? computed"))
+    expect(page.locator(".assistant > small").nth(1)).to_contain_text(re.compile(r"^[23]\d\d cached · \d\d? computed"))
     expect(page.locator("#tree details")).to_have_count(1)
     page.locator("#tree summary").click()
     expect(page.locator("#tree table")).to_contain_text("context")
@@ -118,7 +83,7 @@ def test_the_chat_stays_warm_and_its_text_stays_text(scripted, visit):
 
     page.get_by_role("button", name="New chat").click()
     say(page, "afresh")
-    expect(page.locator(".assistant small")).to_contain_text("cached")
+    expect(page.locator(".assistant > small")).to_contain_text("cached")
     assert [len(body["messages"]) for body in sent] == [1, 3, 1]
 
 
@@ -130,9 +95,11 @@ def test_an_image_goes_with_one_message_and_stays_cached(start, visit, tmp_path)
     expect(page.locator("#attached img")).to_have_count(2)
     page.locator("#attached button").first.click()
     say(page, "What?")
-    expect(page.locator(".assistant small")).to_contain_text(re.compile(r"^0 cached · 3\d\d computed"))
+    expect(page.locator(".assistant > small")).to_contain_text(re.compile(r"limit · 0 cached · 3\d\d computed"))
     say(page, "Sure?")
-    expect(page.locator(".assistant small").nth(1)).to_contain_text(re.compile(r"^3\d\d cached · \d\d? computed"))
+    expect(page.locator(".assistant > small").nth(1)).to_contain_text(
+        re.compile(r"limit · 3\d\d cached · \d\d? computed")
+    )
     assert page.locator("main img").evaluate_all("all => all.map(image => image.naturalWidth)") == [640]
 
 

@@ -29,6 +29,12 @@ size_t usual_chunk(double longest_seconds, size_t first, const std::function<dou
   return std::ranges::max_element(counts, {}, [](const auto& count) { return count.second; })->first;
 }
 
+TEST(CostModel, ExpectsThatBeforeItHasBeenDeep) {
+  CostModel model;
+  model.ran(0, 512, 1.024);
+  EXPECT_GT(model.seconds(512, 30'000), 2 * 60.0);
+}
+
 TEST(ChunkSize, IsTheLargestThatKeepsWithinItsTime) {
   EXPECT_EQ(usual_chunk(4, 2048, [](double tokens) { return tokens / 2000; }), 2048U);
   EXPECT_EQ(usual_chunk(4, 2048, [](double tokens) { return tokens / 100; }), 256U);

@@ -240,5 +240,17 @@ TEST(Schedule, RepliesGoOnBesideARestoreAndAFetchAndNeitherIsPreempted) {
   EXPECT_EQ(std::get<Decode>(schedule(queue, {4096, 4, 4}, {{64, 64, 64}})).jobs, std::vector<size_t>{2});
 }
 
+TEST(Schedule, TheTimeLeftOfAPrefillCountsThoseThatGoFirst) {
+  const std::vector<double> tokens = {60'000, 9000, 30'000};
+  Simulation sim({1'000'000, 4, 4}, 1);
+  for (const double count : tokens) sim.add(static_cast<size_t>(count), 0, 1);
+  for (const size_t index : {1, 2, 0}) {
+    while (sim.find(index + 1) != nullptr) sim.step();
+    double computed = 99'000;
+    for (const Simulated& job : sim.jobs) computed -= static_cast<double>(job.view.pending());
+    EXPECT_NEAR(seconds_in_company(tokens, index, false), computed, computed / 10);
+  }
+}
+
 }  // namespace
 }  // namespace hearth::scheduler

@@ -59,7 +59,7 @@ class Server:
     def start(self):
         flags = {"--port": "0", "--cache-dir": self.cache_dir, "--cache-min-free": "0", "--gpu-layers": "0"}
         flags |= {"--ctx-size": "32768"} | dict(zip(self.flags[::2], self.flags[1::2], strict=True))
-        named = [self.model] if self.model else []
+        named = self.model if isinstance(self.model, list) else [self.model] if self.model else []
         command = [BUILD / self.program, "serve", *named, *(f"{flag}={value}" for flag, value in flags.items())]
         with self.log_file.open("w") as log:
             self.process = subprocess.Popen(command, stderr=log, **self.popen)

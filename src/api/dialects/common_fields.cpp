@@ -70,7 +70,8 @@ std::optional<size_t> read_max_tokens(const Field& count, const ReplyDefaults& d
 }
 
 std::string read_model(const Field& body, const Settings& settings) {
-  return body["model"] ? read_name(body["model"]) : settings.model;
+  const std::string asked = body["model"] ? read_name(body["model"]) : settings.model;
+  return settings.names_itself ? settings.model : asked;
 }
 
 std::string read_name(const Field& name) {

@@ -41,6 +41,7 @@ struct Call {
 struct Settings {
   std::string model;
   ReplyDefaults defaults;
+  bool names_itself = false;  // a response gives `model`, and not the name that was asked for
 };
 
 // One HTTP API. Safe from any thread.

@@ -59,7 +59,9 @@ double current_rate(const explain::Activity& activity, std::string_view phase, d
 
 }  // namespace
 
-Json model_json(const std::string& name, size_t context_tokens) {
+Json model_json(const service::ModelState& model) {
+  const std::string& name = model.name;
+  const Json context_tokens = model.context_tokens ? Json(*model.context_tokens) : Json();
   static const UnixTime created = unix_now();
   return {{"id", name},
           {"object", "model"},
@@ -70,7 +72,18 @@ Json model_json(const std::string& name, size_t context_tokens) {
           {"type", "model"},
           {"display_name", name},
           {"created_at", fmt::format("{:%FT%TZ}", fmt::gmtime(created))},
-          {"max_input_tokens", context_tokens}};
+          {"max_input_tokens", context_tokens},
+          {"hearth",
+           {{"kind", model.embeds ? "embedding" : "chat"},
+            {"state", model.state},
+            {"bytes", model.bytes},
+            {"loads", model.loads}}}};
+}
+
+Json models_json(std::span<const service::ModelState> models) {
+  Json list = Json::array();
+  for (const service::ModelState& model : models) list.push_back(model_json(model));
+  return list;
 }
 
 Json stats_json(const explain::Stats& stats) {
@@ -113,6 +126,7 @@ Json usage_json(const UsageByName& usage) {
 Json report_json(const RequestReport& report) {
   return {{"uid", report.uid},
           {"arrived", report.arrived},
+          {"model", report.model},
           {"person", report.person},
           {"conversation", report.conversation == Hash() ? "" : report.conversation.hex()},
           {"phase", report.phase},
@@ -169,11 +183,12 @@ Json forecast_json(const explain::Forecast& forecast) {
           {"prompt", forecast.prompt}};
 }
 
-Json status_json(const std::string& model, const Totals& totals, const explain::Stats& stats,
+Json status_json(std::span<const service::ModelState> models, const Totals& totals, const explain::Stats& stats,
                  const explain::Activity& activity) {
   Json requests = Json::array();
   for (const RequestReport& report : activity.running) {
     requests.push_back({{"request_id", std::to_string(report.uid)},
+                        {"model", report.model},
                         {"status", report.phase == "waiting" ? "waiting" : "running"},
                         {"phase", report.phase},
                         {"elapsed_s", unix_now() - report.arrived},
@@ -182,7 +197,8 @@ Json status_json(const std::string& model, const Totals& totals, const explain::
                         {"completion_tokens", report.usage.completion_tokens}});
   }
   return {{"status", activity.running.empty() ? "idle" : "generating"},
-          {"model", model},
+          {"model", models[0].name},
+          {"models", models_json(models)},
           {"uptime_s", totals.uptime_seconds},
           {"num_running", stats.running},
           {"num_waiting", stats.waiting},

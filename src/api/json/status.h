@@ -4,10 +4,12 @@
 #include "api/json/body.h"
 #include "explain/reports.h"
 #include "explain/stats.h"
+#include "service/fleet.h"
 
 namespace hearth::api {
 
-Json model_json(const std::string& name, size_t context_tokens);
+Json model_json(const service::ModelState& model);
+Json models_json(std::span<const service::ModelState> models);
 Json stats_json(const explain::Stats& stats);
 Json report_json(const explain::RequestReport& report);
 Json activity_json(const explain::Activity& activity);
@@ -32,7 +34,7 @@ struct Totals {
 };
 
 // In qMLX's shape. It quotes no prompt.
-Json status_json(const std::string& model, const Totals& totals, const explain::Stats& stats,
+Json status_json(std::span<const service::ModelState> models, const Totals& totals, const explain::Stats& stats,
                  const explain::Activity& activity);
 
 }  // namespace hearth::api

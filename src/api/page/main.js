@@ -1,6 +1,7 @@
-import { startChat } from "./chat.js";
+import { startChat, updateChat } from "./chat.js";
+import { showConversations } from "./conversations.js";
 import { find, setText } from "./dom.js";
-import { count } from "./format.js";
+import { count, joined } from "./format.js";
 import * as server from "./server.js";
 import { showTotals } from "./totals.js";
 import { showTree } from "./tree.js";
@@ -33,33 +34,43 @@ const tree = { version: "", due: 0 };
 /** @param {Stats} stats */
 async function refreshTree(stats) {
   // The minute is part of it because the rows show their ages.
-  const version = JSON.stringify([stats.entries, stats.ram, stats.disk, stats.tokens.prompt, new Date().getMinutes()]);
+  const version = JSON.stringify([
+    stats.entries,
+    stats.journal,
+    stats.ram,
+    stats.disk,
+    stats.tokens.prompt,
+    new Date().getMinutes(),
+  ]);
   if (version === tree.version || performance.now() < tree.due) return;
   tree.due = Number.POSITIVE_INFINITY;
   // A failure is tried again, and the next refresh reports it if it lasts.
-  const snapshots = await server.snapshots().catch(() => null);
+  const [snapshots] = await Promise.all([server.snapshots().catch(() => null), showConversations()]);
   tree.due = performance.now() + TREE_SECONDS * 1000;
   if (!snapshots) return;
   tree.version = version;
   showTree(snapshots);
 }
 
+/** @param {Model} model */
+const describe = ({ id, max_model_len, hearth }) =>
+  joined(id, hearth.state === "loaded" ? `context ${count(max_model_len ?? 0)}` : hearth.state);
+
 let connected = false;
 
 /** @returns {Promise<number>} seconds until the next refresh */
 async function refresh() {
-  if (!connected) {
-    const model = await server.model();
-    setText(find("p", "model"), `${model.id} · context ${count(model.max_model_len)}`);
-  }
-  const [activity, stats] = await Promise.all([server.activity(), server.stats()]);
+  const [activity, stats, models] = await Promise.all([server.activity(), server.stats(), server.models()]);
+  setText(find("p", "model"), models.map(describe).join(", "));
+  const chatModels = models.filter((model) => model.hearth.kind === "chat").map((model) => model.id);
+  updateChat(chatModels, !connected);
   connected = true;
   unlock.hidden = true;
   main.hidden = false;
   showTotals(stats, activity);
-  showTurns(activity);
+  showTurns(activity, stats.reuse);
   void refreshTree(stats);
-  const busy = activity.running.length > 0;
+  const busy = activity.running.length > 0 || models.some((model) => model.hearth.state === "loading");
   setStatus(busy ? "busy" : "idle", busy ? "Working" : "Idle");
   return busy ? BUSY_SECONDS : IDLE_SECONDS;
 }
@@ -71,7 +82,8 @@ async function refresh() {
 function report(error) {
   connected = false;
   if (!(error instanceof server.Refusal)) {
-    setStatus("down", "Offline", "The server does not answer. This page keeps trying.");
+    const hung = error instanceof DOMException && error.name === "TimeoutError";
+    setStatus("down", hung ? "Not answering" : "Offline", "The server does not answer. This page keeps trying.");
     return IDLE_SECONDS;
   }
   if (error.status === 401) {

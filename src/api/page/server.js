@@ -1,4 +1,8 @@
 const KEY_ITEM = "hearth-api-key";
+// A server that takes longer over a report has hung.
+const PATIENCE_MS = 5000;
+// For what waits until the model's step has ended.
+const LONG_PATIENCE_MS = 60_000;
 let key = "";
 try {
   key = sessionStorage.getItem(KEY_ITEM) ?? "";
@@ -39,7 +43,12 @@ export class Refusal extends Error {
 async function request(path, options = {}) {
   const headers = new Headers(options.headers);
   if (key) headers.set("Authorization", `Bearer ${key}`);
-  const response = await fetch(path, { ...options, headers, cache: "no-store" });
+  const response = await fetch(path, {
+    signal: AbortSignal.timeout(PATIENCE_MS),
+    ...options,
+    headers,
+    cache: "no-store",
+  });
   if (response.ok) return response;
   const body = await response.json().catch(() => null);
   throw new Refusal(response, body?.error?.message);
@@ -51,23 +60,36 @@ export const activity = async () => (await request("v1/cache/turns")).json();
 /** @returns {Promise<Stats>} */
 export const stats = async () => (await request("v1/cache/stats")).json();
 
-/** @returns {Promise<Snapshot[]>} */
-export const snapshots = async () => (await (await request("v1/cache/tree")).json()).snapshots;
+const slowly = () => ({ signal: AbortSignal.timeout(LONG_PATIENCE_MS) });
 
-/** @returns {Promise<{id: string, max_model_len: number}>} */
-export const model = async () => (await (await request("v1/models")).json()).data[0];
+/** @returns {Promise<Snapshot[]>} */
+export const snapshots = async () => (await (await request("v1/cache/tree", slowly())).json()).snapshots;
+
+/** @returns {Promise<Model[]>} */
+export const models = async () => (await (await request("v1/models")).json()).data;
+
+/** @type {(search: string) => Promise<Conversation[]>} */
+export const conversations = async (search) =>
+  (await (await request(`v1/cache/conversations?search=${encodeURIComponent(search)}`, slowly())).json()).conversations;
+
+/** @type {(id: string, change: string) => Promise<{warning?: string}>} */
+export const change = async (id, change) =>
+  (await request(`v1/cache/conversations/${id}/${change}`, { method: "POST", ...slowly() })).json();
+
+/** @param {string} id */
+export const cancel = (id) => request(`v1/requests/${id}/cancel`, { method: "POST" });
 
 /**
  * The chunks of a reply. Throws if the stream fails or ends early.
- * @param {Message[]} messages
+ * @param {{messages: Message[], model?: string}} question
  * @param {AbortSignal} signal
  * @returns {AsyncGenerator<Chunk>}
  */
-export async function* reply(messages, signal) {
+export async function* reply(question, signal) {
   const response = await request("v1/chat/completions", {
     method: "POST",
     headers: { "Content-Type": "application/json" },
-    body: JSON.stringify({ messages, stream: true }),
+    body: JSON.stringify({ ...question, stream: true }),
     signal,
   });
   const reader = response.body?.pipeThrough(new TextDecoderStream()).getReader();

@@ -32,7 +32,8 @@ function lossTile(turns) {
 /** @param {Stats} stats */
 function diskTile({ disk }) {
   if (disk.budget === 0) return tile("Disk", "Off", "the cache ends with the server", "disk", 0);
-  const note = disk.writable ? `of ${size(disk.budget)}` : "not writable; see the log";
+  const limit = disk.budget >= 2 ** 60 ? "with no limit" : `of ${size(disk.budget)}`;
+  const note = disk.writable ? limit : "not writable; see the log";
   return tile("Disk", size(disk.bytes), note, disk.writable ? "disk" : "again", disk.bytes / disk.budget);
 }
 

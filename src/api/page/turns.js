@@ -64,7 +64,7 @@ function head(turn) {
     "span",
     "line",
     turn.miss && element("span", "cause", missTitle(turn.miss)),
-    element("span", "quiet", joined(cacheLine(turn), ENDINGS[turn.phase] ?? null)),
+    element("span", "quiet", joined(cacheLine(turn), ENDINGS[turn.phase] ?? null, turn.person)),
   );
   return [
     element("span", "stack", element("b", "", `#${turn.uid}`), element("small", "", clock(turn.arrived))),
@@ -113,9 +113,12 @@ function steps(turn) {
   return element("table", "steps", element("tbody", "", ...rows));
 }
 
+let reusing = true;
+
 /** @param {Turn} turn */
 function verdict(turn) {
   if (turn.phase === "waiting") return "It has not started yet.";
+  if (!reusing) return "Nothing is reused, since the server runs with --reuse off.";
   if (turn.cached_tokens === 0) return "No miss: this prompt starts with text that the cache did not know.";
   return "No miss: the cache supplied what the model had already seen.";
 }
@@ -132,8 +135,12 @@ const list = find("div", "turns");
 // A restarted server counts from the start again.
 const rows = new Rows(list, { key: (/** @type {Turn} */ turn) => `${turn.arrived}/${turn.uid}`, head, body });
 
-/** @param {Activity} activity */
-export function showTurns({ running, recent }) {
+/**
+ * @param {Activity} activity
+ * @param {boolean} reuse
+ */
+export function showTurns({ running, recent }, reuse) {
+  reusing = reuse;
   /** @type {(a: Turn, b: Turn) => number} */
   const newestFirst = (a, b) => b.uid - a.uid;
   const turns = [...running.toSorted(newestFirst), ...recent.toSorted(newestFirst)];

@@ -18,6 +18,7 @@ interface Miss extends Reason {
 interface Turn {
   uid: number;
   arrived: number;
+  person: string;
   phase: "waiting" | "prefill" | "decode" | "complete" | "stop" | "length" | "cancelled" | "failed";
   prompt_tokens: number;
   cached_tokens: number;
@@ -72,6 +73,7 @@ interface Shared {
 interface Stats {
   tokens: { prompt: number; cached: number; computed: number };
   entries: { segments: number; snapshots: number; evictions: number };
+  journal: Tier;
   ram: Tier;
   disk: Tier & { writable: boolean };
   shared: Shared | null;
@@ -84,7 +86,26 @@ interface Message {
   reasoning_content?: string;
 }
 
+interface Model {
+  id: string;
+  max_model_len: number | null;
+  hearth: { kind: "chat" | "embedding"; state: "loaded" | "loading" | "unloaded" };
+}
+
+interface Conversation {
+  id: string;
+  title: string;
+  client: string;
+  model: string;
+  tokens: number;
+  cached_tokens: number;
+  bytes: number;
+  used: number;
+  pinned: boolean;
+}
+
 interface Chunk {
+  id?: string;
   choices?: { delta: { content?: string | null; reasoning_content?: string | null } }[];
   error?: { message: string };
   hearth?: Turn;

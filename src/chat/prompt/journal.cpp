@@ -1,6 +1,5 @@
 #include "chat/prompt/journal.h"
 
-#include <unordered_set>
 #include <utility>
 
 #include "chat/prompt/journal_format.h"
@@ -63,11 +62,11 @@ void Journal::load() {
                .marked = file.used,
                .saved = true};
     std::vector<Record> records = read_records(in);
-    if (!in.ok() || store_.expired(file.used + kExpiryGrace) ||
-        insert(std::move(made), std::move(records), file.label.size()) == nullptr) {
+    if (!in.ok() || insert(std::move(made), std::move(records), file.label.size()) == nullptr) {
       store_.remove(file.name);
     }
   }
+  expire();
   for (Batch& batch : batches_) link(batch);
   make_room();
 }
@@ -180,6 +179,33 @@ std::vector<Bytes> Journal::pack(const Hash& conversation, std::span<const Hash>
   return packed;
 }
 
+std::vector<Journal::File> Journal::files() const {
+  std::multimap<uint64_t, File> by_sequence;
+  {
+    const std::lock_guard lock(mutex_);
+    for (const Batch& batch : batches_) {
+      if (batch.conversation == Hash()) continue;
+      by_sequence.emplace(batch.sequence, File{batch.conversation, batch.records, batch.cost, batch.used});
+    }
+  }
+  std::vector<File> files;
+  files.reserve(by_sequence.size());
+  for (auto& [sequence, file] : by_sequence) files.push_back(std::move(file));
+  return files;
+}
+
+std::unordered_set<Hash> Journal::pinned() const {
+  const std::lock_guard lock(mutex_);
+  return {pinned_.begin(), pinned_.end()};
+}
+
+void Journal::forget(const Hash& conversation, std::optional<Record::Kind> with) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& batch : batches_of(conversation)) {
+    if (!with || std::ranges::count(batch->records, *with, &Record::kind) > 0) erase(batch);
+  }
+}
+
 bool Journal::unpack(ByteSpan packed) {
   {
     const std::lock_guard lock(mutex_);
@@ -204,7 +230,18 @@ void Journal::link(Batch& batch) {
 void Journal::make_room() {
   while (bytes_ > capacity_) {
     const bool one_offs_first = bytes_ - live_bytes_ > capacity_ / 4;
-    erase(one_offs_first ? std::ranges::find(batches_, false, &Batch::live) : batches_.begin());
+    auto victim =
+        std::ranges::find_if(batches_, [&](const Batch& at) { return !is_pinned(at) && !(one_offs_first && at.live); });
+    if (victim == batches_.end())
+      victim = std::ranges::find_if(batches_, [&](const Batch& at) { return !is_pinned(at); });
+    if (victim == batches_.end()) return;
+    erase(victim);
+  }
+}
+
+void Journal::expire() {
+  for (auto next = batches_.begin(); next != batches_.end() && store_.expired(next->used + kExpiryGrace);) {
+    if (const auto batch = next++; !is_pinned(*batch)) erase(batch);
   }
 }
 
@@ -220,6 +257,8 @@ Journal::Batch* Journal::insert(Batch made, std::vector<Record> records, size_t 
     const auto& kept =
         batch->records.emplace_back(record == found ? request : std::make_shared<const Record>(std::move(*record)));
     by_key_.emplace(kept->key, std::pair(batch, index));
+    if (kept->kind == Record::Kind::conversation) batch->conversation = kept->key;
+    if (kept->kind == Record::Kind::pin) pinned_.insert(kept->key);
     unowned_replies_ += is_unowned_reply(*kept) ? 1 : 0;
     if (!kept->has_origin()) continue;
     by_origin_[{kept->origin.parent, batch->sequence, index}] = kept;
@@ -242,6 +281,7 @@ void Journal::write(Batch& batch) {
 void Journal::erase(Batches::iterator batch) {
   for (size_t index = 0; index < batch->records.size(); ++index) {
     const auto& record = batch->records[index];
+    if (record->kind == Record::Kind::pin) pinned_.erase(pinned_.find(record->key));
     unowned_replies_ -= is_unowned_reply(*record) ? 1 : 0;
     by_origin_.erase({record->origin.parent, batch->sequence, index});
     by_origin_.erase({record->origin.identity, batch->sequence, index});
@@ -258,7 +298,7 @@ void Journal::erase(Batches::iterator batch) {
 
 void Journal::tend() {
   const std::lock_guard lock(mutex_);
-  while (!batches_.empty() && store_.expired(batches_.front().used + kExpiryGrace)) erase(batches_.begin());
+  expire();
   for (Batch& batch : batches_) {
     if (batch.write.valid() && batch.write.wait_for(std::chrono::seconds(0)) == std::future_status::ready) {
       batch.saved = batch.write.get();

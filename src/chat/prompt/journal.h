@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "base/tokens.h"
 #include "chat/conversation.h"
@@ -35,7 +36,8 @@ struct Record {
     owner,         // only in files, where it gives the owner of the records after it
     input,         // the messages to which a reply was sampled, as the model saw them
     verdict,       // whether the stabiliser keeps an input that the client has rewritten
-    conversation,  // says whose the other records of its file are
+    conversation,  // says whose the other records of its file are, and may hold an About
+    pin,           // its conversation is never evicted
   };
 
   bool has_origin() const { return origin.identity != Hash(); }
@@ -86,6 +88,17 @@ class Journal {
   std::vector<Bytes> pack(const Hash& conversation, std::span<const Hash> keys) const;
   // Adds one of those. False if it was known.
   bool unpack(ByteSpan packed);
+  // Each file of a conversation, oldest first.
+  struct File {
+    Hash conversation;
+    Records records;
+    uint64_t bytes = 0;
+    UnixTime used = 0;
+  };
+  std::vector<File> files() const;
+  std::unordered_set<Hash> pinned() const;
+  // Removes a conversation's files: all of them, or those that have a record of this kind.
+  void forget(const Hash& conversation, std::optional<Record::Kind> with = {});
   // Writes again what could not be written, and removes what has expired.
   void tend();
   // Forgets every record, and removes its file.
@@ -99,6 +112,7 @@ class Journal {
     Records records;
     uint64_t sequence = 0;
     Hash continues;
+    Hash conversation;
     bool live = false;  // it continues a request that the journal knows, or one continues it
     uint64_t cost = 0;
     UnixTime used = 0;
@@ -112,7 +126,9 @@ class Journal {
   // Oldest first.
   std::vector<Batches::iterator> batches_of(const Hash& conversation) const;
   void link(Batch& batch);
+  bool is_pinned(const Batch& batch) const { return pinned_.contains(batch.conversation); }
   void make_room();
+  void expire();
   void write(Batch& batch);
   void erase(Batches::iterator batch);
 
@@ -124,6 +140,7 @@ class Journal {
   std::unordered_multimap<Hash, std::pair<Batches::iterator, size_t>> by_key_;
   // By a parent or an identity, then by the batch's sequence and the place in it.
   std::map<std::tuple<Hash, uint64_t, size_t>, std::shared_ptr<const Record>, std::greater<>> by_origin_;
+  std::unordered_multiset<Hash> pinned_;
   uint64_t bytes_ = 0;
   uint64_t live_bytes_ = 0;
   uint64_t sequence_ = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/marks.h"
+#include "chat/prompt/about.h"
 #include "chat/prompt/landmarks.h"
 #include "chat/prompt/restorer.h"
 #include "chat/reply/parser.h"
@@ -51,6 +52,7 @@ struct Prompt {
 struct JournalUpdate {
   PastRequest request;  // all but its reply
   Input input;
+  About about;
   std::vector<Record> unrecorded;  // what the journal does not have yet
   Hash progress;                   // the journal's id for a part of the reply, which the next record replaces
 };

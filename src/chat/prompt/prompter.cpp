@@ -102,6 +102,7 @@ Prepared Prompter::prepare(const Conversation& conversation, Room room) const {
     prepared = prepare_keeping(conversation, history, stabilizer, Keep::none, room);
     prepared.prompt.crowded = true;
   }
+  prepared.update.about = About::of(conversation);
   prepared.prompt.landmarks = Landmarks::of(conversation.messages, history);
   return prepared;
 }
@@ -219,7 +220,8 @@ void Prompter::record(const Prompt& prompt, JournalUpdate& update, const Reply& 
   }
   if (!prompt.turns.empty()) {
     records.push_back(request.encode());
-    records.push_back({.kind = Record::Kind::conversation, .key = prompt.conversation});
+    update.about.tokens = prompt.tokens.size() + reply.tokens().size();
+    records.push_back(update.about.encode(prompt.conversation));
   }
   const Hash id = journal_.add(std::move(records), prompt.continues, update.progress);
   update.progress = only_progress ? id : Hash();

@@ -1,29 +1,48 @@
 #include "cli/cache/folder.h"
 
+#include "api/dialects/dialect.h"
+#include "api/json/conversations.h"
 #include "cache/cache.h"
-#include "chat/prompt/journal.h"
+#include "cli/terminal/inert_text.h"
 
 namespace hearth::cli {
 namespace {
 
-// One row for each conversation: the path to a snapshot that has none beyond it.
-void list(cache::Cache& cache, store::Store& store) {
-  std::vector<cache::Ranked> tips = cache.snapshots();
-  std::erase_if(tips, [](const cache::Ranked& ranked) { return !ranked.leaf; });
-  std::ranges::stable_sort(tips, std::greater(), &cache::Ranked::used);
-  constexpr std::string_view kRow = "{:<8}  {:<8}  {:>7}  {:>9}  {:>10}  {}\n";
-  if (!tips.empty()) fmt::print(kRow, "ID", "MODEL", "TOKENS", "SNAPSHOTS", "SIZE", "LAST USED");
-  for (const cache::Ranked& tip : tips) {
-    const cache::Path path = cache::Tree::path_to(*tip.snapshot);
-    uint64_t bytes = 0;
-    for (const auto& step : path.steps) bytes += step.segment->disk_bytes;
-    for (const cache::Snapshot* snapshot : path.snapshots) bytes += snapshot->disk_bytes;
-    fmt::print(kRow, tip.snapshot->name.id.hex().substr(0, 8), tip.identity.hex().substr(0, 8), path.length,
-               path.snapshots.size(), format_size(bytes), format_age(store.now() - tip.used));
+void list(std::span<const service::ConversationRow> rows, cache::Cache& cache, const ConversationOptions& asked) {
+  if (asked.json) return fmt::print("{}\n", api::dump(api::conversations_json(rows, asked.titles)));
+  const store::Store& store = cache.store();
+  constexpr std::string_view kRow = "{:<8}  {:<16}  {:>7}  {:>9}  {:>10}  {:<12}  {:<12}  {}{}\n";
+  if (!rows.empty()) fmt::print(kRow, "ID", "MODEL", "TOKENS", "SNAPSHOTS", "SIZE", "LAST USED", "CLIENT", "", "TITLE");
+  for (const service::ConversationRow& row : rows) {
+    const auto shown = [](const std::string& text) { return text.empty() ? "-" : inert_line(text); };
+    fmt::print(kRow, row.id.hex().substr(0, 8), shown(row.about.model), row.cached_tokens, row.snapshots,
+               format_size(row.bytes), format_age(store.now() - row.used), shown(row.about.client),
+               row.pinned ? "(pinned) " : "", shown(asked.titles ? row.about.title : ""));
   }
   const store::Usage usage = store.usage();
-  fmt::print("{} conversations, {} snapshots, {} set-aside files; {} in {}\n", tips.size(), cache.stats().snapshots,
+  fmt::print("{} conversations, {} snapshots, {} set-aside files; {} in {}\n", rows.size(), cache.stats().snapshots,
              usage.set_aside_files, format_size(usage.bytes), store.folder().string());
+}
+
+Result<> change(CacheAction action, service::Conversations& conversations, const store::Store& store,
+                const ConversationOptions& asked) {
+  const auto row = conversations.find(asked.id);
+  if (!row) return fail("{}; `hearth cache ls` lists them", row.error().message);
+  const std::string_view verb = action == CacheAction::rm ? "delete" : action == CacheAction::pin ? "pin" : "unpin";
+  std::string warning(action == CacheAction::rm ? service::deletion_warning(*row) : "");
+  if (!store.owned()) {
+    const auto answer = ask_json(asked.remote, fmt::format("/v1/cache/conversations/{}/{}", row->id.hex(), verb), "{}");
+    if (!answer)
+      return fail("the folder is in use, so its server must {} the conversation, but {}", verb, answer.error().message);
+    warning = inert_line(models::text_of(models::member(*answer, "warning")));
+  } else if (action == CacheAction::rm) {
+    conversations.remove(*row);
+  } else {
+    conversations.pin(*row, action == CacheAction::pin);
+  }
+  fmt::print("{}{} {}{}{}\n", verb, action == CacheAction::rm ? "d" : "ned", row->id.hex().substr(0, 8),
+             warning.empty() ? "" : "; ", warning);
+  return {};
 }
 
 Result<> verify(cache::Cache& cache, store::Store& store) {
@@ -52,7 +71,7 @@ std::string format_age(int64_t seconds) {
   return seconds < 2 * kDay ? fmt::format("{} h ago", seconds / kHour) : fmt::format("{} days ago", seconds / kDay);
 }
 
-Result<> tend_cache(CacheAction action, store::Options options) {
+Result<> tend_cache(CacheAction action, store::Options options, const ConversationOptions& asked) {
   // Only `prune` applies the limits. Its zero is a size, and not the server's "no disk".
   const bool prunes = action == CacheAction::prune;
   options.capacity = prunes ? std::max<uint64_t>(options.capacity, 1) : uint64_t{1} << 62;
@@ -62,31 +81,35 @@ Result<> tend_cache(CacheAction action, store::Options options) {
   store::Store store(options);
   std::error_code error;
   if (!std::filesystem::exists(store.folder(), error) && !error) {
-    fmt::print("there is no cache in {}\n", options.cache_dir.string());
+    if (action >= CacheAction::pin) return fail("there is no cache in {}", options.cache_dir.string());
+    fmt::print("{}\n", asked.json ? api::dump(api::conversations_json({}, true))
+                                  : "there is no cache in " + options.cache_dir.string());
     return {};
   }
   if (action != CacheAction::ls) {
     const auto acquired = store.acquire();
-    if (!acquired && action != CacheAction::verify) return fail("{}; nothing was changed", acquired.error().message);
+    if (!acquired && (prunes || action == CacheAction::clear))
+      return fail("{}; nothing was changed", acquired.error().message);
   }
 
   const uint64_t before = store.usage().bytes;
   if (action == CacheAction::clear) {
     store.clear();
   } else {
-    uint64_t journal_bytes = 0;
     if (prunes) {
       store.remove_set_aside(true);
       store.expire({store::Kind::weights});
-      // No server with this capacity has a larger journal. It does not grow here, so the state may have all the rest.
-      chat::Journal journal(store, chat::journal_share(options.capacity));
-      journal.load();
-      journal_bytes = journal.bytes();
     }
-    cache::Cache cache(store, {.ram_bytes = cache::least_ram({}), .disk_reserve = journal_bytes});
+    // No server with this capacity has a larger journal. It does not grow here, so the state may have all the rest.
+    chat::Journal journal(store, chat::journal_share(options.capacity));
+    if (action != CacheAction::verify) journal.load();
+    cache::Cache cache(store, {.ram_bytes = cache::least_ram({}), .disk_reserve = journal.bytes()});
+    cache.shelf().tree.keep(journal.pinned());
     cache.load();
     if (action == CacheAction::verify) return verify(cache, store);
-    if (action == CacheAction::ls) list(cache, store);
+    service::Conversations conversations(cache.shelf(), journal);
+    if (action >= CacheAction::pin) return change(action, conversations, store, asked);
+    if (action == CacheAction::ls) list(conversations.list(asked.search), cache, asked);
     if (!prunes) return {};
   }
   store.drain();

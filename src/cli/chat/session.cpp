@@ -18,6 +18,7 @@ using chat::Role;
 constexpr double kSaveSeconds = 1;
 constexpr size_t kRecalledMessages = 4;
 constexpr std::string_view kImageCommand = "/image ";
+constexpr const char* kHelp = "Ctrl-C stops a reply, /image PATH adds a picture, and Ctrl-D or /exit leaves.";
 
 std::string cache_line(const Answer& answer) {
   const double first = answer.first_token_seconds.value_or(0);
@@ -62,7 +63,9 @@ class Session {
       const auto line = keyboard_.read_line();
       const std::string text(trim_right(line.value_or("")));
       if (!line || text == "/exit" || text == "/quit") break;
-      if (text.empty()) continue;
+      const bool wants_help = text == "/help" || text == "/?" || text == "/image";
+      if (wants_help) screen_.note(kHelp);
+      if (text.empty() || wants_help) continue;
       keyboard_.remember(text);
       last = text.starts_with(kImageCommand) ? attach(text.substr(kImageCommand.size())) : take_turn(text);
       if (!last && keyboard_.interactive()) screen_.problem(last.error().message);
@@ -75,8 +78,7 @@ class Session {
 
  private:
   void greet() {
-    screen_.note(fmt::format("Chatting with {}. Ctrl-C stops a reply, /image PATH adds a picture, and Ctrl-D leaves.",
-                             question_.model));
+    screen_.note(fmt::format("Chatting with {}. {}", question_.model, kHelp));
     size_t left = saved_.messages.size();
     for (const Message& message : saved_.messages) {
       if (message.role == Role::user) keyboard_.remember(message.content);

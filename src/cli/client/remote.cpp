@@ -8,7 +8,7 @@
 namespace hearth::cli {
 namespace {
 
-constexpr double kModelListSeconds = 60;
+constexpr double kShortAnswerSeconds = 60;
 constexpr size_t kLargestShortBody = size_t{4} << 20;
 
 std::string describe_refusal(const Remote& remote, std::string_view path, long status, const std::string& body) {
@@ -74,15 +74,21 @@ Result<void, Failure> send(const Remote& remote, std::string_view path, const st
   return failure(fmt::format("the server at {} went away ({})", remote.base_url(), cause), true);
 }
 
-Result<ServedModel> ask_model(const Remote& remote) {
-  std::string body;
+Result<models::Json> ask_json(const Remote& remote, std::string_view path, const std::string& body) {
+  std::string answer;
   const Stopwatch waited;
-  const auto sent = send(remote, "/v1/models", "", [&](std::string_view bytes) {
-    return body.append(bytes).size() <= kLargestShortBody && waited.seconds() < kModelListSeconds;
+  const auto sent = send(remote, path, body, [&](std::string_view bytes) {
+    return answer.append(bytes).size() <= kLargestShortBody && waited.seconds() < kShortAnswerSeconds;
   });
   if (!sent) return fail("{}", sent.error().message);
-  const models::Json list = io::parse_json<models::Json>(body);
-  const models::Json& data = models::member(list, "data");
+  if (waited.seconds() >= kShortAnswerSeconds) return fail("the server at {} does not answer", remote.base_url());
+  return io::parse_json<models::Json>(answer);
+}
+
+Result<ServedModel> ask_model(const Remote& remote) {
+  const auto list = ask_json(remote, "/v1/models");
+  HEARTH_TRY(list);
+  const models::Json& data = models::member(*list, "data");
   if (data.is_array() && !data.empty()) {
     ServedModel model{models::text_of(models::member(data.front(), "id")),
                       models::count_of(models::member(data.front(), "max_model_len")).value_or(0)};

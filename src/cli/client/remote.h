@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "base/result.h"
+#include "models/io/json.h"
 
 namespace hearth::cli {
 
@@ -31,6 +32,9 @@ using Receiver = std::function<bool(std::string_view bytes)>;
 // A POST of JSON, or a GET if `body` is empty.
 Result<void, Failure> send(const Remote& remote, std::string_view path, const std::string& body,
                            const Receiver& receiver);
+
+// The same for a short answer in JSON. It is a discarded value if it is none.
+Result<models::Json> ask_json(const Remote& remote, std::string_view path, const std::string& body = "");
 
 struct ServedModel {
   std::string name;

@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/flags/suggestion.h"
+#include "io/file.h"
 
 namespace hearth::cli {
 namespace {
@@ -50,11 +51,13 @@ void Command::flag(const std::string& names, Value value, const std::string& hel
 
 void Command::argument(const std::string& name, Value value, const std::string& help, bool required) {
   const std::string type = value.type.starts_with('{') ? value.type : "";
+  const bool several = value.several;
   const auto set = [name, value = std::move(value)](const CLI::results_t& texts) {
-    set_or_throw(name, value, texts.front());
+    for (const std::string& text : texts) set_or_throw(name, value, text);
     return true;
   };
-  app_->add_option(name, set, help)->required(required)->type_name(type);
+  CLI::Option* option = app_->add_option(name, set, help)->required(required)->type_name(type);
+  if (several) option->expected(0, -1)->allow_extra_args()->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
 }
 
 void Command::examples(const std::vector<std::string>& lines) {
@@ -68,6 +71,39 @@ Result<> Command::offer(const std::string& flag, const std::string& text) {
   if (!value.several) return value.set(text);
   for (const std::string& part : CLI::detail::split(text, ',')) HEARTH_TRY(value.set(part));
   return {};
+}
+
+Result<std::vector<std::string>> Command::offer_file(const std::string& path, const std::string& other) {
+  auto text = io::read_text(path);
+  HEARTH_TRY(text);
+  std::istringstream lines(text->substr(text->starts_with("\xEF\xBB\xBF") ? 3 : 0));
+  std::vector<CLI::ConfigItem> items;
+  try {
+    items = CLI::ConfigTOML().from_config(lines);
+  } catch (const std::exception& error) {
+    return fail("{}: {}", path, error.what());
+  }
+  std::vector<std::string> others;
+  for (const CLI::ConfigItem& item : items) {
+    if (!item.parents.empty()) return fail("{}: there are no sections, such as [{}]", path, item.parents[0]);
+    if (item.name == other) {
+      others = item.inputs;
+      continue;
+    }
+    // A line without its = may hold a key.
+    std::string name = "--" + item.name.substr(item.name.starts_with("--") ? 2 : 0, item.name.find_first_of(" \t:"));
+    std::ranges::replace(name, '_', '-');
+    const auto flag = flags_.find(name);
+    if (flag == flags_.end()) return fail("{}: {}", path, complain_of(name));
+    if (name.size() < item.name.size() + (item.name.starts_with("--") ? 0 : 2) ||
+        (item.inputs.size() != 1 && !flag->second.value.several)) {
+      return fail("{}: write {} = VALUE, once, with quotes round a value that has spaces", path, name.substr(2));
+    }
+    if (const auto taken = offer(name, fmt::to_string(fmt::join(item.inputs, ","))); !taken) {
+      return fail("{}: {}: {}", path, item.name, taken.error().message);
+    }
+  }
+  return others;
 }
 
 bool Command::on_command_line(const std::string& flag) const { return app_->count(flag) > 0; }
@@ -119,7 +155,7 @@ std::string Command::path() const {
 
 std::string Command::complain_of(const std::string& word) const {
   const bool is_flag = word.starts_with('-');
-  if (!is_flag && action_) return fmt::format("the argument '{}' was not expected", word);
+  if (!is_flag && action_) return fmt::format("the argument '{}' was not expected{}", word, hint_);
   std::vector<std::string> known;
   if (is_flag) {
     for (const CLI::Option* option : app_->get_options()) {
@@ -132,7 +168,7 @@ std::string Command::complain_of(const std::string& word) const {
   const std::string name = word.substr(0, word.find('='));
   const auto meant = suggest(name, known);
   return fmt::format("there is no {} {}{}", is_flag ? "flag" : "command", name,
-                     meant ? fmt::format("; did you mean {}?", *meant) : "");
+                     meant ? fmt::format("; did you mean {}?", *meant) : hint_);
 }
 
 }  // namespace hearth::cli

@@ -43,10 +43,14 @@ class Command {
   // `names` is "--flag", or "--flag,--alias". Flags are set in the order in which they were added.
   void flag(const std::string& names, Value value, const std::string& help);
   void argument(const std::string& name, Value value, const std::string& help, bool required = true);
+  // Added to the complaint about a word that it does not know.
+  void hint(std::string text) { hint_ = std::move(text); }
   void examples(const std::vector<std::string>& lines);
 
   // Gives a flag of this command a value from elsewhere, unless it has one. Does nothing where there is no such flag.
   Result<> offer(const std::string& flag, const std::string& text);
+  // The same for each `flag = value` of a TOML file. Returns the values of `other`, the one key that is no flag.
+  Result<std::vector<std::string>> offer_file(const std::string& path, const std::string& other);
   bool on_command_line(const std::string& flag) const;
   std::vector<std::string> flags() const;
 
@@ -68,6 +72,7 @@ class Command {
 
   std::shared_ptr<CLI::App> app_;
   Action action_;
+  std::string hint_;
   std::string group_ = "OPTIONS";
   std::map<std::string, Flag> flags_;
   std::vector<std::unique_ptr<Command>> subcommands_;

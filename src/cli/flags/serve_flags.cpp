@@ -127,7 +127,14 @@ void add_limit_flags(Command& command, store::Options& store) {
 
 void add_service_flags(Command& command, service::Options& service) {
   command.group("MODEL");
-  command.flag("--ctx-size", whole(service.context, 64), "Tokens of context (default: what fits)");
+  const auto tokens = [](const std::string& text) -> Result<int64_t> {
+    if (!text.ends_with('k') && !text.ends_with('K')) return parse_whole(text, 64, kMostTokens);
+    return parse_whole(text.substr(0, text.size() - 1), 1, kMostTokens / 1024).map([](int64_t count) {
+      return count * 1024;
+    });
+  };
+  command.flag("--ctx-size", parsed(service.context, "N", tokens),
+               "Tokens of context, as in 32768 or 32k (default: what fits)");
   add_engine_flags(command, service.model, service.threads, service.kv_type);
   command.flag("--mmproj", text(service.projector, "PATH"), "The vision projector (default: the one beside the model)");
   command.flag("--text-only,--no-mllm", toggle(service.text_only), "Neither fetch nor load a vision projector");
@@ -135,6 +142,14 @@ void add_service_flags(Command& command, service::Options& service) {
                "The most tokens for one image, which is scaled to fit");
   add_load_flags(command, service);
   add_cache_flags(command, service);
+}
+
+void add_fleet_flags(Command& command, service::FleetOptions& fleet) {
+  command.group("SEVERAL MODELS");
+  command.flag("--idle-unload", real(fleet.idle_unload_seconds, 0, 1e9, "SECONDS"),
+               "Unload a model that has been idle this long; 0 for never");
+  command.flag("--max-loaded-models", whole(fleet.most_loaded, 0),
+               "Chat models in memory at once; 0 for as many as fit");
 }
 
 void add_server_flags(Command& command, api::ServerOptions& server) {

@@ -12,6 +12,7 @@ void add_shared_flag(Command& command, std::optional<shared::Address>& address);
 void add_limit_flags(Command& command, store::Options& store);
 // Includes the four sets above.
 void add_service_flags(Command& command, service::Options& service);
+void add_fleet_flags(Command& command, service::FleetOptions& fleet);
 void add_server_flags(Command& command, api::ServerOptions& server);
 
 }  // namespace hearth::cli

@@ -51,4 +51,13 @@ Result<Architecture> read_state_shape(const std::filesystem::path& gguf) {
   return model;
 }
 
+bool is_embedding_model(const std::filesystem::path& gguf) {
+  const gguf_context_ptr file(gguf_init_from_file(gguf.c_str(), {.no_alloc = true}));
+  for (int64_t key = 0; file && key < gguf_get_n_kv(file.get()); ++key) {
+    if (!std::string_view(gguf_get_key(file.get(), key)).ends_with(".pooling_type")) continue;
+    return gguf_get_kv_type(file.get(), key) == GGUF_TYPE_UINT32 && gguf_get_val_u32(file.get(), key) > 0;
+  }
+  return false;
+}
+
 }  // namespace hearth::models

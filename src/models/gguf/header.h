@@ -13,4 +13,7 @@ namespace hearth::models {
 // Qwen3.5's.
 Result<Architecture> read_state_shape(const std::filesystem::path& gguf);
 
+// Whether the file says how to pool a text into one vector.
+bool is_embedding_model(const std::filesystem::path& gguf);
+
 }  // namespace hearth::models

@@ -1,0 +1,247 @@
+// How the Fleet loads and unloads.
+#include "service/fleet.h"
+
+#include "base/log.h"
+#include "base/platform.h"
+#include "base/text.h"
+#include "io/paths.h"
+
+namespace hearth::service {
+namespace {
+
+constexpr auto kLookAgain = std::chrono::milliseconds(20);
+
+tl::unexpected<scheduler::Refusal> unavailable(std::string message) {
+  return tl::unexpected(scheduler::Refusal{scheduler::Refusal::Kind::unavailable, "", std::move(message)});
+}
+
+}  // namespace
+
+Result<std::unique_ptr<Fleet>> Fleet::open(std::vector<ModelSpec> specs, const FleetOptions& options) {
+  std::unique_ptr<Fleet> fleet(new Fleet(options));
+  std::ranges::stable_partition(specs, [](const ModelSpec& spec) { return !spec.embeds; });
+  const bool several = specs.size() > 1 && !specs[1].embeds;
+  for (ModelSpec& spec : specs) {
+    if (std::ranges::count(fleet->entries_, lower_case(spec.name),
+                           [](const Entry& at) { return lower_case(at.spec.name); }) > 0) {
+      return fail("two models have the name {}; rename one's file", spec.name);
+    }
+    // The state of the others is not a former version of its own.
+    spec.options.rewarm = spec.options.rewarm && !several;
+    Entry& entry = fleet->entries_.emplace_back(Entry{std::move(spec)});
+    for (const auto& file : entry.spec.options.model_files) entry.known.bytes += io::size_or_zero(file);
+    if (!entry.spec.embeds) entry.known.context_tokens = entry.spec.options.context;
+  }
+  Entry& first = fleet->entries_.front();
+  Lock lock(fleet->mutex_);
+  HEARTH_TRY(fleet->load(first, lock, [] { return true; }));
+  fleet->storage_ = first.service ? first.service->storage() : std::make_shared<Storage>(first.spec.options);
+  lock.unlock();
+  return fleet;
+}
+
+Fleet::Fleet(Service& service, std::string name) : storage_(service.storage()) {
+  entries_.push_back({.spec = {std::move(name)},
+                      .board = service.board(),
+                      .phase = Phase::loaded,
+                      .service = {std::shared_ptr<void>(), &service},
+                      .known = {.bytes = service.plan().bytes,
+                                .context_tokens = service.context_tokens(),
+                                .sees_images = service.sees_images()}});
+}
+
+Fleet::~Fleet() = default;
+
+const Fleet::Entry* Fleet::find(std::string_view name, std::optional<bool> embeds) const {
+  const Entry* first = nullptr;
+  for (const Entry& entry : entries_) {
+    if (entry.spec.embeds != embeds.value_or(entry.spec.embeds)) continue;
+    if (lower_case(name) == lower_case(entry.spec.name) || (!name.empty() && name == entry.spec.typed)) return &entry;
+    if (first == nullptr) first = &entry;
+  }
+  return first;
+}
+
+Lease Fleet::lease(Entry& entry) {
+  ++entry.known.requests;
+  const auto give_back = [this, &entry](void* /*nothing*/) {
+    const std::lock_guard lock(mutex_);
+    --entry.known.requests;
+    changed_.notify_all();
+  };
+  return {entry.spec.name, entry.service.get(), entry.embedder.get(), {nullptr, give_back}};
+}
+
+Result<Lease, scheduler::Refusal> Fleet::use(std::string_view name, bool embeds, const std::function<bool()>& wanted) {
+  const Entry* found = find(name, embeds);
+  if (found == nullptr) {
+    return tl::unexpected(scheduler::Refusal{
+        .field = "model",
+        .message =
+            fmt::format("this server has no {} model; add one to `hearth serve`", embeds ? "embedding" : "chat")});
+  }
+  Entry& entry = *std::ranges::find(entries_, found, [](const Entry& at) { return &at; });
+  Lock lock(mutex_);
+  // An embedding model is small, and waits for no other.
+  const auto place = embeds ? line_.end() : line_.insert(line_.end(), &entry);
+  const auto is_next = [&] {
+    return embeds || (std::ranges::none_of(
+                          entries_, [](const Entry& at) { return at.phase == Phase::loading && !at.spec.embeds; }) &&
+                      *std::ranges::find(line_, Phase::unloaded, &Entry::phase) == &entry);
+  };
+  Result<> loaded;
+  while (loaded && !stopping_ && entry.phase != Phase::loaded && wanted()) {
+    if (entry.phase == Phase::unloaded && is_next()) {
+      loaded = load(entry, lock, wanted);
+    } else {
+      changed_.wait_for(lock, kLookAgain);
+    }
+  }
+  if (!embeds) line_.erase(place);
+  if (stopping_) return unavailable("the server is shutting down");
+  if (!loaded) log::warn("{} was not loaded: {}", entry.spec.name, loaded.error().message);
+  if (!loaded) return unavailable(fmt::format("{} was not loaded: {}", entry.spec.name, loaded.error().message));
+  if (entry.phase != Phase::loaded) return unavailable("the client has gone");
+  Lease given = lease(entry);
+  // A report on a model is no use of it, so only this kind of lease counts.
+  given.hold = {nullptr, [this, &entry, inner = given.hold](void* /*nothing*/) {
+                  const std::lock_guard guard(mutex_);
+                  entry.since_used = {};
+                }};
+  return given;
+}
+
+Result<> Fleet::load(Entry& entry, Lock& lock, const std::function<bool()>& wanted) {
+  entry.phase = Phase::loading;
+  Options& options = entry.spec.options;
+  options.gpu_bytes = gpu_bytes_;
+  double waited = 0;
+  const auto wait_for_room = [&](uint64_t bytes, uint64_t room) -> Result<> {
+    const Stopwatch watch;
+    Lock inner(mutex_);
+    room_bytes_ = std::min(room_bytes_, room);
+    const bool made = make_room(bytes, inner, wanted);
+    waited += watch.seconds();
+    return made ? Result<>() : fail("the request for it ended while other models were in use");
+  };
+  const Hosting hosting{entry.board,
+                        [&](const MemoryPlan& plan) { return wait_for_room(plan.bytes, plan.room_bytes); }};
+  const uint64_t bytes = entry.known.bytes;
+  const Stopwatch watch;
+  lock.unlock();
+  Result<std::unique_ptr<Service>> service;
+  Result<std::unique_ptr<engine::Embedder>> embedder;
+  try {
+    if (entry.spec.embeds) {
+      embedder = engine::Embedder::load(options.model_files, options.model, options.threads);
+    } else {
+      service = wait_for_room(bytes, UINT64_MAX).and_then([&] { return Service::open(options, storage_, hosting); });
+    }
+  } catch (const std::bad_alloc&) {
+    service = fail("there is no memory for it");
+  }
+  lock.lock();
+  entry.phase = service && embedder ? Phase::loaded : Phase::unloaded;
+  changed_.notify_all();
+  HEARTH_TRY(service);
+  HEARTH_TRY(embedder);
+  entry.service = std::move(*service);
+  entry.embedder = std::move(*embedder);
+  entry.load_seconds = watch.seconds() - waited;
+  entry.since_loaded = entry.since_used = {};
+  ++entry.known.loads;
+  entry.known.context_tokens = entry.service ? entry.service->context_tokens() : entry.embedder->most_tokens();
+  if (!entry.service) return {};
+  entry.known.bytes = entry.service->plan().bytes;
+  entry.known.sees_images = entry.service->sees_images();
+  gpu_bytes_ = std::max(gpu_bytes_, entry.service->plan().gpu_bytes);
+  options.rewarm = false;
+  return {};
+}
+
+bool Fleet::make_room(uint64_t bytes, Lock& lock, const std::function<bool()>& wanted) {
+  while (true) {
+    std::vector<Entry*> present;
+    std::vector<Tenant> tenants;
+    uint64_t needed = bytes;
+    for (Entry& entry : entries_) {
+      if (entry.phase < Phase::loaded) continue;
+      needed += entry.spec.embeds ? entry.known.bytes : 0;
+      if (entry.spec.embeds) continue;
+      present.push_back(&entry);
+      tenants.push_back({entry.known.bytes, entry.known.requests, entry.since_used.seconds(),
+                         entry.since_loaded.seconds(), entry.load_seconds});
+    }
+    const auto going = std::ranges::find_if(present, [](const Entry* at) { return at->phase > Phase::loaded; });
+    const bool fits =
+        has_room(tenants, needed, {room_bytes_, options_.most_loaded > 0 ? options_.most_loaded : SIZE_MAX});
+    if (fits || stopping_ || !wanted()) {
+      for (Entry* entry : present) entry->phase = entry->phase == Phase::leaving ? Phase::loaded : entry->phase;
+      return fits && !stopping_;
+    }
+    if (going == present.end()) {
+      if (const auto next = next_to_leave(tenants)) {
+        present[*next]->phase = Phase::leaving;
+        continue;
+      }
+    } else if ((*going)->phase == Phase::leaving && (*going)->known.requests == 0) {
+      unload(**going, lock);
+      continue;
+    }
+    changed_.wait_for(lock, kLookAgain);
+  }
+}
+
+void Fleet::unload(Entry& entry, Lock& lock) {
+  entry.phase = Phase::unloading;
+  auto service = std::move(entry.service);
+  auto embedder = std::move(entry.embedder);
+  lock.unlock();
+  service.reset();
+  embedder.reset();
+  return_free_memory();
+  log::info("unloaded {}", entry.spec.name);
+  lock.lock();
+  entry.phase = Phase::unloaded;
+  changed_.notify_all();
+}
+
+void Fleet::tend() {
+  Lock lock(mutex_);
+  for (Entry& entry : entries_) {
+    if (options_.idle_unload_seconds == 0 || entry.phase != Phase::loaded || entry.known.requests > 0 ||
+        entry.since_used.seconds() < options_.idle_unload_seconds || std::ranges::count(line_, &entry) > 0) {
+      continue;
+    }
+    unload(entry, lock);
+    if (std::ranges::any_of(entries_, [](const Entry& at) { return at.phase != Phase::unloaded && !at.spec.embeds; }))
+      continue;
+    const std::lock_guard shelf(storage_->shelf()->mutex);
+    storage_->shelf()->tiers.shrink_ram(0);
+    return_free_memory();
+  }
+}
+
+void Fleet::stop() {
+  Lock lock(mutex_);
+  stopping_ = true;
+  changed_.wait(lock, [&] {
+    return std::ranges::none_of(
+        entries_, [](const Entry& at) { return at.phase == Phase::loading || at.phase == Phase::unloading; });
+  });
+  lock.unlock();
+  for (const Lease& model : loaded()) model.service->stop();
+  if (shared::Tier* tier = storage_->shared()) tier->finish();
+}
+
+std::vector<Lease> Fleet::loaded() {
+  std::vector<Lease> leases;
+  leases.reserve(entries_.size());
+  const std::lock_guard lock(mutex_);
+  for (Entry& entry : entries_) {
+    if (entry.service) leases.push_back(lease(entry));
+  }
+  return leases;
+}
+
+}  // namespace hearth::service

@@ -1,0 +1,111 @@
+// The models of one server. It loads each when it is asked for, and unloads others to make room. They all use one
+// Storage. Safe from any thread.
+#pragma once
+
+#include <condition_variable>
+#include <list>
+
+#include "engine/embedder.h"
+#include "service/conversations.h"
+#include "service/service.h"
+#include "service/tenancy.h"
+
+namespace hearth::service {
+
+struct ModelSpec {
+  std::string name;
+  std::string typed;  // as the user named it, which requests may use too
+  Options options;
+  bool embeds = false;
+};
+
+struct FleetOptions {
+  double idle_unload_seconds = 0;  // zero: never
+  size_t most_loaded = 0;          // chat models; zero: as many as fit
+};
+
+struct ModelState {
+  std::string name;
+  bool embeds = false;
+  std::string_view state;                // "loaded", "loading" or "unloaded"
+  uint64_t bytes = 0;                    // that it takes when it is loaded, by its plan
+  std::optional<size_t> context_tokens;  // unknown before its first load
+  bool sees_images = false;
+  size_t requests = 0;
+  size_t loads = 0;
+};
+
+// Keeps a model loaded. It must not outlive the Fleet.
+struct Lease {
+  std::string name;
+  Service* service = nullptr;  // one of these two
+  engine::Embedder* embedder = nullptr;
+  std::shared_ptr<void> hold;
+};
+
+class Fleet {
+ public:
+  // Loads the first chat model, or else the first.
+  static Result<std::unique_ptr<Fleet>> open(std::vector<ModelSpec> specs, const FleetOptions& options);
+  // Of one model that is open already, and must outlive it.
+  Fleet(Service& service, std::string name);
+  ~Fleet();
+
+  // Any other name than a model's goes to the first of its kind. It waits for the load, for as long as it is `wanted`.
+  Result<Lease, scheduler::Refusal> use(std::string_view name, bool embeds, const std::function<bool()>& wanted);
+  // Unloads what has been idle too long. Call it now and then.
+  void tend();
+  // Ends the requests that are running or waiting, and returns once all state is on disk.
+  void stop();
+
+  // The rest are in fleet_reports.cpp, and load nothing. The first chat model comes first.
+  std::vector<ModelState> models() const;
+  ModelState model(std::string_view name) const;
+  explain::Stats stats();
+  explain::Activity activity() const;
+  void observe(const explain::StatusBoard::Observer& observer);
+  std::vector<explain::SnapshotNode> snapshots(const std::optional<Hash>& person);
+  Result<> clear_cache();
+  Storage& storage() { return *storage_; }
+  bool shows_excerpts() const { return entries_.front().spec.options.excerpts; }
+  // False, with nothing changed, while one of its requests is running.
+  bool remove(const ConversationRow& conversation);
+
+ private:
+  enum class Phase { unloaded, loading, loaded, leaving, unloading };
+
+  struct Entry {
+    ModelSpec spec;
+    std::shared_ptr<explain::StatusBoard> board = std::make_shared<explain::StatusBoard>();
+    Phase phase = Phase::unloaded;
+    std::shared_ptr<Service> service;
+    std::unique_ptr<engine::Embedder> embedder;
+    ModelState known;
+    Stopwatch since_used;
+    Stopwatch since_loaded;
+    double load_seconds = 0;
+  };
+  using Lock = std::unique_lock<std::mutex>;
+
+  explicit Fleet(const FleetOptions& options) : options_(options) {}
+  const Entry* find(std::string_view name, std::optional<bool> embeds) const;
+  Lease lease(Entry& entry);
+  // Of each chat model that is loaded.
+  std::vector<Lease> loaded();
+  // These three let go of the lock while they work.
+  Result<> load(Entry& entry, Lock& lock, const std::function<bool()>& wanted);
+  bool make_room(uint64_t bytes, Lock& lock, const std::function<bool()>& wanted);
+  void unload(Entry& entry, Lock& lock);
+
+  const FleetOptions options_;
+  std::shared_ptr<Storage> storage_;
+  mutable std::mutex mutex_;
+  std::condition_variable changed_;
+  std::list<Entry> entries_;
+  std::list<const Entry*> line_;  // the chat models that requests wait for, once for each, in order
+  uint64_t room_bytes_ = UINT64_MAX;
+  uint64_t gpu_bytes_ = 0;  // before any model was loaded
+  bool stopping_ = false;
+};
+
+}  // namespace hearth::service

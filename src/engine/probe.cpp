@@ -51,6 +51,13 @@ class Prober {
     if (!std::ranges::equal(live, context_.logits(0), close)) {
       return fail("its state cannot be cut into segments, since a restore changed its output");
     }
+    // The first run had memory that was never used.
+    slot_.clear();
+    HEARTH_TRY(context_.decode({&first, 1}));
+    HEARTH_TRY(context_.decode({&last, 1}));
+    if (!std::ranges::equal(live, context_.logits(0), close)) {
+      return fail("on this device a new conversation would inherit the state of the last one; try --gpu-layers 0");
+    }
     if (context_.rewindable() == 0 || !context_.model_.has_recurrent_layers()) return layout;
 
     // The same again, from a snapshot that is taken just after a wrong draft.
@@ -96,6 +103,8 @@ Result<StateFormat> probe(const Model& model, const ContextOptions& options) {
     hasher.add(sizes.segment_overhead).add(sizes.token_bytes).add(sizes.snapshot_bytes);
     // The state version is that of the header. The library that was loaded may be newer, so its build counts too.
     hasher.add(LLAMA_STATE_SEQ_VERSION).add(ggml_version()).add(ggml_commit());
+    // Release 0.1 could save another conversation's state there. See start_runtime().
+    if (model.gpu_share() > 0 && model.has_recurrent_layers() && has_vulkan_device()) hasher.add("in order");
     // libllama rotates quantised KV rows unless this is set.
     return hasher.add(env("LLAMA_ATTN_ROT_DISABLE").value_or("")).digest();
   };

@@ -79,6 +79,8 @@ void start_runtime(bool own_kernels) {
   std::call_once(started, [] {
     // NOLINTNEXTLINE(concurrency-mt-unsafe): this comes before the threads that serve
     if (!env(kKeepWiredVariable)) setenv(kKeepWiredVariable, kKeepWiredSeconds, 1);
+    // Vulkan's reordering of a graph lets a recurrent state be read before it has been zeroed for a new conversation.
+    setenv("GGML_VK_DISABLE_GRAPH_OPTIMIZE", "1", 1);  // NOLINT(concurrency-mt-unsafe)
     llama_log_set(on_log, nullptr);
     mtmd_log_set(on_log, nullptr);
     if (ggml_backend_reg_count() == 0) ggml_backend_load_all_from_path(HEARTH_BACKEND_DIR);
@@ -87,6 +89,11 @@ void start_runtime(bool own_kernels) {
   });
   if (!own_kernels) return;
   if (ggml_backend_reg_t blas = ggml_backend_reg_by_name("BLAS")) ggml_backend_unload(blas);
+}
+
+bool has_vulkan_device() {
+  ggml_backend_reg_t vulkan = ggml_backend_reg_by_name("Vulkan");
+  return vulkan != nullptr && ggml_backend_reg_dev_count(vulkan) > 0;
 }
 
 Gpu find_gpu() {

@@ -23,6 +23,7 @@ struct Gpu {
 
 // All the GPUs that libllama will use, added up.
 Gpu find_gpu();
+bool has_vulkan_device();
 
 // The first error that libllama logged on this thread since the last call. It gives causes nowhere else.
 std::string take_library_error();

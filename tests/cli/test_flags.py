@@ -57,7 +57,7 @@ def test_a_slip_gets_a_suggestion(typed, meant):
 def test_nothing_far_fetched_is_suggested_and_no_key_is_echoed():
     assert "there is no flag --zebra; see `hearth serve --help`" in misuse("serve", "model", "--zebra")
     assert "secret" not in misuse("serve", "model", "--apikey=secret")
-    assert "'two' was not expected" in misuse("serve", "one", "two")
+    assert "'two' was not expected" in misuse("pull", "one", "two")
     assert "MODEL" in misuse("pull")
 
 

@@ -7,6 +7,7 @@ import socket
 import sys
 import tomllib
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 from hearth_server import hearth
@@ -104,7 +105,10 @@ def test_qwen_keeps_the_systems_settings(launch, server, tmp_path):
     arguments, variables = launch("qwen", QWEN_CODE_SYSTEM_SETTINGS_PATH=str(system))
     assert json.loads(Path(variables["QWEN_CODE_SYSTEM_SETTINGS_PATH"]).read_text()) == {
         "tools": {"exclude": ["web_fetch"]},
-        "model": {"maxSessionTurns": 9, "generationConfig": {"contextWindowSize": 32768}},
+        "model": {
+            "maxSessionTurns": 9,
+            "generationConfig": {"contextWindowSize": 32768, "customHeaders": {"X-Hearth-Affinity": ANY}},
+        },
     }
     assert variables["QWEN_CODE_SYSTEM_DEFAULTS_PATH"] == str(tmp_path / "system-defaults.json")
     assert after("--openai-base-url", arguments) == f"{server.url}/v1" and system.read_text() == text

@@ -100,7 +100,11 @@ def churn(replica, balance, store, turns, pause):
         for number in range(turns):
             allowed.acquire()
             messages.append({"role": "user", "content": prose(100 * index + number + 1, 300)})
-            answer = ask(client, index, messages).raise_for_status().json()
+            try:
+                answer = ask(client, index, messages).raise_for_status().json()
+            except httpx.RemoteProtocolError:
+                # A kill can fall between an answer's headers and its body. The SDKs then ask again too.
+                answer = ask(client, index, messages).raise_for_status().json()
             messages.append(answer["choices"][0]["message"])
             report = answer["hearth"]
             with lock:

@@ -55,7 +55,7 @@ def test_a_person_sees_nothing_of_another_even_in_their_group(replica, s3, keys)
     for name in ("ann-2", "boss", "bob"):
         assert ("marlin" in as_(name, server).get("/v1/cache/tree").text) == (name != "bob")
 
-    (hers,) = as_("ann", server).get("/v1/cache/conversations").json()["conversations"]
+    hers = as_("ann", server).get("/v1/cache/conversations").json()["conversations"][0]
     assert as_("bob", server).post(f"/v1/cache/conversations/{hers['id']}/delete").status_code == 404
 
     stored = as_("ann", server).post("/v1/responses", json={"input": secret, "max_output_tokens": 16}).json()

@@ -42,7 +42,8 @@ TEST_P(Trial, ThoseThatAreTakenBackLeaveNoTrace) {
   for (unsigned round = 0; round < 24; ++round) {
     const size_t id = round * round % 5 % 3;
     const Tokens next = random_tokens(1 + round % 4, round);
-    ASSERT_LT(distance(run(*tried, tried->slots()[id], next), run(*plain, plain->slots()[id], next)), tolerance);
+    ASSERT_LT(distance(run(*tried, tried->slots()[id], next), run(*plain, plain->slots()[id], next)), tolerance)
+        << "round " << round;
 
     Slot& slot = tried->slots()[id];
     // Short drafts and long ones in turn, since they are taken back in different ways.
@@ -62,6 +63,14 @@ TEST_P(Trial, ThoseThatAreTakenBackLeaveNoTrace) {
       EXPECT_EQ(must(tried->draft(slot, 7, 3)), must(plain->draft(plain->slots()[id], 7, 3)));
     }
   }
+}
+
+TEST_P(Trial, ANewConversationInheritsNothingFromTheLastInItsPlace) {
+  const Tokens tokens = random_tokens(3, 1);
+  const auto context = fresh();
+  const std::vector<float> first = run(*context, context->slots()[0], tokens);
+  context->slots()[0].clear();
+  EXPECT_LT(distance(run(*context, context->slots()[1], tokens), first), test::tolerance_for(*model));
 }
 
 INSTANTIATE_TEST_SUITE_P(

@@ -6,6 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 HELLO = [{"role": "user", "content": "Hello"}]
 TURN = {"uid", "arrived", "phase", "prompt_tokens", "cached_tokens", "completion_tokens", "reasoning_tokens", "tier"}
+TURN |= {"model", "person", "conversation", "fetch_seconds"}
 TURN |= {"prefilled", "decoded", "drafted", "accepted", "stabilized_lines", "restore_seconds", "prefill_seconds"}
 TURN |= {"decode_seconds", "first_token_seconds", "seconds_left", "miss", "stabilized", "repairs", "images_omitted"}
 PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}

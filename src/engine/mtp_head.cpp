@@ -19,6 +19,8 @@ Result<std::unique_ptr<MtpHead>> MtpHead::create(const Model& model, llama_conte
   std::unique_ptr<MtpHead> head(new MtpHead(model, trunk, *rows, params.n_seq_max));
   params.ctx_type = LLAMA_CONTEXT_TYPE_MTP;
   params.n_rs_seq = 0;
+  head->next_callback_ = std::exchange(params.cb_eval, on_node);
+  head->next_callback_data_ = std::exchange(params.cb_eval_user_data, head.get());
   head->context_ = llama_init_from_model(model.handle(), params);
   if (head->context_ == nullptr) return fail("cannot make a context for the MTP head: {}", take_library_error());
   rows->enable(trunk, true, false);
@@ -52,7 +54,19 @@ Result<> MtpHead::follow(const llama_batch& batch) {
   llama_batch own = batch;
   own.embd = shifted.data();
   own.logits = no_outputs.data();
-  return run(own);
+  only_kv_ = true;
+  Result<> ran = run(own);
+  only_kv_ = false;
+  return ran;
+}
+
+// libllama would run the head's attention, experts and logits for every token, though none is asked for. Asking to see
+// a node, and then answering false, ends the graph there on any device. The values are written after the keys.
+bool MtpHead::on_node(ggml_tensor* node, bool ask, void* self) {
+  if (!ask) return false;
+  const MtpHead& head = *static_cast<const MtpHead*>(self);
+  if (head.next_callback_ != nullptr) head.next_callback_(node, true, head.next_callback_data_);
+  return head.only_kv_ && node->op == GGML_OP_SET_ROWS && std::string_view(node->name).starts_with("cache_v");
 }
 
 Result<> MtpHead::run(const llama_batch& batch) {

@@ -42,6 +42,7 @@ class MtpHead {
   MtpHead(const Model& model, llama_context* trunk, compat::HiddenRows rows, size_t sequences);
   Result<> run(const llama_batch& batch);
   Result<> run_one(int sequence, size_t position, Token token, std::vector<float> hidden);
+  static bool on_node(ggml_tensor* node, bool ask, void* self);
   Result<> measure();
   int spare() const { return static_cast<int>(last_hidden_.size()) - 1; }
   llama_memory_t memory() const { return llama_get_memory(context_); }
@@ -53,6 +54,9 @@ class MtpHead {
   size_t width_;
   std::vector<std::vector<float>> last_hidden_;  // by sequence
   StateLayout layout_;
+  ggml_backend_sched_eval_callback next_callback_ = nullptr;  // that of the CPU kernels
+  void* next_callback_data_ = nullptr;
+  bool only_kv_ = false;
 };
 
 }  // namespace hearth::engine

@@ -158,8 +158,10 @@ void fill_f32(Random& random, const Shape& shape, std::string_view kind, std::sp
   }
 }
 
-constexpr float kQuiet = 0.01F;
 constexpr std::string_view kJoin = "nextn.eh_proj.weight";
+
+// The likeliest of a real vocabulary's many tokens wins by less.
+float quiet_of(const Shape& shape) { return shape.type == GGML_TYPE_Q4_K ? 1e-4F : 0.01F; }
 
 bool adds_to_residual(std::string_view kind) {
   return kind == "attn_output.weight" || kind == "ssm_out.weight" || kind.starts_with("ffn_down");
@@ -167,10 +169,10 @@ bool adds_to_residual(std::string_view kind) {
 
 // Quietens what each layer adds to the residual stream, so that the next token follows mostly from the last one's
 // embedding, and passes that embedding through to the MTP head. The head then agrees with the trunk often, not always.
-void make_echo(std::string_view kind, int64_t index, std::span<float> row) {
+void make_echo(float quiet, std::string_view kind, int64_t index, std::span<float> row) {
   const bool joins = kind == kJoin;
   if (joins || adds_to_residual(kind)) {
-    for (float& value : row) value *= kQuiet;
+    for (float& value : row) value *= quiet;
   }
   // The first half of its input is the normalised embedding, which this brings back to its own length.
   if (joins) row[index] += std::sqrt(2 / static_cast<float>(row.size()));
@@ -188,13 +190,13 @@ void add_random_tensor(GgufWriter& writer, const Shape& shape, const TensorShape
       Random random(tensor_seed + index);
       const auto row = out.subspan((index - first) * row_bytes, row_bytes);
       if (type == GGML_TYPE_Q4_K && tensor.kind != kJoin) {
-        fill_q4_k(random, columns, shape.echoes && adds_to_residual(tensor.kind) ? kQuiet / 4 : 1, row);
+        fill_q4_k(random, columns, shape.echoes && adds_to_residual(tensor.kind) ? quiet_of(shape) : 1, row);
       } else if (tensor.kind == "output.weight" && !is_word(vocabulary.tokens[index].text)) {
         // Only letters can win greedy decoding, so replies survive a trip through JSON.
         std::ranges::fill(row, std::byte{0});
       } else {
         fill_f32(random, shape, tensor.kind, values);
-        if (shape.echoes) make_echo(tensor.kind, index, values);
+        if (shape.echoes) make_echo(quiet_of(shape), tensor.kind, index, values);
         ggml_quantize_chunk(type, values.data(), row.data(), 0, 1, columns, nullptr);
       }
     }

@@ -1,12 +1,15 @@
 """With the real clients: what `hearth launch` sets takes effect, whatever the user has chosen for other days."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
 from .agents import AGENTS
 
 ELSEWHERE = "http://127.0.0.1:9"  # in the tests' own namespace, where nothing listens
+BALANCER = Path(__file__).parents[2] / "packaging/haproxy/hearth.cfg"
 QUESTION = "Which server is this?"
 
 OWN_CLINE = {
@@ -80,4 +83,6 @@ def test_the_users_provider_gives_way_and_their_instructions_stay(seat, name):
     assert "This is Hearth." in desk.run(*ONE_QUESTION[name], QUESTION)
     body = desk.proxy.of("only")[0].body
     assert body["model"] == "tiny" and "Count jars in dozens." in json.dumps(body)
+    headers = {header.lower() for header in desk.proxy.of("only")[0].headers}
+    assert headers & set(re.findall(r"req\.fhdr\(([\w-]*(?:session|affinity)[\w-]*)\)", BALANCER.read_text()))
     assert {path: (desk.home / path).read_text() for path in OWN_PROVIDER[name]} == OWN_PROVIDER[name]

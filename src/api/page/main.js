@@ -1,7 +1,7 @@
 import { startChat, updateChat } from "./chat.js";
 import { showConversations } from "./conversations.js";
 import { find, setText } from "./dom.js";
-import { count, joined } from "./format.js";
+import { count } from "./format.js";
 import * as server from "./server.js";
 import { showTotals } from "./totals.js";
 import { showTree } from "./tree.js";
@@ -54,7 +54,7 @@ async function refreshTree(stats) {
 
 /** @param {Model} model */
 const describe = ({ id, max_model_len, hearth }) =>
-  joined(id, hearth.state === "loaded" ? `context ${count(max_model_len ?? 0)}` : hearth.state);
+  `${id} (${hearth.state === "loaded" ? `context ${count(max_model_len ?? 0)}` : hearth.state})`;
 
 let connected = false;
 

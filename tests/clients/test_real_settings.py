@@ -29,7 +29,11 @@ OWN_PROVIDER = {
     },
     "opencode": {
         ".config/opencode/opencode.json": json.dumps(
-            {"model": "own/own", "provider": {"own": {"options": {"baseURL": ELSEWHERE}, "models": {"own": {}}}}}
+            {
+                "$schema": "https://opencode.ai/config.json",
+                "model": "own/own",
+                "provider": {"own": {"options": {"baseURL": ELSEWHERE}, "models": {"own": {}}}},
+            }
         )
     },
     "pi": {".pi/agent/settings.json": json.dumps({"defaultProvider": "own", "defaultModel": "own"})},

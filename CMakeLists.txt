@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(hearth VERSION 0.1.0 LANGUAGES C CXX)
+project(hearth VERSION 0.2.0 LANGUAGES C CXX)
 
 option(HEARTH_BUILD_TESTS "Build the tests and the cache benchmarks" ON)
 # Most of a file's compile time goes on the headers and templates that its neighbours use too. So a module's files are

@@ -1,7 +1,7 @@
 # For rattler-build. The host requirements follow environment.yml, and the version follows CMakeLists.txt.
 package:
   name: hearth
-  version: 0.1.0
+  version: 0.2.0
 
 source:
   path: ../..

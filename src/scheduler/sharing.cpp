@@ -74,7 +74,7 @@ bool Sharing::begin_fetch(const Job& job, size_t cached, std::optional<double> t
   fetch.running = std::async(std::launch::async, [this, &fetch, wish = std::move(wish)] {
     try {
       return tier_.fetch(cache_, wish, [&] { return fetch.wanted.load(); });
-    } catch (const std::bad_alloc&) {
+    } catch (const std::exception&) {
       return shared::Fetched();
     }
   });

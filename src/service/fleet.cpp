@@ -36,6 +36,7 @@ Result<std::unique_ptr<Fleet>> Fleet::open(std::vector<ModelSpec> specs, const F
   Lock lock(fleet->mutex_);
   HEARTH_TRY(fleet->load(first, lock, [] { return true; }));
   fleet->storage_ = first.service ? first.service->storage() : std::make_shared<Storage>(first.spec.options);
+  if (!first.service) fleet->storage_->cache().load();
   lock.unlock();
   return fleet;
 }
@@ -137,8 +138,8 @@ Result<> Fleet::load(Entry& entry, Lock& lock, const std::function<bool()>& want
     } else {
       service = wait_for_room(bytes, UINT64_MAX).and_then([&] { return Service::open(options, storage_, hosting); });
     }
-  } catch (const std::bad_alloc&) {
-    service = fail("there is no memory for it");
+  } catch (const std::exception& error) {
+    service = fail("there is no memory or no thread for it: {}", error.what());
   }
   lock.lock();
   entry.phase = service && embedder ? Phase::loaded : Phase::unloaded;

@@ -28,7 +28,7 @@ explain::Stats Fleet::stats() {
     storage_->add_to(stats);
     const std::lock_guard lock(storage_->shelf()->mutex);
     stats.set_cache(storage_->cache().stats());
-    stats.ram_budget = storage_->shelf()->loaded ? storage_->shelf()->ram_bytes : 0;
+    stats.ram_budget = entries_.front().spec.embeds ? 0 : storage_->shelf()->ram_bytes;
   }
   for (const Lease& model : leases) {
     if (&model == leases.data()) {

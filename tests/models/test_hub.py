@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from hearth_server import synthesize
 
 from .checkpoints import edit_json
 from .mock_hub import digest
@@ -293,6 +294,15 @@ def test_an_alias_falls_back_to_the_publishers_weights(tool, hub, checkpoint):
     hub.requests.clear()
     assert tool.resolve("qwen3.5-0.8b") == files
     assert hub.requests == []
+
+
+def test_an_alias_fetches_the_file_with_an_mtp_head_unless_a_plain_one_is_on_disk(tool, hub, tmp_path):
+    content, with_head = synthesize(tmp_path / "m.gguf").read_bytes(), REPO.replace("-GGUF", "-MTP-GGUF")
+    for repo in (REPO, with_head):
+        hub.repos[repo] = {"Qwen3.5-0.8B-Q4_K_M.gguf": content}
+    assert "-MTP-GGUF" in str(tool.resolve("qwen3.5-0.8b:Q4_K_M")[0])
+    plain = tool.resolve(f"{REPO}:Q4_K_M")
+    assert tool.resolve("qwen3.5-0.8b:Q4_K_M") == plain
 
 
 def test_an_alias_says_why_for_each_source(tool, hub):

@@ -24,7 +24,10 @@ def through_the_night(desk):
     """Returns how many requests came before the server's restart."""
     proxy = desk.proxy
     # The figures come from the log, so the engine must have computed no more than the log owns up to.
-    assert proxy.server.computed() <= sum(one.log["prefill"] + one.log["reply"] for one in proxy.exchanges)
+    # A draft that is taken back wastes its tokens and its step's own, which is at most two for each that was drafted.
+    drafted = sum(int(one.log.get("accepted", "0/0").split("/")[1]) for one in proxy.exchanges)
+    logged = sum(one.log["prefill"] + one.log["reply"] for one in proxy.exchanges)
+    assert proxy.server.computed() <= logged + 2 * drafted
     before_restart = len(proxy.exchanges)
     story.next_morning(desk)
     assert not proxy.failures

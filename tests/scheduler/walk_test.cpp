@@ -161,12 +161,12 @@ class Walk : public Client, public testing::WithParamInterface<unsigned> {
     Answer& answer = running.pending.read().answer;
     ASSERT_TRUE(may_fail || answer.finished->ending != scheduler::Ending::failed) << answer.finished->detail;
     float error = error_of(answer);
-    if (error >= kTolerance && answer.prompt != running.later_prompt) {
+    if (error >= tolerance && answer.prompt != running.later_prompt) {
       answer.prompt = running.later_prompt;
       error = error_of(answer);
     }
     worst = std::max(worst, error);
-    ASSERT_LT(worst, kTolerance);
+    ASSERT_LT(worst, tolerance);
     cached += answer.cached();
     // A damaged file shows only when it is first read.
     const bool rejected = service->stats().rejects.at("damaged") > 0;
@@ -191,6 +191,9 @@ class Walk : public Client, public testing::WithParamInterface<unsigned> {
     for (Running& request : running) ASSERT_NO_FATAL_FAILURE(check(request, may_fail));
   }
 
+  // A window's cells are reused in a ring, so their order, and with it the rounding, depends on where interrupts fell.
+  // That alone reaches kTolerance. A wrong state moves the logits by over 0.1.
+  const float tolerance = GetParam() < kHybridWalks ? kTolerance : 5 * kTolerance;
   // Half of the walks are short of both disk and memory.
   const bool roomy = GetParam() % 2 == 1;
   const fs::path folder = dir.path() / "hearth-store";

@@ -67,6 +67,7 @@ std::vector<Alias> make_aliases() {
   }
   for (const auto& [alias, repo] : kOnlyAsGguf) all.push_back({alias, {repo}});
   all.push_back({"smollm2-135m", {"HuggingFaceTB/SmolLM2-135M-Instruct"}});
+  all.push_back({"smollm3-3b", {"HuggingFaceTB/SmolLM3-3B"}});
   for (const Qwen& qwen : kQwens) {
     if (!qwen.is_in_qmlx) continue;
     for (const auto& [bits, quant] : {std::pair{4, "Q4_K_M"}, {6, "Q6_K"}, {8, "Q8_0"}}) {

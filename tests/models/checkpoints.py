@@ -50,6 +50,8 @@ LLAMA = {
     "rope_parameters": {"rope_type": "default", "rope_theta": 500.0},
     "eos_token_id": None,
 }
+# Five layers, so that one without RoPE is followed by one with it.
+SMOLLM3 = LLAMA | {"num_hidden_layers": 5, "pad_token_id": None, "bos_token_id": None}
 TIED = {"tie_word_embeddings": True}
 VISION = {"depth": 1, "hidden_size": 32, "intermediate_size": 32, "num_heads": 2, "out_hidden_size": 256}
 
@@ -129,6 +131,8 @@ def make(kind: str, folder: Path) -> Checkpoint:
         config = t.Qwen3_5MoeConfig(text_config=MOE, vision_config=VISION)
         options = {"max_shard_size": "2MB", "save_original_format": False}
         return save(folder, t.Qwen3_5MoeForConditionalGeneration, config, torch.bfloat16, **options)
+    if kind == "smollm3":
+        return save(folder, t.SmolLM3ForCausalLM, t.SmolLM3Config(**SMOLLM3), torch.bfloat16)
     assert kind == "llama"
     return save(folder, t.LlamaForCausalLM, t.LlamaConfig(**LLAMA), torch.bfloat16)
 

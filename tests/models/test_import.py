@@ -5,6 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+import transformers
 from tokenizers.processors import TemplateProcessing
 
 from .checkpoints import (
@@ -20,7 +21,7 @@ from .checkpoints import (
 )
 
 TOLERANCE = 1e-4
-KINDS = ["dense", "dense-with-vision", "moe-separate-experts", "moe-stacked-sharded", "llama"]
+KINDS = ["dense", "dense-with-vision", "moe-separate-experts", "moe-stacked-sharded", "llama", "smollm3"]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -49,8 +50,42 @@ def test_two_swapped_decays_would_show(tool, checkpoint, folder):
     assert np.abs(tool.logits(gguf, TOKENS) - checkpoint("dense").logits).max() > 100 * TOLERANCE
 
 
+@pytest.fixture
+def smollm3(checkpoint, tmp_path):
+    return shutil.copytree(checkpoint("smollm3").folder, tmp_path / "SmolLM3")
+
+
+def test_rope_in_every_layer_of_a_smollm3_would_show(tool, checkpoint, smollm3):
+    edit_json(smollm3 / "config.json", model_type="llama")
+    [gguf] = tool.resolve(f"{smollm3}:F32")
+    assert np.abs(tool.logits(gguf, TOKENS) - checkpoint("smollm3").logits).max() > 100 * TOLERANCE
+
+
+def test_a_smollm3_takes_the_defaults_of_transformers(tool, smollm3):
+    absent = dict.fromkeys(["no_rope_layers", "no_rope_layer_interval", "tie_word_embeddings", "rope_parameters"])
+    edit_json(smollm3 / "config.json", **absent)
+    facts = tool.describe(tool.resolve(smollm3)[0])
+    assert float(facts["smollm3.rope.freq_base"]) == transformers.SmolLM3Config.default_theta
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"no_rope_layers": [1, 1, 1, 1, 1]}, "every fourth layer"),
+        ({"no_rope_layers": [1, 1, 1, 0, 0]}, "every fourth layer"),
+        ({"no_rope_layers": None, "no_rope_layer_interval": 2}, "every fourth layer"),
+        ({"no_rope_layers": [1, 1, 1, 0]}, "must list every layer"),
+        ({"layer_types": ["full_attention"] * 3 + ["sliding_attention", "full_attention"]}, "sliding window"),
+        ({"layer_types": None, "use_sliding_window": True, "sliding_window": 8}, "sliding window"),
+    ],
+)
+def test_a_smollm3_that_libllama_would_compute_wrongly_is_refused(tool, smollm3, changes, message):
+    edit_json(smollm3 / "config.json", **changes)
+    assert message in tool.error("resolve", smollm3)
+
+
 # The MoE has rows that only Q8_0 divides, and the Llama has some that no block does.
-@pytest.mark.parametrize("kind", ["dense", "moe-stacked-sharded", "llama"])
+@pytest.mark.parametrize("kind", ["dense", "moe-stacked-sharded", "llama", "smollm3"])
 def test_fewer_bits_give_smaller_files_and_bounded_errors(tool, checkpoint, kind):
     model, sizes = checkpoint(kind), []
     for quant, bound in {"F16": 0.005, "Q8_0": 0.05, "Q6_K": 0.12, "Q5_K_M": 0.25, "q4_k_m": 0.4}.items():

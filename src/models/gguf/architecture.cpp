@@ -9,7 +9,8 @@ namespace {
 
 std::string gguf_name(const Architecture& model) {
   if (model.family == Family::qwen35) return model.experts > 0 ? "qwen35moe" : "qwen35";
-  constexpr const char* kNames[] = {"", "llama", "gemma3", "qwen3next", "nemotron_h_moe", "gemma4", "gpt-oss"};
+  constexpr const char* kNames[] = {"",       "llama",   "gemma3", "qwen3next", "nemotron_h_moe",
+                                    "gemma4", "gpt-oss", "smollm3"};
   return kNames[static_cast<size_t>(model.family)];
 }
 
@@ -63,8 +64,8 @@ void add_layer(std::vector<TensorShape>& shapes, const Architecture& model, int6
   add("attn_norm.weight", {width});
   if (model.family == Family::nemotron_h) return add_nemotron_layer(add, model, nemotron_layer(layer));
   const bool gemma = model.family == Family::gemma3 || model.family == Family::gemma4;
-  if (model.family != Family::llama) add("post_attention_norm.weight", {width});
-  if (model.family == Family::llama || gemma) add("ffn_norm.weight", {width});
+  if (!model.has_llama_tensors()) add("post_attention_norm.weight", {width});
+  if (model.has_llama_tensors() || gemma) add("ffn_norm.weight", {width});
   if (gemma) add("post_ffw_norm.weight", {width});
 
   if (model.is_recurrent(layer)) {

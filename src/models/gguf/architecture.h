@@ -10,7 +10,7 @@
 
 namespace hearth::models {
 
-enum class Family { qwen35, llama, gemma3, qwen3next, nemotron_h, gemma4, gpt_oss };
+enum class Family { qwen35, llama, gemma3, qwen3next, nemotron_h, gemma4, gpt_oss, smollm3 };
 
 // The sizes of a model. From them follow the keys and the tensors that libllama expects in its GGUF.
 struct Architecture {
@@ -48,6 +48,7 @@ struct Architecture {
   bool is_recurrent(int64_t layer) const {
     return is_gated_delta_net() && layer < layers && (layer + 1) % attention_interval != 0;
   }
+  bool has_llama_tensors() const { return family == Family::llama || family == Family::smollm3; }
   bool is_gated_delta_net() const { return family == Family::qwen35 || family == Family::qwen3next; }
 };
 

@@ -13,6 +13,8 @@ constexpr int64_t kMaxRepeats = 512;
 // Far above any real model, and low enough that no product of sizes overflows.
 constexpr int64_t kMaxHeadSize = 1 << 12;
 constexpr int64_t kMaxSize = 1 << 24;
+// libllama leaves RoPE out of every fourth layer of a SmolLM3, and no key of a GGUF can say otherwise.
+constexpr int64_t kNoRopeInterval = 4;
 
 // Sets `size` from a key. Where the key is absent, a size that is already positive stays as the default.
 Result<> read_size(const Json& config, std::string_view key, int64_t& size, int64_t limit = kMaxSize) {
@@ -42,7 +44,7 @@ Result<> read_attention(const Json& config, Architecture& model) {
   const auto setting = [&](const char* key, float fallback) {
     return number_or(member(rope, key), number_or(member(config, key), fallback));
   };
-  model.rope_base = setting("rope_theta", 10000);
+  model.rope_base = setting("rope_theta", model.family == Family::smollm3 ? 2e6F : 1e4F);
   const float fraction = is_qwen ? setting("partial_rotary_factor", 0.25F) : 1;
   if (fraction > 0 && fraction <= 1) model.rotary_dim = static_cast<int64_t>(model.head_dim * fraction);
   if (model.rotary_dim == 0 || model.rotary_dim % 2 != 0 || model.rope_base <= 0) {
@@ -72,6 +74,30 @@ Result<> read_recurrence(const Json& config, Architecture& model) {
     if (is_linear(layer) != model.is_recurrent(layer))
       return fail("layer_types must have attention at an even interval");
   }
+  return {};
+}
+
+// Refuses a SmolLM3 that libllama would compute as another model.
+Result<> check_smollm3_layers(const Json& config, int64_t layers) {
+  int64_t interval = kNoRopeInterval;
+  HEARTH_TRY(read_size(config, "no_rope_layer_interval", interval, kMaxRepeats));
+  // Despite its name, this list has a 1 for each layer that has RoPE. It overrides the interval.
+  const Json& listed = member(config, "no_rope_layers");
+  if (!listed.is_null() && (!listed.is_array() || std::ssize(listed) < layers)) {
+    return fail("no_rope_layers must list every layer");
+  }
+  for (int64_t layer = 0; layer < layers; ++layer) {
+    const bool has_rope = listed.is_null() ? (layer + 1) % interval != 0 : listed[layer] != 0;
+    if (has_rope != ((layer + 1) % kNoRopeInterval != 0)) {
+      return fail("a SmolLM3 must lack RoPE in every fourth layer, and in no other");
+    }
+  }
+  const Json& types = member(config, "layer_types");
+  const bool has_window =
+      types.is_null()
+          ? member(config, "use_sliding_window") == true && !member(config, "sliding_window").is_null()
+          : std::any_of(types.begin(), types.end(), [](const Json& type) { return text_of(type) != "full_attention"; });
+  if (has_window) return fail("a SmolLM3 with a sliding window is not supported");
   return {};
 }
 
@@ -115,8 +141,9 @@ Result<Config> parse(const Json& root) {
   const std::string type = text_of(member(root, "model_type"));
   const bool is_moe = type == "qwen3_5_moe" || type == "qwen3_5_moe_text";
   const bool is_qwen = is_moe || type == "qwen3_5" || type == "qwen3_5_text";
-  if (!is_qwen && type != "llama") {
-    return fail("only Qwen3.5 and Llama models can be converted, not '{}'; use a GGUF", printable(type));
+  const bool is_smollm3 = type == "smollm3";
+  if (!is_qwen && !is_smollm3 && type != "llama") {
+    return fail("only Qwen3.5, Llama and SmolLM3 models can be converted, not '{}'; use a GGUF", printable(type));
   }
   const Json& config = member(root, "text_config").is_object() ? member(root, "text_config") : root;
   if (const std::string activation = text_of(member(config, "hidden_act"));
@@ -124,16 +151,19 @@ Result<Config> parse(const Json& root) {
     return fail("the activation '{}' is not supported", printable(activation));
   }
 
-  Architecture model{.family = is_qwen ? Family::qwen35 : Family::llama};
+  Architecture model{.family = is_qwen ? Family::qwen35 : is_smollm3 ? Family::smollm3 : Family::llama};
   HEARTH_TRY(read_size(config, "num_hidden_layers", model.layers, kMaxRepeats));
   HEARTH_TRY(read_size(config, "hidden_size", model.width, 1 << 16));
   HEARTH_TRY(read_size(config, "vocab_size", model.vocabulary));
   HEARTH_TRY(read_size(config, "max_position_embeddings", model.context));
   HEARTH_TRY(read_attention(config, model));
   if (is_qwen) HEARTH_TRY(read_recurrence(config, model));
+  if (is_smollm3) HEARTH_TRY(check_smollm3_layers(config, model.layers));
   HEARTH_TRY(is_moe ? read_experts(config, model) : read_size(config, "intermediate_size", model.ffn));
   model.norm_epsilon = number_or(member(config, "rms_norm_eps"), 1e-6F);
   model.tied_output = member(root, "tie_word_embeddings") == true || member(config, "tie_word_embeddings") == true;
+  // Older versions of `transformers` leave out a value that is the default, and SmolLM3's default is to tie.
+  if (is_smollm3 && member(config, "tie_word_embeddings").is_null()) model.tied_output = true;
   return Config{model, *mlx_bits};
 }
 

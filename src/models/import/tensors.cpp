@@ -129,7 +129,7 @@ Order rotary_order(int64_t size, int64_t head_dim) {
 }
 
 void rearrange(const Architecture& model, std::string_view kind, bool is_sanitised, Recipe& recipe) {
-  if (model.family == Family::llama) {
+  if (model.has_llama_tensors()) {
     if (kind == "attn_q.weight" || kind == "attn_k.weight")
       recipe.row_order = rotary_order(recipe.rows, model.head_dim);
     return;

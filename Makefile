@@ -24,7 +24,7 @@ with_sanitizer = $(MAKE) BUILD=$(BUILD)-$(1) CMAKE_ARGS='$(CMAKE_ARGS) --toolcha
 SHELL_FILES = $(shell grep -ls '^.!/usr/bin/env bash' .ci/run scripts/*)
 CXX_FILES = $(shell find src tests bench -name '*.cpp' -o -name '*.h' 2>/dev/null)
 
-.PHONY: hearth run cluster install everything test test-long test-asan test-tsan sanitized fuzz test-clients test-neon lint format clean
+.PHONY: hearth run cluster install everything test test-long test-asan test-tsan sanitized fuzz test-clients test-real test-neon lint format clean
 .NOTPARALLEL:
 
 hearth: $(BUILD)/build.ninja
@@ -73,6 +73,12 @@ fuzz: $(DEPS)/check/.ready
 test-clients: $(TEST_DEPS) $(DEPS)/clients/.ready
 	$(ISOLATED) env HEARTH_CLIENTS=$(abspath $(DEPS))/clients/bin $(PYTEST) tests/clients/test_real_*.py \
 	  -m 'not long' $(ARGS)
+
+# The model is fetched and converted first, while there is a network.
+test-real: $(TEST_DEPS) $(DEPS)/clients/.ready
+	model=$$($(BUILD)/hearth pull smollm3-3b) && $(ISOLATED) env HEARTH_REAL_MODEL="$$model" \
+	  HEARTH_CLIENTS=$(abspath $(DEPS))/clients/bin HEARTH_LLAMA_SERVER=$(abspath $(DEPS))/build/bin/llama-server \
+	  $(PYTEST) tests/real -s $(ARGS)
 
 # Needs Debian's g++-aarch64-linux-gnu and qemu-user.
 test-neon: $(DEPS)/build/.ready $(DEPS)/arm/.ready

@@ -1,3 +1,4 @@
+import loopback
 import pytest
 from hearth_server import Server, synthesize
 
@@ -5,6 +6,13 @@ from hearth_server import Server, synthesize
 @pytest.fixture(scope="session")
 def tiny(tmp_path_factory):
     return synthesize(tmp_path_factory.mktemp("model") / "tiny.gguf")
+
+
+@pytest.fixture(scope="session")
+def loopback_only():
+    """For tests that run a real agent, which must reach nothing but the test's own servers."""
+    assert loopback.is_isolated(), "run under `unshare --map-root-user --net`"
+    loopback.bring_up()
 
 
 @pytest.fixture

@@ -1,7 +1,4 @@
-import fcntl
 import os
-import socket
-import struct
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -15,15 +12,6 @@ from .proxy import Proxy
 
 # HEARTH_CLIENTS is a PATH with the clients, node and tmux on it. `make test-clients` sets it.
 collect_ignore_glob = [] if "HEARTH_CLIENTS" in os.environ else ["test_real_*.py"]
-
-SIOCSIFFLAGS, IFF_UP = 0x8914, 1
-
-
-@pytest.fixture(scope="session")
-def loopback_only():
-    assert [name for _, name in socket.if_nameindex()] == ["lo"], "run under `unshare --map-root-user --net`"
-    with socket.socket() as handle:
-        fcntl.ioctl(handle, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", IFF_UP))
 
 
 @pytest.fixture(scope="session")

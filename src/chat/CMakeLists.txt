@@ -1,6 +1,7 @@
 hearth_module(chat
   SOURCES
     conversation.cpp json_text.cpp tool_results.cpp
+    calls/call_styles.cpp calls/call_writer.cpp format/reply_families.cpp
     calls/gemma_calls.cpp calls/script_matcher.cpp calls/tool_rules.cpp calls/whole_call_parser.cpp
     calls/xml_call_matcher.cpp calls/xml_call_parser.cpp calls/xml_reading.cpp calls/xml_tags.cpp
     format/builtin.cpp format/chatml.cpp format/family.cpp format/format.cpp format/gemma3.cpp format/gemma4.cpp

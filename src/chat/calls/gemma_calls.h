@@ -3,6 +3,7 @@
 #pragma once
 
 #include "chat/calls/call_parser.h"
+#include "chat/calls/call_writer.h"
 #include "chat/calls/tool_rules.h"
 #include "chat/schema/matcher.h"
 
@@ -10,7 +11,6 @@ namespace hearth::chat {
 
 inline constexpr std::string_view kGemmaOpenCall = "<|tool_call>";
 inline constexpr std::string_view kGemmaCloseCall = "<tool_call|>";
-inline constexpr std::string_view kGemmaQuote = "<|\"|>";
 
 // As in ReplySyntax.
 std::unique_ptr<CallParser> make_gemma_call_parser(std::span<const Tool> tools);

@@ -3,8 +3,6 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "chat/calls/xml_call_matcher.h"
-#include "chat/calls/xml_call_parser.h"
 #include "chat/schema/keywords.h"
 
 namespace hearth::chat {
@@ -54,20 +52,6 @@ std::string xml_tool(const Json& function, Constants constants, bool as_nemotron
 }
 
 }  // namespace
-
-constinit const ReplySyntax kQwenReplySyntax = {
-    .think = "<think>",
-    .end_think = "</think>",
-    .call = "<tool_call>",
-    .end_call = "</tool_call>",
-    .reasoning_closer = "\n</think>\n\n",
-    .make_call_parser = [](std::span<const Tool> tools) -> std::unique_ptr<CallParser> {
-      return std::make_unique<XmlCallParser>(tools);
-    },
-    .make_call_matcher = [](ToolRules& tools) -> std::unique_ptr<Matcher> {
-      return std::make_unique<XmlCallMatcher>(tools);
-    },
-    .begins_call = XmlCallParser::begins_call};
 
 void write_chatml_turn(Role role, std::string_view text, Markup& out) {
   out.trusted(role == Role::system ? "<|im_start|>system\n" : "<|im_start|>user\n").untrusted(text).trusted(kEndOfTurn);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "chat/format/family.h"
+#include "chat/format/reply_families.h"
 #include "chat/json_text.h"
 
 namespace hearth::chat {
@@ -32,9 +33,6 @@ Reminder:
 - You may provide optional reasoning for your function call in natural language BEFORE the function call, but NOT after
 - If there is no function call available, answer the question like normal with your current knowledge and do not tell the user about function calls
 </IMPORTANT>)";
-
-// With calls as in calls/xml_tags.h.
-extern const ReplySyntax kQwenReplySyntax;
 
 void write_chatml_turn(Role role, std::string_view text, Markup& out);
 // Qwen3-Coder and Nemotron have a line break after each result, and the others one before.

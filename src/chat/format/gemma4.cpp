@@ -3,8 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "chat/calls/gemma_calls.h"
 #include "chat/format/family.h"
+#include "chat/format/reply_families.h"
 #include "chat/schema/keywords.h"
 
 namespace hearth::chat {
@@ -13,56 +13,12 @@ namespace {
 constexpr std::string_view kEndOfGemma4Turn = "<turn|>\n";
 constexpr std::string_view kOpenThought = "<|channel>thought\n";
 
-// Leaves out the name of the channel.
-class Gemma4Lexer final : public ReplyLexer {
- public:
-  std::vector<Piece> take(Piece piece, bool is_control) override {
-    if (is_control) {
-      in_name_ = piece.marker == Marker::think;
-    } else if (in_name_) {
-      const size_t end = piece.text.find('\n');
-      in_name_ = end == std::string::npos;
-      piece.text.erase(0, in_name_ ? end : end + 1);
-    }
-    return {std::move(piece)};
-  }
-  bool skipping() const override { return in_name_; }
-
- private:
-  bool in_name_ = false;
-};
-
-constexpr std::string_view kGemma4Markers[] = {kGemmaQuote};
-constexpr ReplySyntax kGemma4Syntax = {
-    .think = "<|channel>",
-    .end_think = "<channel|>",
-    .call = kGemmaOpenCall,
-    .end_call = kGemmaCloseCall,
-    .reasoning_closer = "\n<channel|>",
-    .make_call_parser = make_gemma_call_parser,
-    .make_call_matcher = make_gemma_call_matcher,
-    .make_lexer = []() -> std::unique_ptr<ReplyLexer> { return std::make_unique<Gemma4Lexer>(); },
-    .other_markers = kGemma4Markers};
-
-// Writes values and schemas in the model's notation.
+// Writes texts and schemas in the model's notation.
 class GemmaWriter {
  public:
   explicit GemmaWriter(Markup& out) : out_(out) {}
 
   void text(std::string_view text) { out_.trusted(kGemmaQuote).untrusted(text).trusted(kGemmaQuote); }
-
-  void value(const Json& given, bool quoted_keys) {
-    if (given.is_string()) return text(given.get_ref<const std::string&>());
-    if (!given.is_structured()) return void(out_.untrusted(python_json(given)));
-    open(given.is_array() ? "[" : "{");
-    for (const auto& [key, item] : members(given)) {
-      comma();
-      if (given.is_object()) quoted_keys ? text(key) : void(out_.untrusted(key));
-      out_.untrusted(given.is_object() ? ":" : "");
-      value(*item, quoted_keys);
-    }
-    close(given.is_array() ? "]" : "}");
-  }
 
   void declaration(const Json& function) {
     const Json& parameters = keyword_of(function, "parameters");
@@ -79,15 +35,6 @@ class GemmaWriter {
   }
 
  private:
-  // An object's are in the order of their keys, whatever their case.
-  static std::vector<std::pair<std::string, const Json*>> members(const Json& given) {
-    std::vector<std::pair<std::string, const Json*>> all;
-    for (auto item = given.begin(); item != given.end(); ++item)
-      all.emplace_back(given.is_object() ? item.key() : "", &*item);
-    std::ranges::stable_sort(all, {}, [](const auto& member) { return lower_case(member.first); });
-    return all;
-  }
-
   static std::string type_of(const Json& schema) {
     return schema.contains("type") ? upper_case(python_str(schema["type"])) : "";
   }
@@ -107,7 +54,7 @@ class GemmaWriter {
   }
   void field(const std::string& key, const Json& given) {
     comma().untrusted(key + ':');
-    value(given, true);
+    write_gemma_value(given, true, out_);
   }
 
   // With `only_other`, `listed` is a schema without properties, whose other keywords stand for them.
@@ -115,7 +62,7 @@ class GemmaWriter {
     constexpr std::string_view kStandard[] = {"description", "type", "properties", "required", "nullable"};
     comma();
     open("properties:{");
-    for (const auto& [key, schema] : listed.is_object() ? members(listed) : members(Json::object())) {
+    for (const auto& [key, schema] : listed.is_object() ? members_by_key(listed) : members_by_key(Json::object())) {
       if (only_other && std::ranges::count(kStandard, key) > 0) continue;
       comma();
       open(key + ":{");
@@ -145,7 +92,7 @@ class GemmaWriter {
   void items(const Json& schema) {
     comma();
     open("items:{");
-    for (const auto& [key, item] : members(schema)) {
+    for (const auto& [key, item] : members_by_key(schema)) {
       if (item->is_null()) continue;
       if (key == "properties") {
         properties(*item, false);
@@ -166,7 +113,7 @@ class Gemma4Format final : public FamilyFormat {
   explicit Gemma4Format(bool large) : large_(large) {}
 
   std::string_view name() const override { return large_ ? "gemma-4" : "gemma-4-e"; }
-  const ReplySyntax& reply_syntax() const override { return kGemma4Syntax; }
+  const ReplySyntax& reply_syntax() const override { return kGemma4ReplySyntax; }
   bool thinks_by_default() const override { return false; }
   engine::Sampling recommended_sampling(bool /*thinking*/) const override { return {.top_p = 0.95F, .top_k = 64}; }
 
@@ -224,14 +171,14 @@ class Gemma4Format final : public FamilyFormat {
 
   static void write_calls(std::span<const ToolCall> calls, Markup& out) {
     for (const ToolCall& call : calls) {
-      out.trusted(kGemmaOpenCall).untrusted("call:" + call.name);
+      out.trusted(kGemma4ReplySyntax.call).untrusted("call:" + call.name);
       const Json arguments = parse_json(call.arguments);
       if (arguments.is_object()) {
-        GemmaWriter(out).value(arguments, false);
+        write_gemma_value(arguments, false, out);
       } else {
         out.untrusted('{' + (arguments.is_null() ? "" : call.arguments) + '}');
       }
-      out.trusted(kGemmaCloseCall);
+      out.trusted(kGemma4ReplySyntax.end_call);
     }
   }
 

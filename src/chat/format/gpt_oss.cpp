@@ -7,7 +7,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "chat/format/family.h"
-#include "chat/format/harmony.h"
+#include "chat/format/reply_families.h"
 #include "chat/schema/keywords.h"
 
 namespace hearth::chat {
@@ -89,7 +89,7 @@ std::string typescript_function(const Json& function) {
 class GptOssFormat final : public FamilyFormat {
  public:
   std::string_view name() const override { return "gpt-oss"; }
-  const ReplySyntax& reply_syntax() const override { return kHarmonySyntax; }
+  const ReplySyntax& reply_syntax() const override { return kHarmonyReplySyntax; }
   bool thinks_by_default() const override { return true; }
   engine::Sampling recommended_sampling(bool /*thinking*/) const override { return {}; }
 

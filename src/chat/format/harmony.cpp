@@ -14,7 +14,6 @@ namespace {
 // These two are no tokens. The lexer gives them for a header.
 constexpr std::string_view kAnalysis = "analysis";
 constexpr std::string_view kRecipient = "to=functions.";
-constexpr std::string_view kHarmonyMarkers[] = {"<|start|>", "<|channel|>", "<|constrain|>", "<|message|>", "<|end|>"};
 
 // A call reaches the parser as its name, a line break and its arguments.
 class HarmonyLexer final : public ReplyLexer {
@@ -95,18 +94,14 @@ ScriptStep harmony_header(ReplyShape shape, bool may_comment) {
 
 }  // namespace
 
-constinit const ReplySyntax kHarmonySyntax = {
-    .think = kAnalysis,
-    .end_think = "<|end|>",
-    .call = kRecipient,
-    .reasoning_closer = "<|end|>",
-    .make_call_parser = [](std::span<const Tool> /*tools*/) -> std::unique_ptr<CallParser> {
-      return std::make_unique<WholeCallParser>(WholeCallParser::Syntax{kRecipient, "", "", read_harmony_call});
-    },
-    .make_lexer = []() -> std::unique_ptr<ReplyLexer> { return std::make_unique<HarmonyLexer>(); },
-    .make_reply_matcher = [](const ReplyShape& shape) -> std::unique_ptr<Matcher> {
-      return std::make_unique<ScriptMatcher>(harmony_header(shape, true));
-    },
-    .other_markers = kHarmonyMarkers};
+std::unique_ptr<ReplyLexer> make_harmony_lexer() { return std::make_unique<HarmonyLexer>(); }
+
+std::unique_ptr<CallParser> make_harmony_call_parser() {
+  return std::make_unique<WholeCallParser>(WholeCallParser::Syntax{kRecipient, "", "", read_harmony_call});
+}
+
+std::unique_ptr<Matcher> make_harmony_matcher(const ReplyShape& shape) {
+  return std::make_unique<ScriptMatcher>(harmony_header(shape, true));
+}
 
 }  // namespace hearth::chat

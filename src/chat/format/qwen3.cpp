@@ -3,12 +3,7 @@
 #include <utility>
 
 #include "base/text.h"
-#include "chat/calls/script_matcher.h"
-#include "chat/calls/whole_call_parser.h"
-#include "chat/calls/xml_reading.h"
 #include "chat/format/chatml.h"
-#include "chat/schema/json_matcher.h"
-#include "chat/schema/loose_json.h"
 
 namespace hearth::chat {
 namespace {
@@ -20,33 +15,6 @@ constexpr std::string_view kAfterJsonTools =
     "\n</tools>\n\nFor each function call, return a json object with function name and arguments within "
     "<tool_call></tool_call> XML tags:\n<tool_call>\n{\"name\": <function-name>, \"arguments\": "
     "<args-json-object>}\n</tool_call>";
-
-std::optional<ToolCall> read_qwen3_call(std::string_view body, Repairs& repairs) {
-  const auto loose = read_loose_json(body);
-  auto call = loose && loose->length == body.size() ? read_json_call(loose->json) : std::nullopt;
-  if (call && loose->json != body) repairs.add(Repair::loose_json);
-  return call;
-}
-
-std::unique_ptr<Matcher> make_qwen3_matcher(ToolRules& tools) {
-  ScriptStep step;
-  add_tool_options(step, tools, "\n{\"name\": \"", "\", \"arguments\": ", [](const Union& objects) {
-    return ScriptStep{std::make_shared<JsonMatcher>(objects), false, {{"}\n" + marker_token("</tool_call>"), nullptr}}};
-  });
-  return std::make_unique<ScriptMatcher>(std::move(step));
-}
-
-constexpr ReplySyntax kQwen3Syntax = {
-    .think = "<think>",
-    .end_think = "</think>",
-    .call = "<tool_call>",
-    .end_call = "</tool_call>",
-    .reasoning_closer = "\n</think>\n\n",
-    .make_call_parser = [](std::span<const Tool> /*tools*/) -> std::unique_ptr<CallParser> {
-      return std::make_unique<WholeCallParser>(
-          WholeCallParser::Syntax{"<tool_call>", "</tool_call>", "{", read_qwen3_call});
-    },
-    .make_call_matcher = make_qwen3_matcher};
 
 std::string_view without_breaks(std::string_view text, bool at_end_too) {
   text.remove_prefix(std::min(text.find_first_not_of('\n'), text.size()));
@@ -63,7 +31,7 @@ class Qwen3Format final : public FamilyFormat {
   std::string_view name() const override {
     return std::array{"qwen3", "qwen3-instruct", "qwen3-thinking"}[static_cast<size_t>(mode_)];
   }
-  const ReplySyntax& reply_syntax() const override { return kQwen3Syntax; }
+  const ReplySyntax& reply_syntax() const override { return kHermesReplySyntax; }
   bool thinks_by_default() const override { return mode_ != Qwen3Mode::instruct; }
   engine::Sampling recommended_sampling(bool thinking) const override {
     return {.temperature = thinking ? 0.6F : 0.7F, .top_p = thinking ? 0.95F : 0.8F, .top_k = 20};

@@ -24,7 +24,7 @@ bool AnswerMatcher::take(char byte) {
 bool AnswerMatcher::take_marker(std::string_view marker) {
   if (part_ && !(calling_ && part_->done())) return part_->take_marker(marker);
   if (marker != syntax_->call || tools_ == nullptr) return false;
-  part_ = syntax_->make_call_matcher(*tools_);
+  part_ = make_call_matcher(*syntax_, *tools_);
   calling_ = true;
   breaks_ = 0;
   return true;

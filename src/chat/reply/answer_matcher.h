@@ -1,6 +1,7 @@
 // Keeps a whole answer to JSON of a schema, or to tool calls, or to either. For one thread at a time.
 #pragma once
 
+#include "chat/calls/call_styles.h"
 #include "chat/format/reply_syntax.h"
 
 namespace hearth::chat {

@@ -3,6 +3,8 @@
 #include <cmath>
 
 #include "base/clock.h"
+#include "chat/calls/call_writer.h"
+#include "chat/format/harmony.h"
 #include "chat/reply/answer_matcher.h"
 #include "chat/reply/token_mask.h"
 
@@ -24,7 +26,7 @@ Result<ConstrainedSampler, Unmet> ConstrainedSampler::make(const engine::Vocabul
                                                            size_t max_tokens) {
   const auto call = vocabulary.marker(syntax.call);
   const bool must_call = rules.tool_choice == ToolChoice::required;
-  const bool can_call = !tools.empty() && (call || syntax.make_reply_matcher != nullptr);
+  const bool can_call = !tools.empty() && (call || syntax.style == CallStyle::channels);
   if (must_call && !can_call) {
     return unmet(Unmet::Part::tool_choice, "it asks for a tool that is not among the tools");
   }
@@ -46,8 +48,8 @@ Result<ConstrainedSampler, Unmet> ConstrainedSampler::make(const engine::Vocabul
     made.schema_ = std::move(*schema);
   }
   const ReplyShape shape{sampling.thinking, made.schema_ ? made.schema_->root : nullptr, made.tools_.get(), must_call};
-  if (syntax.make_reply_matcher != nullptr) {
-    made.whole_ = syntax.make_reply_matcher(shape);
+  if (syntax.style == CallStyle::channels) {
+    made.whole_ = make_harmony_matcher(shape);
   } else if (must_call || made.schema_) {
     made.answer_ = std::make_unique<AnswerMatcher>(syntax, shape.json, shape.tools);
   }
@@ -68,8 +70,8 @@ ConstrainedSampler::ConstrainedSampler(const engine::Vocabulary& vocabulary, con
   for (const auto& [token, bias] : sampling.logit_bias) {
     if (bias > 0) favoured_.push_back(token);
   }
-  std::vector<std::string_view> markers = {syntax.call, syntax.end_call};
-  markers.insert(markers.end(), syntax.other_markers.begin(), syntax.other_markers.end());
+  const std::string_view markers[] = {syntax.call,   syntax.end_call, kGemmaQuote,   "<|start|>",
+                                      "<|channel|>", "<|constrain|>", "<|message|>", "<|end|>"};
   for (const std::string_view marker : markers) {
     if (const auto token = vocabulary.marker(marker)) favoured_.push_back(*token);
   }
@@ -138,7 +140,7 @@ Token ConstrainedSampler::draw_freely(std::span<const float> logits, const Reply
     return token.value_or(drawn);
   }
   if (tools_ && drawn == call_marker_ && parser.may_begin_call()) {
-    call_ = syntax_.make_call_matcher(*tools_);
+    call_ = make_call_matcher(syntax_, *tools_);
     maybe_mention_ = !parser.at_line_start() && !parser.in_call();
   }
   return drawn;

@@ -4,6 +4,7 @@
 
 #include <deque>
 
+#include "chat/calls/call_styles.h"
 #include "chat/reply/loop_guard.h"
 #include "chat/reply/reply.h"
 

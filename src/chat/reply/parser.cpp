@@ -3,6 +3,8 @@
 #include <utility>
 
 #include "base/text.h"
+#include "chat/calls/call_styles.h"
+#include "chat/calls/xml_call_parser.h"
 
 namespace hearth::chat {
 namespace {
@@ -74,7 +76,7 @@ void ReplyParser::read_reasoning(const Piece& piece) {
     drop_held(held_.size());
     fresh_ = true;
   } else if (piece.marker == Marker::call || draft_open_ || (!draft_.empty() && trim(piece.text).empty())) {
-    if (draft_.empty()) draft_probe_ = syntax_->make_call_parser(tools_);
+    if (draft_.empty()) draft_probe_ = make_call_parser(*syntax_, tools_);
     if (piece.marker == Marker::call || piece.marker == Marker::end_call) draft_open_ = piece.marker == Marker::call;
     draft_.push_back(piece);
     std::vector<Delta> unused;
@@ -146,7 +148,7 @@ void ReplyParser::read_lines(std::string_view text) {
     for (size_t i = 0; i < part.size() && line_head_.size() < kFence.size(); ++i) {
       if (part[i] != ' ') line_head_ += part[i];
     }
-    const bool may_call = syntax_->begins_call != nullptr && !tools_.empty() && !fenced_;
+    const bool may_call = syntax_->style == CallStyle::xml && !tools_.empty() && !fenced_;
     if (!line_.empty() || (may_call && !in_line_ && part.starts_with('<'))) {
       line_ += part;
     } else {
@@ -160,13 +162,13 @@ void ReplyParser::read_lines(std::string_view text) {
 void ReplyParser::end_line() {
   const std::string line = std::exchange(line_, {});
   if (line.empty()) return;
-  if (line.size() > kMostHeld || !syntax_->begins_call(trim_right(line), tools_)) return write(line);
+  if (line.size() > kMostHeld || !XmlCallParser::begins_call(trim_right(line), tools_)) return write(line);
   begin_call(line);
 }
 
 void ReplyParser::begin_call(const std::string& opening) {
   if (stopped_by_) return;
-  call_ = syntax_->make_call_parser(tools_);
+  call_ = make_call_parser(*syntax_, tools_);
   call_opening_ = opening;
   after_opening_.clear();
   std::vector<Delta> deltas;

@@ -3,7 +3,9 @@
 
 #include <optional>
 
+#include "chat/calls/call_parser.h"
 #include "chat/format/format.h"
+#include "chat/reply/lexer.h"
 
 namespace hearth::chat {
 

@@ -1,6 +1,30 @@
 #include "chat/reply/reply.h"
 
+#include "chat/format/harmony.h"
+
 namespace hearth::chat {
+namespace {
+
+// Leaves out the name of the channel.
+class Gemma4Lexer final : public ReplyLexer {
+ public:
+  std::vector<Piece> take(Piece piece, bool is_control) override {
+    if (is_control) {
+      in_name_ = piece.marker == Marker::think;
+    } else if (in_name_) {
+      const size_t end = piece.text.find('\n');
+      in_name_ = end == std::string::npos;
+      piece.text.erase(0, in_name_ ? end : end + 1);
+    }
+    return {std::move(piece)};
+  }
+  bool skipping() const override { return in_name_; }
+
+ private:
+  bool in_name_ = false;
+};
+
+}  // namespace
 
 Reply::Reply(const engine::Vocabulary& vocabulary, const Format& format, Opening opening, std::span<const Tool> tools,
              std::vector<std::string> stop, CallLimits limits)
@@ -8,7 +32,8 @@ Reply::Reply(const engine::Vocabulary& vocabulary, const Format& format, Opening
       parser_(format.reply_syntax(), opening, tools, std::move(stop), limits),
       trail_{parser_.progress()} {
   const ReplySyntax& syntax = format.reply_syntax();
-  if (syntax.make_lexer != nullptr && opening != Opening::raw) lexer_ = syntax.make_lexer();
+  if (syntax.names_channel && opening != Opening::raw) lexer_ = std::make_unique<Gemma4Lexer>();
+  if (syntax.style == CallStyle::channels && opening != Opening::raw) lexer_ = make_harmony_lexer();
   for (const auto& [text, marker] :
        {std::pair(syntax.think, Marker::think), std::pair(syntax.end_think, Marker::end_think),
         std::pair(syntax.call, Marker::call), std::pair(syntax.end_call, Marker::end_call)}) {

@@ -8,7 +8,7 @@ hearth_module(cli
     chat/chat.cpp chat/keyboard.cpp chat/saved_chat.cpp chat/screen.cpp chat/session.cpp
     client/completion.cpp client/message_json.cpp client/remote.cpp
     doctor/abilities.cpp doctor/dialogue.cpp doctor/doctor.cpp doctor/findings.cpp doctor/machine.cpp
-    doctor/restore_trial.cpp doctor/turns.cpp
+    doctor/report.cpp doctor/restore_trial.cpp doctor/turns.cpp
     fit/fit.cpp
     flags/command.cpp flags/qmlx.cpp flags/serve_flags.cpp flags/suggestion.cpp flags/values.cpp
     cache/bucket.cpp cache/folder.cpp

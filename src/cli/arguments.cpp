@@ -28,10 +28,11 @@ namespace {
 
 constexpr const char* kModelHelp = "A GGUF file, a folder, owner/repo[:QUANT], or an alias such as qwen3.5-0.8b";
 
+std::string loaded_ggml() { return fmt::format("{} ({})", ggml_version(), ggml_commit()); }
+
 // The build is the one that Hearth was compiled against, and ggml's version is that of the library now loaded.
 std::string version() {
-  return fmt::format("hearth {}\nlibllama build {}, with ggml {} ({})", HEARTH_VERSION, HEARTH_LLAMA_BUILD,
-                     ggml_version(), ggml_commit());
+  return fmt::format("hearth {}\nlibllama build {}, with ggml {}", HEARTH_VERSION, HEARTH_LLAMA_BUILD, loaded_ggml());
 }
 
 // HEARTH_CACHE_DIR for --cache-dir.
@@ -213,14 +214,23 @@ class CommandLine {
   }
 
   void add_doctor() {
-    const auto action = [this] { return doctor(serve_.model, serve_.service); };
+    const auto action = [this] {
+      ReportOptions report{
+          .json = json_,
+          .versions = {{"hearth", HEARTH_VERSION}, {"libllama", HEARTH_LLAMA_BUILD}, {"ggml", loaded_ggml()}},
+          .secrets = {serve_.server.api_key}};
+      for (const api::Member& member : serve_.server.members) report.secrets.push_back(member.key);
+      return doctor(serve_.model, serve_.service, std::move(report));
+    };
     Command& command = add(root_, "doctor", "Check that a model serves well on this machine", action, true);
     add_optional_model(command);
+    command.flag("--json", toggle(json_), "Print JSON for a bug report, without keys or the home folder's path");
     add_config_flags(command);
     add_service_flags(command, serve_.service);
     add_server_flags(command, serve_.server);
     add_qmlx_flags(command, notes_);
-    command.examples({"hearth doctor qwen3.5-122b --ctx-size 131072   # with the flags that you give to serve"});
+    command.examples({"hearth doctor qwen3.5-122b --ctx-size 131072   # with the flags that you give to serve",
+                      "hearth doctor smollm3-3b --json                # for a bug report"});
   }
 
   void add_models() {

@@ -63,7 +63,7 @@ Result<Finding> Abilities::answer() {
 Result<Finding> Abilities::tools() {
   if (!traits_.has_tools) {
     return Finding{Verdict::warning, "this model's chat format has no tool calls",
-                   "It can chat, and no flag changes that. A coding agent needs a Qwen3.5 or Qwen3.6."};
+                   "It can chat. A coding agent needs a model with tools, such as qwen3.5-4b or smollm3-3b."};
   }
   const auto fault = try_tool(traits_.thinks, 10);
   HEARTH_TRY(fault);

@@ -10,8 +10,8 @@
 #include "cli/doctor/machine.h"
 #include "cli/doctor/restore_trial.h"
 #include "cli/fit/fit.h"
-#include "cli/terminal/inert_text.h"
 #include "cli/terminal/signals.h"
+#include "models/hub/settings.h"
 #include "models/synthetic.h"
 #include "service/engine_setup.h"
 #include "shared/upkeep.h"
@@ -36,32 +36,32 @@ ModelTraits traits_of(const engine::Model& model) {
           .is_synthetic = models::is_synthetic_name(model.metadata("general.name").value_or(""))};
 }
 
+std::vector<std::string> checks_for(const service::Options& options) {
+  std::vector<std::string> checks = {"model",     "memory",  "device", "settings", "disk",  "shared", "restore",
+                                     "follow-up", "restart", "growth", "answer",   "tools", "note"};
+  if (!options.shared) std::erase(checks, "shared");
+  return checks;
+}
+
 // Runs the checks in order. One that another's failure makes impossible is skipped.
 class Doctor {
  public:
-  Doctor(service::Options options, fs::path scratch) : options_(std::move(options)), scratch_(std::move(scratch)) {}
+  Doctor(service::Options options, fs::path scratch, ReportOptions report)
+      : options_(std::move(options)), scratch_(std::move(scratch)), report_(std::move(report), checks_for(options_)) {}
 
   Result<> examine(const std::optional<std::string>& name) {
     if (check_engine(name)) {
       check_service();
     } else {
-      tell("the rest", {Verdict::skipped, "it needs a model that loads, fits and runs"});
+      report_.skip_the_rest("it needs a model that loads, fits and runs");
     }
-    if (!failures_.empty()) return fail("failed: {}", fmt::join(failures_, ", "));
-    fmt::print("No check failed.\n");
-    return {};
+    return report_.finish(measured_);
   }
 
  private:
   // Returns whether it did not fail.
   bool tell(const char* check, const Finding& finding) {
-    constexpr const char* kVerdicts[] = {"ok", "warning", "FAILED", "skipped"};
-    std::string text = fmt::format("{:<8} {:<10} {}\n", kVerdicts[static_cast<int>(finding.verdict)], check,
-                                   inert_line(finding.detail));
-    if (!finding.advice.empty()) text += fmt::format("{:<19} {}\n", "", finding.advice);
-    std::fputs(text.c_str(), stdout);
-    std::fflush(stdout);
-    if (finding.verdict == Verdict::failed) failures_.push_back(check);
+    report_.add(check, finding);
     return finding.verdict != Verdict::failed;
   }
 
@@ -88,6 +88,7 @@ class Doctor {
     setup_ = *setup;
     const StateLayout& layout = workload_.layout = setup_.state.layout;
     traits_ = traits_of(**model);
+    measured_.model = {files->name, (*model)->architecture(), (*model)->weight_bytes()};
     tell("model",
          {Verdict::ok, fmt::format("{}: {} of {} weights; a token's state is {}, and a snapshot {}", files->name,
                                    format_size((*model)->weight_bytes()), (*model)->architecture(),
@@ -97,6 +98,8 @@ class Doctor {
     const auto trial = RestoreTrial::begin(**model, setup_.context, layout);
     if (!trial) return tell_failure("device", trial.error(), kTryElsewhere);
     workload_.prefill_rate = trial->prefill_rate();
+    measured_.first_prefill_rate = trial->prefill_rate();
+    measured_.backend = trial->device();
     tell("device", describe_device(**model, *trial));
     tell_outcome("settings", check_settings(**model), kTryElsewhere);
     check_disk();
@@ -161,10 +164,11 @@ class Doctor {
     return {Verdict::ok, detail};
   }
 
-  Result<Finding> check_settings(const engine::Model& model) const {
+  Result<Finding> check_settings(const engine::Model& model) {
     engine::ContextOptions context = setup_.context;
     context.batch_tokens = plan(model, options_.context, options_.cache_ram).value().batch_tokens;
     return time_settings(model, context, workload_.layout).map([&](const SettingRates& settings) {
+      measured_.settings = settings;
       return judge_settings(settings, context.mtp);
     });
   }
@@ -176,7 +180,10 @@ class Doctor {
       return;
     }
     const auto finding = room_for_cache(options_.store, scratch_).and_then([&](uint64_t room) {
-      return time_disk(scratch_).map([&](const DiskSpeed& speed) { return judge_disk(speed, room, workload_); });
+      return time_disk(scratch_).map([&](const DiskSpeed& speed) {
+        measured_.disk = speed;
+        return judge_disk(speed, room, workload_);
+      });
     });
     has_disk_ = tell_outcome("disk", finding, "Give --cache-dir a folder that you can write to, on a disk with room.");
   }
@@ -191,6 +198,7 @@ class Doctor {
       return;
     }
     const auto rate = [](double taken) { return static_cast<uint64_t>(kTrialBytes / taken); };
+    measured_.shared = DiskSpeed{kTrialBytes / seconds->first, kTrialBytes / seconds->second};
     const bool pays = rate(seconds->second) > workload_.prefill_rate * workload_.layout.token_bytes;
     tell("shared", {pays ? Verdict::ok : Verdict::warning,
                     fmt::format("{} takes {} a second, and gives {}", address.name, format_size(rate(seconds->first)),
@@ -211,7 +219,7 @@ class Doctor {
     if (hit && !options_.reuse) hit->advice = "Leave out --reuse off, or --disable-prefix-cache.";
     const bool warm = tell_outcome("follow-up", hit, kAdvice);
     if (!hit) {
-      tell("the rest", {Verdict::skipped, "it needs a server that answers"});
+      report_.skip_the_rest("it needs a server that answers");
       return;
     }
 
@@ -222,6 +230,7 @@ class Doctor {
     service = service::Service::open(options_);
     if (!service) {
       tell_failure("restart", service.error(), kAdvice);
+      report_.skip_the_rest("it needs a server that starts again");
       return;
     }
     if (has_disk_ && warm) {
@@ -252,12 +261,17 @@ class Doctor {
   Workload workload_;
   ModelTraits traits_;
   bool has_disk_ = false;
-  std::vector<const char*> failures_;
+  Measurements measured_;
+  Report report_;
 };
 
 }  // namespace
 
-Result<> doctor(const std::optional<std::string>& model, service::Options options) {
+Result<> doctor(const std::optional<std::string>& model, service::Options options, ReportOptions report) {
+  report.secrets.push_back(models::hub_token());
+  if (const auto& bucket = options.shared) {
+    report.secrets.insert(report.secrets.end(), {bucket->access_key, bucket->secret_key, bucket->session_token});
+  }
   const fs::path scratch = scratch_folder_for(options.store.cache_dir);
   const auto clean_up = [scratch] {
     // After a signal, a store may still be adding files.
@@ -265,7 +279,7 @@ Result<> doctor(const std::optional<std::string>& model, service::Options option
     for (int attempt = 0; attempt < 10 && fs::exists(scratch, error); ++attempt) fs::remove_all(scratch, error);
   };
   const Signals signals(clean_up);
-  Result<> done = Doctor(std::move(options), scratch).examine(model);
+  Result<> done = Doctor(std::move(options), scratch, std::move(report)).examine(model);
   clean_up();
   return done;
 }

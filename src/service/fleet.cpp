@@ -48,7 +48,8 @@ Fleet::Fleet(Service& service, std::string name) : storage_(service.storage()) {
                       .service = {std::shared_ptr<void>(), &service},
                       .known = {.bytes = service.plan().bytes,
                                 .context_tokens = service.context_tokens(),
-                                .sees_images = service.sees_images()}});
+                                .sees_images = service.sees_images(),
+                                .has_tools = service.has_tools()}});
 }
 
 Fleet::~Fleet() = default;
@@ -152,6 +153,7 @@ Result<> Fleet::load(Entry& entry, Lock& lock, const std::function<bool()>& want
   entry.since_loaded = entry.since_used = {};
   ++entry.known.loads;
   entry.known.context_tokens = entry.service ? entry.service->context_tokens() : entry.embedder->most_tokens();
+  entry.known.has_tools = entry.service && entry.service->has_tools();
   if (!entry.service) return {};
   entry.known.bytes = entry.service->plan().bytes;
   entry.known.sees_images = entry.service->sees_images();

@@ -31,6 +31,7 @@ struct ModelState {
   uint64_t bytes = 0;                    // that it takes when it is loaded, by its plan
   std::optional<size_t> context_tokens;  // unknown before its first load
   bool sees_images = false;
+  std::optional<bool> has_tools;  // unknown before its first load
   size_t requests = 0;
   size_t loads = 0;
 };

@@ -91,6 +91,8 @@ size_t Service::context_tokens() const { return parts_->plan.context; }
 
 bool Service::sees_images() const { return parts_->projector != nullptr; }
 
+bool Service::has_tools() const { return parts_->format->structured(); }
+
 void Service::add_implied(chat::Conversation& conversation) const { parts_->format->add_implied(conversation); }
 
 explain::Stats Service::stats() const {

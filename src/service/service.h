@@ -52,6 +52,7 @@ class Service {
   const MemoryPlan& plan() const;
   size_t context_tokens() const;
   bool sees_images() const;
+  bool has_tools() const;
   // Adds what the model's format tells it beside the client's messages. Call it before all else.
   void add_implied(chat::Conversation& conversation) const;
   explain::Stats stats() const;

@@ -10,9 +10,13 @@ from pathlib import Path
 from unittest.mock import ANY
 
 import pytest
-from hearth_server import hearth
+from hearth_server import hearth, synthesize
 
 CLIENTS = ["claude", "codex", "opencode", "pi", "qwen", "hermes", "openclaw", "cline"]
+PLAIN_TEMPLATE = (
+    "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
+)
 STAND_IN = f"""#!{sys.executable}
 import json, os, sys
 print(json.dumps([sys.argv[1:], dict(os.environ)]))
@@ -180,6 +184,15 @@ def test_a_context_that_is_too_small_gets_a_warning(server, environment, client,
     done = hearth("launch", client, "--url", server.url, env=environment)
     assert done.returncode == 7
     assert ("32768" in done.stderr and f"--ctx-size {advice} " in done.stderr) if advice else not done.stderr
+
+
+def test_a_model_without_tools_gets_a_warning(server, start, environment, tmp_path):
+    (tmp_path / "plain.jinja").write_text(PLAIN_TEMPLATE)
+    plain = start(model=synthesize(tmp_path / "plain.gguf", "tiny", "--template", tmp_path / "plain.jinja"))
+    assert [one.http.get("/v1/models").json()["data"][0]["hearth"]["tools"] for one in (server, plain)] == [True, False]
+    for arguments, status in [(["pi"], 7), (["--print"], 0)]:
+        done = hearth("launch", *arguments, "--url", plain.url, env=environment)
+        assert done.returncode == status and done.stderr.startswith("warning: plain has no tool calls")
 
 
 def test_props_gives_the_context_as_llama_server_does(start):

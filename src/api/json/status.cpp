@@ -75,6 +75,7 @@ Json model_json(const service::ModelState& model) {
           {"max_input_tokens", context_tokens},
           {"hearth",
            {{"kind", model.embeds ? "embedding" : "chat"},
+            {"tools", model.has_tools ? Json(*model.has_tools) : Json()},
             {"state", model.state},
             {"bytes", model.bytes},
             {"loads", model.loads}}}};

@@ -91,7 +91,8 @@ Result<ServedModel> ask_model(const Remote& remote) {
   const models::Json& data = models::member(*list, "data");
   if (data.is_array() && !data.empty()) {
     ServedModel model{models::text_of(models::member(data.front(), "id")),
-                      models::count_of(models::member(data.front(), "max_model_len")).value_or(0)};
+                      models::count_of(models::member(data.front(), "max_model_len")).value_or(0),
+                      models::member(models::member(data.front(), "hearth"), "tools") == false};
     if (!model.name.empty()) return model;
   }
   return fail("{}/v1/models lists no model; is that the right address?", remote.base_url());

@@ -39,6 +39,7 @@ Result<models::Json> ask_json(const Remote& remote, std::string_view path, const
 struct ServedModel {
   std::string name;
   int64_t context_tokens = 0;  // zero if the server does not say
+  bool lacks_tools = false;    // false too if the server does not say
 };
 
 // The first of the server's models.

@@ -40,7 +40,7 @@ Result<Endpoint> ask_server(const Remote& remote) {
   if (model->context_tokens == 0) {
     return fail("{}/v1/models gives no context size; is that a Hearth server?", remote.base_url());
   }
-  return Endpoint{remote.base_url(), model->name, model->context_tokens, remote.api_key};
+  return Endpoint{remote.base_url(), model->name, model->context_tokens, remote.api_key, model->lacks_tools};
 }
 
 // By renaming, since a client that started a moment ago may be reading the file.
@@ -63,16 +63,26 @@ void remove_unused_beside(const fs::path& folder) {
   }
 }
 
-void warn_of_small_context(const Client& client, int64_t context_tokens) {
+// These two return whether they warned.
+bool warn_of_no_tools(std::string_view agent, const Endpoint& endpoint) {
+  if (!endpoint.lacks_tools) return false;
+  fmt::print(stderr,
+             "warning: {} has no tool calls, so the server will refuse each request in which {} offers tools; serve a "
+             "model that has them, such as qwen3.5-4b or smollm3-3b\n",
+             inert_line(endpoint.model), agent);
+  return true;
+}
+
+bool warn_of_small_context(const Client& client, int64_t context_tokens) {
   const int64_t enough = std::max(client.least_context, client.opening_tokens * kOpeningsInContext);
-  if (context_tokens >= enough) return;
+  if (context_tokens >= enough) return false;
   const std::string reason = context_tokens < client.least_context
                                  ? fmt::format("refuses one under {}", client.least_context)
                                  : fmt::format("takes about {} before your first word", client.opening_tokens);
   fmt::print(stderr,
              "warning: the server's context is {} tokens, and {} {}; start the server with --ctx-size {} or more\n",
              context_tokens, client.program, reason, enough);
-  if (isatty(STDERR_FILENO) != 0) std::this_thread::sleep_for(kWarningShown);
+  return true;
 }
 
 void print_settings(const Endpoint& endpoint) {
@@ -110,6 +120,7 @@ Result<> launch(const LaunchOptions& options) {
   HEARTH_TRY(endpoint);
   if (options.print) {
     print_settings(*endpoint);
+    warn_of_no_tools("a client", *endpoint);
     return {};
   }
   const auto client = std::ranges::find(clients(), options.client, &Client::program);
@@ -123,7 +134,9 @@ Result<> launch(const LaunchOptions& options) {
     plan->arguments.insert(plan->arguments.begin(), plan->subcommand);
   }
   plan->arguments.insert(plan->arguments.end(), options.arguments.begin(), options.arguments.end());
-  warn_of_small_context(*client, endpoint->context_tokens);
+  const bool no_tools = warn_of_no_tools(client->program, *endpoint);
+  const bool cramped = warn_of_small_context(*client, endpoint->context_tokens);
+  if ((no_tools || cramped) && isatty(STDERR_FILENO) != 0) std::this_thread::sleep_for(kWarningShown);
   return become(*client, std::move(plan->arguments));
 }
 

@@ -19,6 +19,7 @@ struct Endpoint {
   std::string model;
   int64_t context_tokens = 0;
   std::string api_key;  // never put among the arguments, which every user of the machine can see
+  bool lacks_tools = false;
 };
 
 // Clients keep this much of the context free, and their own figure would fill a small one.

@@ -25,7 +25,8 @@ class WarmResponder final : public Responder {
   }
 
   Json whole() override {
-    if (finished_.broken()) return dialect_.error(500, {.message = finished_.detail});
+    const int status = finished_.ending == scheduler::Ending::failed ? 500 : 503;
+    if (finished_.broken()) return dialect_.error(status, {.message = finished_.detail});
     return {{"hearth", report_json(finished_.report)}};
   }
 
@@ -195,6 +196,7 @@ HttpResponse PromptRoutes::run(service::Service& service, const Dialect& dialect
   if (!streamed && exchange->finishes_soon()) {
     response.status = exchange->status();
     response.body = exchange->whole();
+    if (response.status == 503) response.headers.emplace_back("Retry-After", std::to_string(kRetrySeconds));
   } else {
     response.stream = [exchange, streamed](const Write& write) {
       return streamed ? exchange->stream(write) : exchange->pad_until_whole(write);

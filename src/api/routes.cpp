@@ -1,6 +1,7 @@
 #include "api/routes.h"
 
 #include <nlohmann/json.hpp>
+#include <thread>
 
 #include "api/conversation_routes.h"
 #include "api/page.h"
@@ -19,6 +20,11 @@ const HttpHeaders kSafeHeaders = {
     {"Cache-Control", "no-cache"}};
 
 const HttpError kLoading{503, "the model is still loading", kRetrySeconds};
+
+// Some agents use up their retries in 15 s, and a large model takes longer to load. So a prompt waits for the model,
+// though for well under the 120 s after which the least patient client gives up on a silent server.
+constexpr double kLoadWaitSeconds = 90;
+constexpr auto kLoadPoll = std::chrono::milliseconds(20);
 
 // A balancer that checks every second or two has seen by then that the server is not ready.
 constexpr double kDrainNoticeSeconds = 3;
@@ -79,6 +85,13 @@ void Routes::drain() {
 
 bool Routes::is_drained() const { return age_.seconds() >= closing_at_ && (!ready_ || prompts_->is_idle()); }
 
+bool Routes::wait_until_ready() const {
+  for (const Stopwatch waited; !ready_ && !closed_ && waited.seconds() < kLoadWaitSeconds;) {
+    std::this_thread::sleep_for(kLoadPoll);
+  }
+  return ready_;
+}
+
 void Routes::add(std::string_view method, std::string_view pattern, Audience audience, const Handler& handler) {
   routes_.push_back({method, pattern, audience, [this, handler](const HttpRequest& request, std::string_view name) {
                        return ready_ ? handler(request, name) : refuse(request.path, kLoading);
@@ -112,11 +125,13 @@ void Routes::add_health() {
 void Routes::add_prompts() {
   using Action = PromptRoutes::Action;
   const auto post = [this](std::string_view path, Audience audience, Action action, std::optional<Api> api) {
-    add("POST", path, audience, [this, action, api](const HttpRequest& request, std::string_view /*name*/) {
+    const auto handler = [this, action, api](const HttpRequest& request, std::string_view /*name*/) {
+      if (!wait_until_ready()) return refuse(request.path, kLoading);
       if (age_.seconds() >= closing_at_) return refuse(request.path, {503, "the server is draining", kRetrySeconds});
       return prompts_->answer(request, action, api, access_.person_of(request),
                               !access_.check(request, Audience::people));
-    });
+    };
+    routes_.push_back({"POST", path, audience, handler});
   };
   post("/v1/chat/completions", Audience::clients, Action::generate, Api::chat);
   post("/v1/completions", Audience::clients, Action::generate, Api::completions);

@@ -14,8 +14,10 @@ class Routes {
   Routes(const ServerOptions& options, bool loopback);
   ~Routes();
 
-  // Once. Until then, what needs the model gets a 503.
+  // Once. Until then a prompt waits, and all else that needs the model gets a 503.
   void serve(service::Fleet& fleet);
+  // Turns away the prompts that wait for a model which will not come.
+  void close() { closed_ = true; }
 
   // As in Server.
   void drain();
@@ -43,6 +45,8 @@ class Routes {
   void add_management();
   // A route that needs the model.
   void add(std::string_view method, std::string_view pattern, Audience audience, const Handler& handler);
+  // False if the model did not load in time.
+  bool wait_until_ready() const;
   HttpResponse dispatch(const HttpRequest& request);
 
   const ServerOptions options_;
@@ -54,6 +58,7 @@ class Routes {
   std::string model_;  // the first
   std::optional<PromptRoutes> prompts_;
   std::atomic<bool> ready_ = false;
+  std::atomic<bool> closed_ = false;
   const Stopwatch age_;
   std::atomic<double> closing_at_ = INFINITY;  // the age from which a draining server takes no more prompts
 };

@@ -46,7 +46,7 @@ Result<std::unique_ptr<Server>> Server::listen(const ServerOptions& options) {
 
 Server::Server(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 
-Server::~Server() = default;
+Server::~Server() { parts_->routes->close(); }
 
 void Server::serve(service::Service& service, std::string model_name) {
   const std::string& served = parts_->options.served_model_name;

@@ -90,7 +90,13 @@ Json openai_error(int status, const Refusal& refusal) {
 
 std::optional<Json> openai_failure(const scheduler::Finished& finished) {
   if (!finished.broken()) return std::nullopt;
-  return openai_error(500, {.message = finished.detail});
+  if (finished.ending == scheduler::Ending::failed) return openai_error(500, {.message = finished.detail});
+  // An error inside a stream has no status, so agents judge it by its text. pi, OpenCode and OpenClaw try again on
+  // "service unavailable", Hermes on "connection closed", and Qwen Code and Cline on a code that is a status.
+  Json failure =
+      openai_error(503, {.message = fmt::format("service unavailable, connection closed: {}", finished.detail)});
+  failure["error"]["code"] = "503";
+  return failure;
 }
 
 Json openai_usage(const explain::Usage& usage) {

@@ -48,7 +48,7 @@ enum class ReasoningHistory {
 // Which of a client's rewrites the stabiliser hides from the cache. Each mode includes those before it.
 enum class Stabilize {
   off,
-  ids,     // lines of system text that changed only in a UUID, a long hex string, a labelled id, a date or a time
+  ids,     // lines of system text that changed only in a labelled id, a date or a time
   agents,  // what agents rewrite as they work, where obeying would be slow
   all,     // the same whatever it would cost, also without tools, and cleared tool results
 };

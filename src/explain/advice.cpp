@@ -92,7 +92,11 @@ Cause cause_of(const chat::Change& change) {
   return change.in_tools ? Cause::changed_tools : Cause::edited_message;
 }
 
-std::string advise(const chat::Change& change, std::optional<chat::Stabilize> remedy, const chat::Prompt& prompt) {
+std::string advise(const chat::Change& change, const Remedy& remedy, const chat::Prompt& prompt) {
+  if (remedy.withdrawn && change.kind != Kind::compacted) {
+    return "The system text lost or reworded a line. Hearth takes the old words out of the prompt in every mode, since "
+           "a model still heeds what it has seen. If you made this edit, nothing is wrong, and it costs this once.";
+  }
   switch (change.kind) {
     case Kind::added:
       return "A message came into the middle of the history. If this recurs, look for a hook or a plug-in that inserts "
@@ -115,7 +119,7 @@ std::string advise(const chat::Change& change, std::optional<chat::Stabilize> re
     case Kind::edited:
       break;
   }
-  return advise_on_text(change, remedy, prompt);
+  return advise_on_text(change, remedy.mode, prompt);
 }
 
 std::string advise(Cause cause, const store::Store& store) {

@@ -9,8 +9,14 @@ namespace hearth::explain {
 
 Cause cause_of(const chat::Change& change);
 
-// For a prompt that has changed. `remedy` is the least mode of the stabiliser that would have hidden the change.
-std::string advise(const chat::Change& change, std::optional<chat::Stabilize> remedy, const chat::Prompt& prompt);
+// What the stabiliser could have done about a change.
+struct Remedy {
+  std::optional<chat::Stabilize> mode;  // the least that would have hidden it
+  bool withdrawn = false;               // words have left the system text, which no mode hides
+};
+
+// For a prompt that has changed.
+std::string advise(const chat::Change& change, const Remedy& remedy, const chat::Prompt& prompt);
 
 // For state that is not there: evicted, damaged, other_model or no_snapshot.
 std::string advise(Cause cause, const store::Store& store);

@@ -52,13 +52,13 @@ std::string place_at(const chat::Conversation& conversation, const chat::Prompt&
   return place_in(conversation, prompt, index, offset, offset < turn.origin.tools_end, vocabulary);
 }
 
-// The least mode of the stabiliser that hides a change of preamble which costs this many tokens.
-std::optional<chat::Stabilize> least_mode(const chat::Preamble& before, const chat::Preamble& now, size_t tokens) {
-  const auto note = chat::describe_change(before, now);
-  if (!note || note->text.size() > chat::kLongestNote || (before.tools.empty() && !now.tools.empty()))
-    return std::nullopt;
-  if (note->fit == chat::Fit::ids_only) return chat::Stabilize::ids;
-  return tokens > chat::kAffordableTokens && !before.tools.empty() ? chat::Stabilize::agents : chat::Stabilize::all;
+// What the stabiliser could do about a change of preamble which costs this many tokens.
+Remedy remedy_for(const chat::Preamble& before, const chat::Preamble& now, size_t tokens) {
+  const auto change = chat::describe_change(before, now);
+  if (change && change->loses_words()) return {.withdrawn = true};
+  if (!change || change->text().size() > chat::kLongestNote || (before.tools.empty() && !now.tools.empty())) return {};
+  if (change->fit == chat::Fit::ids_only) return {chat::Stabilize::ids};
+  return {tokens > chat::kAffordableTokens && !before.tools.empty() ? chat::Stabilize::agents : chat::Stabilize::all};
 }
 
 // The last place up to `position` that keeps its snapshot while the budgets have room.
@@ -147,13 +147,21 @@ void MissExplainer::name_changes(const chat::Conversation& conversation, const c
   // The model may have seen an older preamble than the client last sent, and notes. The user knows of neither.
   const chat::Change& first = divergence.changes.front();
   std::vector<Reason> reasons;
-  std::optional<chat::Stabilize> remedy;
+  Remedy remedy;
   const auto last_sent = journal_.peek(chat::Record::Kind::preamble, divergence.last_sent_preamble);
   if (last_sent && (in_preamble(first) || first.in_note)) {
     const chat::Preamble before = chat::Preamble::decode(last_sent->text);
     reasons = preamble_changes(before, conversation, prompt.stabilize >= chat::Stabilize::ids);
     // The stabiliser serves only a conversation that has had a reply.
-    if (prompt.continues != Hash()) remedy = least_mode(before, chat::Preamble::of(conversation), divergence.tokens);
+    if (prompt.continues != Hash()) remedy = remedy_for(before, chat::Preamble::of(conversation), divergence.tokens);
+  }
+  if (prompt.stabilized.withdrawn && (in_preamble(first) || first.in_note)) remedy = {.withdrawn = true};
+  if (remedy.withdrawn) {
+    // A note could have covered all the other changes to the preamble, and it has if only a note differs.
+    const auto is_edit = [](const Reason& reason) { return reason.cause == Cause::edited_message; };
+    const auto others = std::ranges::stable_partition(reasons, is_edit);
+    if (first.in_note) reasons.erase(others.begin(), others.end());
+    if (reasons.empty()) reasons.push_back({Cause::edited_message, place_of(conversation.messages, 0, "messages")});
   }
   const bool preamble_named = !reasons.empty();
   for (const chat::Change& change : divergence.changes) {

@@ -10,8 +10,9 @@ namespace {
 
 constexpr size_t kMostToolsNamed = 32;
 
-Reason text_change(Cause cause, std::string place, std::string_view before, std::string_view after) {
-  const chat::Difference difference = chat::first_difference(before, after);
+Reason text_change(Cause cause, std::string place, std::string_view before, std::string_view after,
+                   const chat::IdsOfLine& ids_in = {}) {
+  const chat::Difference difference = chat::first_difference(before, after, ids_in);
   Reason reason{difference.only_ids ? Cause::changed_id : cause, std::move(place)};
   std::tie(reason.before, reason.after) = chat::contrast(before, difference.before, after, difference.after);
   return reason;
@@ -49,6 +50,8 @@ std::vector<Reason> tool_changes(const std::vector<std::string>& before, const s
 std::vector<Reason> preamble_changes(const chat::Preamble& before, const chat::Conversation& now, bool ids_are_free) {
   std::vector<Reason> reasons = tool_changes(before.tools, now.tools);
   const std::vector<std::string> system = chat::Preamble::of(now).system;
+  const chat::HarmlessIds harmless(before.system);
+  const auto ids_in = [&](std::string_view line) { return harmless.in(line); };
   for (size_t i = 0; i < std::max(system.size(), before.system.size()); ++i) {
     const std::string_view was = i < before.system.size() ? std::string_view(before.system[i]) : "";
     const std::string_view is = i < system.size() ? std::string_view(system[i]) : "";
@@ -56,7 +59,7 @@ std::vector<Reason> preamble_changes(const chat::Preamble& before, const chat::C
                         : i >= before.system.size() ? Cause::added_message
                                                     : Cause::edited_message;
     const size_t message = std::min({i, system.size(), now.messages.size() - 1});
-    if (was != is) reasons.push_back(text_change(cause, place_of(now.messages, message, "messages"), was, is));
+    if (was != is) reasons.push_back(text_change(cause, place_of(now.messages, message, "messages"), was, is, ids_in));
   }
   const auto is_id = [](const Reason& reason) { return reason.cause == Cause::changed_id; };
   if (ids_are_free && !std::ranges::all_of(reasons, is_id)) std::erase_if(reasons, is_id);

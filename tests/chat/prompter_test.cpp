@@ -261,7 +261,7 @@ TEST_F(Stabilizer, OffChangesNothing) {
 TEST_F(Stabilizer, AllCoversASmallChangeToTheTextOrTheToolsButNotARewrite) {
   policy.stabilize = Stabilize::all;
   turn("Status:\n M a.py");
-  EXPECT_THAT(turn("Status:\n M b.py"), HasSubstr("no longer apply:\n M a.py\nThese lines are new:\n M b.py"));
+  EXPECT_THAT(turn("Status:\n M b.py"), HasSubstr("in full:\nStatus:\n M b.py"));
   conversation.tools[0].definition = R"({"description": "read-only"})";
   EXPECT_THAT(turn("Status:\n M b.py"), HasSubstr("read-only"));
   EXPECT_EQ(turn(std::string(1000, 'n')), "miss");

@@ -186,6 +186,38 @@ TEST_F(Explain, AStabilisedChangeIsNoMissAndItsNoteMovesNoPlace) {
   EXPECT_THAT(found.advice, HasSubstr("--stabilize all"));
 }
 
+TEST_F(Explain, WordsThatLeftTheSystemTextAreAnEditThatNoModeHides) {
+  for (const chat::Stabilize mode : {chat::Stabilize::off, chat::Stabilize::ids, chat::Stabilize::agents}) {
+    options.prompting.stabilize = mode;
+    for (const auto& [before, after] :
+         {std::pair("Use spaces.", "Use tabs."), std::pair("API key: 0123456789abcdef", "API key: fedcba9876543210")}) {
+      restart();
+      Messages messages = talk(2, {{Role::system, prose(++topic, 200) + '\n' + system_text(before)}});
+      messages[0].content.replace(messages[0].content.find(before), std::string_view(before).size(), after);
+      const Explanation found = miss(messages, "edited_message", "messages[0]");
+      EXPECT_THAT(found.advice, testing::AllOf(HasSubstr("in every mode"), Not(HasSubstr("--stabilize"))));
+    }
+  }
+}
+
+TEST_F(Explain, ALineThatLeftItsNoteIsAnEditOfTheSystemText) {
+  options.prompting.stabilize = chat::Stabilize::all;
+  for (const bool swaps_tools : {false, true}) {
+    tools = {tool("read"), tool("write")};
+    Messages messages = talk(1);
+    messages[0].content += "\nPlan only.";
+    if (swaps_tools) tools[1] = tool("write", "Only in plans.");
+    messages.pop_back();
+    messages = talk(3, messages);
+    messages[0].content = system_text();
+    tools[1] = tool("write");
+    const Explanation found = miss(messages, "edited_message", "messages[0]");
+    EXPECT_THAT(found.before, HasSubstr("Plan only."));
+    EXPECT_THAT(found.advice, HasSubstr("in every mode"));
+    EXPECT_TRUE(found.also.empty());
+  }
+}
+
 TEST_F(Explain, AnEditedMessageCostsWhatFollowsIt) {
   Messages messages = talk(4);
   messages[3].content.insert(40, " now with more words ");

@@ -137,7 +137,7 @@ def test_each_note_states_only_what_is_new_and_all_last_through_a_restart(long):
     long.tools = [build_tools[0], tool("shell", f"Runs a command.\n{prose(2, 60)}"), tool("leave_plan")]
     long.decorate = on_newest_question(REMINDER)
     assert long.ask("Make a plan", 100) <= WARM
-    long.instructions[1] = "Use tabs."
+    long.instructions.append("Use tabs.")
     long.server.restart()
     assert long.ask("Think again") <= WARM
     assert long.report["stabilized"] == ["reminder", "system_text", "tools"]
@@ -175,25 +175,45 @@ def test_so_is_the_removal_of_a_persons_own_block_or_message(agent, gone):
     assert "hunter2" not in agent.shown
 
 
+@pytest.mark.parametrize("mode", ["ids", "agents", "all"])
+def test_a_reworded_rule_is_obeyed_whatever_it_costs(long, mode):
+    long.headers = {"X-Hearth-Stabilize": mode}
+    long.instructions[1] = "Use tabs."
+    assert long.ask("Go on") > 4500 and "Use spaces." not in long.shown
+    assert long.report["miss"]["place"] == "messages[0]" and "--stabilize" not in long.report["miss"]["advice"]
+    assert long.ask("And on") <= WARM
+
+
+def test_leaving_plan_mode_costs_only_the_turns_since_it_began(long):
+    for _ in range(2):
+        before = long.last["usage"]["total_tokens"]
+        long.instructions.append("Plan, and change nothing.")
+        assert long.ask("Make a plan", 100) <= WARM and "Plan, and change nothing." in long.shown
+        long.instructions.pop()
+        long.server.restart()
+        long.ask("Do it")
+        assert "Plan, and" not in long.shown and long.report["cached_tokens"] >= before - WARM
+
+
 def test_a_short_conversation_and_one_without_tools_get_the_exact_prompt(agent):
     agent.ask("Hello", 100)
-    agent.instructions[1] = "Use tabs."
-    assert agent.ask("Again") > WARM and "Use spaces." not in agent.shown
+    agent.instructions.append("Use tabs.")
+    assert agent.ask("Again") > WARM and "Update to" not in agent.shown
     chat = Agent(agent.server)
     chat.tools = []
     chat.ask(prose(3, 4500))
-    chat.instructions[1] = "Use tabs."
-    assert chat.ask("Again") > 4500 and "Use spaces." not in chat.shown
+    chat.instructions.append("Use tabs.")
+    assert chat.ask("Again") > 4500 and "Update to" not in chat.shown
 
 
 def test_the_header_chooses_the_mode_of_one_request(long):
-    long.instructions[1] = "Use tabs."
+    long.instructions.append("Use tabs.")
     long.history.append({"role": "user", "content": "Go on"})
-    assert "Use spaces." in long.prompt()
+    assert "Update to" in long.prompt()
     for mode in ["off", "IDS"]:
         long.headers = {"X-Hearth-Stabilize": mode}
         explained = long.post("/v1/cache/explain")
-        assert "Use spaces." not in explained["prompt"] and "--stabilize agents" in explained["miss"]["advice"]
+        assert "Update to" not in explained["prompt"] and "--stabilize agents" in explained["miss"]["advice"]
     refused = long.server.http.post("/v1/chat/completions", json=long.body(), headers={"X-Hearth-Stabilize": "yes"})
     assert refused.status_code == 400 and "X-Hearth-Stabilize" in refused.text
 

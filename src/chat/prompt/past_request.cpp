@@ -33,10 +33,14 @@ PastRequest PastRequest::decode(const Record& record) {
   for (auto count = in.get<uint32_t>(); count > 0 && in.ok(); --count) {
     request.call_ids.push_back(in.get_list<std::string>());
   }
-  // A record from before these three existed ends here, and they read as empty.
+  // A record from before the remaining fields existed ends here, and they read as empty.
   request.told = in.get<Hash>();
   request.message_note = in.get_list<std::string>();
   request.conversation = in.get<Hash>();
+  for (auto count = in.get<uint32_t>(); count > 0 && in.ok(); --count) {
+    const auto messages = in.get<uint32_t>();
+    request.revised_notes[messages] = in.get_list<std::string>();
+  }
   return request;
 }
 
@@ -51,7 +55,8 @@ Record PastRequest::encode() const {
   for (const auto flag : kFlags) out.put(static_cast<uint8_t>(this->*flag));
   out.put_list(note).put_list(reply.reasoning).put_list(reply.answer).put(static_cast<uint32_t>(call_ids.size()));
   for (const std::string& call_id : call_ids) out.put_list(call_id);
-  out.put(told).put_list(message_note).put(conversation);
+  out.put(told).put_list(message_note).put(conversation).put(static_cast<uint32_t>(revised_notes.size()));
+  for (const auto& [messages, text] : revised_notes) out.put(static_cast<uint32_t>(messages)).put_list(text);
   return {.kind = Record::Kind::request, .key = history, .link = id, .text = std::string(out.text())};
 }
 

@@ -53,6 +53,8 @@ struct PastRequest {
   // The client's own preamble, once the notes have had to state more than ids. The next note starts from it.
   Hash told;
   std::string message_note;  // on earlier messages, that the stabiliser added to it
+  // The earlier notes that lost lines in this request, as they now read, by their own request's number of messages.
+  std::map<size_t, std::string> revised_notes;
 
   bool answered = false;  // the model wrote something
   bool complete = false;

@@ -1,11 +1,13 @@
 #include "chat/prompt/preamble.h"
 
+#include <fmt/format.h>
+
 #include <map>
 #include <nlohmann/json.hpp>
 
 #include "base/bytes.h"
 #include "chat/json_text.h"
-#include "chat/prompt/text_change.h"
+#include "chat/prompt/note.h"
 
 namespace hearth::chat {
 namespace {
@@ -22,7 +24,7 @@ std::string with_line_breaks(std::string_view definition) {
 }
 
 // Adds to the note, and returns the bytes of new or changed definitions that it quotes.
-size_t describe_tools(const std::vector<std::string>& before, const std::vector<std::string>& now, Note& note,
+size_t describe_tools(const std::vector<std::string>& before, const std::vector<std::string>& now, PreambleChange& note,
                       TextChange& all) {
   std::multimap<std::string, const std::string*> gone;
   for (const std::string& tool : before) gone.emplace(tool_name(tool), &tool);
@@ -36,20 +38,19 @@ size_t describe_tools(const std::vector<std::string>& before, const std::vector<
     if (was) compare(with_line_breaks(*was.mapped()), with_line_breaks(now[i]), change);
     const std::string lines = change.text();
     if (was && !change.reordered && !lines.empty() && lines.size() < now[i].size()) {
-      note.text += "\nThe definition of the tool " + was.key() + " has changed." + lines;
+      note.tools += fmt::format("\n{}{} has changed.{}", kToolChanged, was.key(), lines);
       bytes += change.other_bytes();
     } else {
-      note.text += (was ? "\nThis tool has a new definition:\n" : "\nThis tool is new:\n") + now[i];
+      note.tools += fmt::format("\n{}\n{}", was ? kToolRedefined : kToolAdded, now[i]);
       bytes += was && change.other_bytes() == 0 && !change.reordered ? 0 : now[i].size();
     }
     note.stated.lines += std::max<size_t>(change.lines(), 1);
     all.added.insert(all.added.end(), change.added.begin(), change.added.end());
     all.removed.insert(all.removed.end(), change.removed.begin(), change.removed.end());
   }
-  if (now.empty()) note.text += "\nNo tool is available any more. Answer in text, and do not call a tool.";
-  if (!now.empty() && !gone.empty()) note.text += "\nThese tools are no longer available, and cannot be called:";
+  if (now.empty() || !gone.empty()) note.tools.append("\n").append(now.empty() ? kNoTools : kToolsRemoved);
   for (const auto& [name, definition] : gone) {
-    note.text += now.empty() ? "" : '\n' + name;
+    note.tools += now.empty() ? "" : '\n' + name;
     note.stated.bytes += definition->size();
   }
   note.stated.lines = std::max<size_t>(note.stated.lines + gone.size(), 1);
@@ -95,27 +96,28 @@ std::string tool_name(std::string_view definition) {
   return function.contains("name") && function["name"].is_string() ? function["name"].get<std::string>() : "";
 }
 
-std::optional<Note> describe_change(const Preamble& before, const Preamble& now) {
+std::string PreambleChange::text() const { return note_text(system) + tools; }
+
+std::optional<PreambleChange> describe_change(const Preamble& before, const Preamble& now) {
   if (before.system.size() != now.system.size()) return std::nullopt;
-  TextChange change;
   size_t total = 0;
-  for (size_t i = 0; i < now.system.size(); ++i) {
-    if (before.system[i] != now.system[i]) compare(before.system[i], now.system[i], change);
-    total += now.system[i].size();
-  }
+  for (const std::string& text : now.system) total += text.size();
   for (const std::string& tool : now.tools) total += tool.size();
 
-  Note note{change.text(), {.lines = change.lines()}};
-  size_t other_bytes = change.other_bytes();
-  if (!change.updated.empty()) note.stated.kinds.insert("ids");
-  if (other_bytes > 0) note.stated.kinds.insert("system_text");
-  if (before.tools != now.tools) other_bytes += describe_tools(before.tools, now.tools, note, change);
-  if (other_bytes > total / 2 || change.reordered || names_another_person(change) || note.stated.lines == 0) {
+  PreambleChange change{compare_system(before.system, now.system)};
+  TextChange all = change.system.prose;
+  change.stated.lines = all.lines() + change.system.entries;
+  size_t other_bytes = all.other_bytes() + change.system.entry_bytes;
+  if (!all.updated.empty()) change.stated.kinds.insert("ids");
+  if (other_bytes > 0) change.stated.kinds.insert("system_text");
+  if (before.tools != now.tools) other_bytes += describe_tools(before.tools, now.tools, change, all);
+  if (other_bytes > total / 2 || all.reordered || names_another_person(all) || change.stated.lines == 0 ||
+      !can_be_quoted(change.system)) {
     return std::nullopt;
   }
-  note.fit = other_bytes == 0 && !note.stated.kinds.contains("tools") ? Fit::ids_only : Fit::small_change;
-  if (note.fit == Fit::small_change) note.stated.bytes += note.text.size() + 1;
-  return note;
+  change.fit = other_bytes == 0 && !change.stated.kinds.contains("tools") ? Fit::ids_only : Fit::small_change;
+  if (change.fit == Fit::small_change) change.stated.bytes += change.text().size() + 1;
+  return change;
 }
 
 }  // namespace hearth::chat

@@ -3,6 +3,7 @@
 
 #include "chat/conversation.h"
 #include "chat/prompt/stabilization.h"
+#include "chat/prompt/system_change.h"
 
 namespace hearth::chat {
 
@@ -22,14 +23,20 @@ struct Preamble {
 // The name in a tool's definition.
 std::string tool_name(std::string_view definition);
 
-// How one preamble differs from another, in words for the model.
-struct Note {
-  std::string text;  // each line after a line break; empty if only the order of the tools differs
+// How one preamble differs from another.
+struct PreambleChange {
+  // In words for the model, each line after a line break. Empty if only the order of the tools differs.
+  std::string text() const;
+  // Whether the system text has lost or reworded a line. No note can undo that, since a model cannot unsee the line.
+  bool loses_words() const { return !system.prose.removed.empty(); }
+
+  SystemChange system;
+  std::string tools;  // their part of text()
   Stabilization stated;
-  Fit fit = Fit::same;
+  Fit fit = Fit::same;  // but for lost words
 };
 
-// Nothing when a note cannot stand for the change: it is too large, has moved lines, or names another person.
-std::optional<Note> describe_change(const Preamble& before, const Preamble& now);
+// Nothing when the change is too large for a note, has moved lines, or names another person.
+std::optional<PreambleChange> describe_change(const Preamble& before, const Preamble& now);
 
 }  // namespace hearth::chat

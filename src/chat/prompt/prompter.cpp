@@ -125,7 +125,11 @@ Prepared Prompter::prepare_keeping(const Conversation& sent, const History& sent
   const Assembler assembler(vocabulary_, format_, journal_, conversation, history, images, policy_.restore_interrupted);
   ReasoningHistory reasoning = conversation.reasoning_history.value_or(policy_.reasoning_history);
   const auto replay = [&](const Ancestry& of) {
-    return assembler.replay(stabilizer.apply(conversation, of, keep, restored.notes), of, reasoning);
+    Stabilized stable = stabilizer.apply(conversation, of, keep, restored.notes);
+    auto revised_notes = std::move(stable.revised_notes);
+    Prepared assembled = assembler.replay(std::move(stable), of, reasoning);
+    assembled.update.request.revised_notes = std::move(revised_notes);
+    return assembled;
   };
 
   Prepared prepared = replay(ancestry);

@@ -27,13 +27,15 @@ struct Stabilization {
     lines += other.lines;
     bytes += other.bytes;
     optional = optional || other.optional;
+    withdrawn = withdrawn || other.withdrawn;
   }
 
   // The names in the API: "ids", "system_text", "tools", "reminder", "moved_message" and "cleared_result".
   std::set<std::string_view> kinds;
-  size_t lines = 0;       // in which the model's text differs from the client's
-  size_t bytes = 0;       // about what that adds to the prompt; zero for ids
-  bool optional = false;  // Keep::settled would have hidden less
+  size_t lines = 0;        // in which the model's text differs from the client's
+  size_t bytes = 0;        // about what that adds to the prompt; zero for ids
+  bool optional = false;   // Keep::settled would have hidden less
+  bool withdrawn = false;  // words that the model had seen have left the system text, and so the prompt
 };
 
 }  // namespace hearth::chat

@@ -3,13 +3,12 @@
 #include <ranges>
 #include <utility>
 
+#include "chat/prompt/listings.h"
+
 namespace hearth::chat {
 namespace {
 
 constexpr size_t kUnownedPreamblesTried = 8;
-constexpr std::string_view kUnchanged = "Update to the system text: it is again exactly as it was first given.";
-constexpr std::string_view kWholeChange = "Update to the system text, in place of any earlier update.";
-constexpr std::string_view kFurtherChange = "Update to the system text, in addition to the earlier updates.";
 
 // The keys of `note` records. keys[n] stands for the first n messages, in which replies count only by their place.
 std::vector<Hash> note_keys(const std::vector<Message>& messages, size_t first) {
@@ -36,6 +35,37 @@ bool changes_every_time(const Ancestry& ancestry, size_t messages) {
   return std::prev(earlier.end())->second.preamble != std::prev(earlier.end(), 2)->second.preamble;
 }
 
+// The entries of every list in the system texts that a conversation has sent, as far as the journal still has them.
+std::set<std::string, std::less<>> entries_sent(const Ancestry& ancestry, Journal& journal) {
+  std::unordered_set<Hash> preambles;
+  for (const auto& [count, request] : ancestry.requests) preambles.insert({request.preamble, request.sent_preamble()});
+  std::set<std::string, std::less<>> entries;
+  for (const Hash& hash : preambles) {
+    const Records records = journal.find(Record::Kind::preamble, hash);
+    const Preamble preamble = records.empty() ? Preamble() : Preamble::decode(records[0]->text);
+    for (const std::string& text : preamble.system) {
+      const SplitText split = split_listings(text);
+      for (const Listing& listing : split.listings) {
+        for (const std::string_view entry : listing.entries) entries.emplace(entry);
+      }
+    }
+  }
+  return entries;
+}
+
+// Removes one of `lines` for each of `others`, and returns those of `others` that it lacked.
+std::vector<std::string> take_out(std::vector<std::string>& lines, const std::vector<std::string>& others) {
+  std::vector<std::string> lacking;
+  for (const std::string& line : others) {
+    if (const auto found = std::ranges::find(lines, line); found != lines.end()) {
+      lines.erase(found);
+    } else {
+      lacking.push_back(line);
+    }
+  }
+  return lacking;
+}
+
 }  // namespace
 
 Stabilizer::Stabilizer(const Conversation& conversation, Stabilize mode, Journal& journal)
@@ -51,7 +81,7 @@ std::optional<Stabilizer::Kept> Stabilizer::as_kept(const Hash& hash, const Reco
   Preamble preamble = Preamble::decode(record->text);
   auto change = describe_change(preamble, own_);
   // Even with the stabiliser off, a change of ids helps to tell conversations apart.
-  if (!change || (change->fit == Fit::small_change && mode_ < Stabilize::agents)) return std::nullopt;
+  if (!change || (change->fit == Fit::small_change && mode_ < Stabilize::agents && !change->loses_words())) return {};
   return Kept{std::move(preamble), std::move(*change)};
 }
 
@@ -62,7 +92,7 @@ std::optional<Stabilizer::Kept> Stabilizer::find_kept(const Hash& hash) const {
 
 Fit Stabilizer::fit_of(const Hash& preamble) const {
   const auto kept = as_kept(preamble, journal_.peek(Record::Kind::preamble, preamble).get());
-  return kept ? kept->change.fit : Fit::none;
+  return kept && !kept->change.loses_words() ? kept->change.fit : Fit::none;
 }
 
 Stabilized Stabilizer::unchanged() const {
@@ -79,12 +109,15 @@ Stabilized Stabilizer::apply(const Conversation& conversation, const Ancestry& a
   const size_t count = conversation.messages.size();
   std::vector<Hash> preambles = ancestry.preambles;
   preambles.push_back(hash_);
+  bool withdrawn = false;
   for (const Hash& hash : preambles) {
     const std::optional<Kept> kept = find_kept(hash);
-    if (!kept) continue;
+    withdrawn = withdrawn || (kept && kept->change.loses_words());
+    if (!kept || kept->change.loses_words()) continue;
     NotesByCount notes = earlier_notes(conversation.messages, ancestry, hash);
     std::optional<Stabilized> result = under(hash, *kept, ancestry, count, notes, keep);
     if (!result) continue;
+    result->done.withdrawn = withdrawn || !result->revised_notes.empty();
 
     for (const std::string& due : message_notes) {
       // Its first line names the message. Only the last note on that message counts.
@@ -103,18 +136,22 @@ Stabilized Stabilizer::apply(const Conversation& conversation, const Ancestry& a
 }
 
 // What the request becomes under a preamble that the model has seen. Nothing if that one is not to be kept.
+// `earlier` loses what the client has taken out.
 std::optional<Stabilized> Stabilizer::under(const Hash& hash, const Kept& kept, const Ancestry& ancestry,
-                                            size_t messages, const NotesByCount& earlier, Keep keep) const {
+                                            size_t messages, NotesByCount& earlier, Keep keep) const {
   Stabilized result = unchanged();
   Hash told;
   for (const auto& [count, request] : requests_before(ancestry, messages)) {
     told = request.preamble == hash ? request.told : Hash();
     result.may_show_withdrawn_tools = result.may_show_withdrawn_tools || told != Hash();
   }
-  std::string_view last_note = kUnchanged;
-  for (const auto& [count, said] : earlier) last_note = said.preamble.empty() ? last_note : said.preamble;
+  const auto last_note = [&] {
+    std::string_view last = kUnchangedNote;
+    for (const auto& [count, said] : earlier) last = said.preamble.empty() ? last : said.preamble;
+    return last;
+  };
 
-  const Note& whole = kept.change;
+  const PreambleChange& whole = kept.change;
   const bool beyond_ids = whole.fit == Fit::small_change;
   // A chat without tools is a person's, whose every edit is meant.
   if (beyond_ids && (keep == Keep::none || (mode_ == Stabilize::agents && kept.preamble.tools.empty()))) return {};
@@ -122,12 +159,22 @@ std::optional<Stabilized> Stabilizer::under(const Hash& hash, const Kept& kept, 
   if (kept.preamble.tools.empty() && !own_.tools.empty()) return std::nullopt;
 
   const std::optional<Kept> since = told != Hash() && hash != hash_ ? find_kept(told) : std::nullopt;
-  const Note& fresh = since ? since->change : whole;
+  PreambleChange fresh = since ? since->change : whole;
   if (since) {
-    if (!fresh.text.empty()) result.note = std::string(kFurtherChange) + fresh.text;
+    // Of the lines that the kept text lacks, the earlier notes should have all but the fresh ones.
+    std::vector<std::string> older = whole.system.prose.added;
+    TextChange& prose = fresh.system.prose;
+    const std::vector<std::string> restated = take_out(older, prose.added);
+    prose.updated.insert(prose.updated.end(), restated.begin(), restated.end());
+    older = revise(earlier, false, std::move(older), ancestry, result);
+    take_out(prose.added, restated);
+    prose.added.insert(prose.added.begin(), older.begin(), older.end());
+    if (const std::string text = fresh.text(); !text.empty()) result.note = std::string(kFurtherNote) + text;
   } else {
-    const std::string due = whole.text.empty() ? std::string(kUnchanged) : std::string(kWholeChange) + whole.text;
-    if (due != last_note) result.note = due;
+    const std::string text = whole.text();
+    const std::string due = text.empty() ? std::string(kUnchangedNote) : std::string(kWholeNote) + text;
+    revise(earlier, due != last_note(), whole.system.prose.added, ancestry, result);
+    if (due != last_note()) result.note = due;
   }
   if (result.note.size() > kLongestNote) return std::nullopt;
 
@@ -142,21 +189,52 @@ std::optional<Stabilized> Stabilizer::under(const Hash& hash, const Kept& kept, 
   return result;
 }
 
+// As NoteReviser::revise(). With `superseded`, this request's note takes the place of all the earlier ones.
+std::vector<std::string> Stabilizer::revise(NotesByCount& earlier, bool superseded, std::vector<std::string> added,
+                                            const Ancestry& ancestry, Stabilized& result) const {
+  NoteReviser::Notes notes;
+  size_t first_valid = 0;
+  for (const auto& [count, said] : earlier) {
+    if (said.preamble.empty()) continue;
+    notes[count] = said.preamble;
+    if (!said.preamble.starts_with(kFurtherNote)) first_valid = count;
+  }
+  if (notes.empty()) return added;
+
+  std::optional<std::set<std::string, std::less<>>> entries;
+  NoteReviser reviser(own_.system, [&](std::string_view line) {
+    if (!entries) entries = entries_sent(ancestry, journal_);
+    return entries->contains(line);
+  });
+  added = reviser.revise(notes, superseded ? SIZE_MAX : first_valid, std::move(added));
+  for (const auto& [count, text] : notes) {
+    Notes& said = earlier[count];
+    if (said.preamble != text) result.revised_notes[count] = said.preamble = text;
+    if (said.preamble.empty() && said.messages.empty()) earlier.erase(count);
+  }
+  return added;
+}
+
 Stabilizer::NotesByCount Stabilizer::earlier_notes(const std::vector<Message>& messages, const Ancestry& ancestry,
                                                    const Hash& preamble) const {
   NotesByCount notes;
+  if (ancestry.uses_unowned) {
+    const std::vector<Hash> keys = note_keys(messages, own_.system.size());
+    const size_t end = ancestry.requests.empty() ? messages.size() : ancestry.requests.begin()->first;
+    for (size_t count = own_.system.size() + 1; count < end; ++count) {
+      const Records records =
+          journal_.find(Record::Kind::note, keys[count], [&](const Record& note) { return note.link == preamble; });
+      if (!records.empty()) notes[count] = {records[0]->text};
+    }
+  }
   for (const auto& [count, request] : requests_before(ancestry, messages.size())) {
-    if (request.preamble != preamble || request.note.size() + request.message_note.size() == 0) continue;
+    if (request.preamble != preamble) continue;
+    for (const auto& [at, text] : request.revised_notes) {
+      if (const auto note = notes.find(at); note != notes.end()) note->second.preamble = text;
+    }
     notes[count] = {request.note, request.message_note};
   }
-  if (!ancestry.uses_unowned) return notes;
-  const std::vector<Hash> keys = note_keys(messages, own_.system.size());
-  const size_t end = ancestry.requests.empty() ? messages.size() : ancestry.requests.begin()->first;
-  for (size_t count = own_.system.size() + 1; count < end; ++count) {
-    const Records records =
-        journal_.find(Record::Kind::note, keys[count], [&](const Record& note) { return note.link == preamble; });
-    if (!records.empty() && !records[0]->text.empty()) notes[count] = {records[0]->text};
-  }
+  std::erase_if(notes, [](const auto& note) { return note.second.preamble.empty() && note.second.messages.empty(); });
   return notes;
 }
 

@@ -3,17 +3,19 @@
 #pragma once
 
 #include "chat/prompt/ancestry.h"
+#include "chat/prompt/note.h"
 
 namespace hearth::chat {
 
 struct Stabilized {
   // Set when it differs from the client's: it has the system text and tools that the model already saw, and notes.
   std::optional<Conversation> conversation;
-  // These four are as in PastRequest.
+  // These five are as in PastRequest.
   Hash preamble;
   std::string note;
   Hash told;
   std::string message_note;
+  NoteReviser::Notes revised_notes;
 
   Stabilization done;
   bool may_show_withdrawn_tools = false;
@@ -22,7 +24,9 @@ struct Stabilized {
 };
 
 // Keeps the preamble that the model saw, and states each change in a note before the new turn. Later requests get every
-// earlier note again, in its place. One serves one request, and adds nothing to the journal, which must outlive it.
+// earlier note again, in its place. Words that the client takes out of its system text are never kept: they leave the
+// note that gave them, or else the client's own preamble is used. One serves one request, and adds nothing to the
+// journal, which must outlive it.
 class Stabilizer {
  public:
   Stabilizer(const Conversation& conversation, Stabilize mode, Journal& journal);
@@ -42,7 +46,7 @@ class Stabilizer {
  private:
   struct Kept {
     Preamble preamble;
-    Note change;  // from that to the request's own
+    PreambleChange change;  // from that to the request's own
   };
   struct Notes {
     std::string preamble;
@@ -53,7 +57,9 @@ class Stabilizer {
   std::optional<Kept> as_kept(const Hash& hash, const Record* record) const;
   std::optional<Kept> find_kept(const Hash& hash) const;
   std::optional<Stabilized> under(const Hash& hash, const Kept& kept, const Ancestry& ancestry, size_t messages,
-                                  const NotesByCount& earlier, Keep keep) const;
+                                  NotesByCount& earlier, Keep keep) const;
+  std::vector<std::string> revise(NotesByCount& earlier, bool superseded, std::vector<std::string> added,
+                                  const Ancestry& ancestry, Stabilized& result) const;
   NotesByCount earlier_notes(const std::vector<Message>& messages, const Ancestry& ancestry,
                              const Hash& preamble) const;
   static void rewrite(const Conversation& original, const Preamble& kept, const NotesByCount& notes,

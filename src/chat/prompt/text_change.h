@@ -1,17 +1,28 @@
 // How one version of a text differs from another. Safe from any thread.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/state.h"
+#include "chat/prompt/ids.h"
 
 namespace hearth::chat {
 
-// Whether two lines differ only in UUIDs, long hex strings, labelled ids, dates or times. An id that is labelled
-// as a person's is none of those.
-bool differ_only_in_ids(std::string_view before, std::string_view after);
+// The headings of TextChange::text().
+inline constexpr std::string_view kRemovedLines = "These lines no longer apply:";
+inline constexpr std::string_view kAddedLines = "These lines are new:";
+inline constexpr std::string_view kUpdatedLines = "These lines now read:";
+// These mark where an updated line is cut.
+inline constexpr std::string_view kCutBefore = "... ";
+inline constexpr std::string_view kCutAfter = " ...";
+
+// Which values count as ids in a line of the older text. Without one, Ids::any do.
+using IdsOfLine = std::function<Ids(std::string_view line)>;
+
+std::vector<std::string_view> split_lines(std::string_view text);
 
 struct TextChange {
   std::vector<std::string> updated;  // lines with new ids, as they now read; of a long one, the part that changed
@@ -27,7 +38,7 @@ struct TextChange {
 };
 
 // Adds to `change`.
-void compare(std::string_view before, std::string_view after, TextChange& change);
+void compare(std::string_view before, std::string_view after, TextChange& change, const IdsOfLine& ids_in = {});
 
 // The one run of bytes whose removal turns `before` into `after`. Empty if there is none.
 std::string_view removed_part(std::string_view before, std::string_view after);
@@ -42,7 +53,7 @@ struct Difference {
 };
 
 // The first place where two texts differ, passing over lines with new ids if there is any other.
-Difference first_difference(std::string_view before, std::string_view after);
+Difference first_difference(std::string_view before, std::string_view after, const IdsOfLine& ids_in = {});
 
 // The bytes of `after` that are neither in what the two start or end with, nor in a line of `before`. In order.
 std::vector<Range> new_parts(std::string_view before, std::string_view after);

@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 
-from .pieces import Novelty, latest_alone, pieces
+from .pieces import Novelty, as_request, latest_alone, lost_lines, pieces
 from .proxy import Exchange
 
 DAY = "the day"
 APART = {"first": "first request", "compacted": "after compaction", "subagent: task": "first subagent"}
 # The day has one subagent. Another shows how much of the first one's opening can be reused.
 APART |= dict.fromkeys(["second subagent: task", "second subagent: barn"], "second subagent")
+# The steps at which the user takes words out of the system text, each with the step that put them there. The day's
+# edit of AGENTS.md only adds a line, so it is not among them.
+WITHDRAWALS = {"back from plan": "plan"}
 
 
 @dataclass
@@ -17,6 +20,7 @@ class Entry:
     row: str
     new: int
     latest: int  # what follows the last reply, which includes old text that the client has moved there
+    obeyed: int = 0  # the part of `new` that follows words which the user has taken out of the system text
 
     @property
     def computed(self):
@@ -36,10 +40,25 @@ def entries(proxy):
         return proxy.server.http.post("/v1/messages/count_tokens", json=body).json()["input_tokens"]
 
     novelty = Novelty()
-    return [
+    ledger = [
         Entry(one, row_of(one), tokens(novelty.news(one.body)), tokens(latest_alone(one.body)))
         for one in proxy.exchanges
     ]
+    count_withdrawals([entry for entry in ledger if entry.row == DAY], tokens)
+    return ledger
+
+
+def count_withdrawals(day, tokens):
+    """A model cannot unsee a line. So when one goes, all that the conversation has gained since it came is new again."""
+    steps = [entry.exchange.step for entry in day]
+    for taken, given in WITHDRAWALS.items():
+        if taken not in steps:
+            continue
+        entry, since = day[steps.index(taken)], day[steps.index(given) : steps.index(taken)]
+        if lost := lost_lines(since[-1].exchange.body, entry.exchange.body):
+            gone = tokens(as_request([("system", line) for line in lost])) - tokens(as_request([]))
+            entry.obeyed = sum(one.new + one.exchange.log["reply"] for one in since) - gone
+            entry.new += entry.obeyed
 
 
 def ratio(ledger):
@@ -57,4 +76,6 @@ def table(ledger, **others):
         sums = {name: sum(counts[index] for index in chosen) for name, counts in columns.items()}
         cells = "".join(f"  {name} {total:6} ({total / new:.3f})" for name, total in sums.items())
         lines.append(f"  {row:16} requests {len(chosen):2}  new {new:6}{cells}")
+    if obeyed := sum(entry.obeyed for entry in ledger):
+        lines.append(f"  of the day's new tokens, {obeyed} follow lines that the user took out of the system text")
     return "\n".join(lines)

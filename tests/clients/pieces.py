@@ -69,6 +69,15 @@ def latest_alone(body):
     return as_request(latest(body))
 
 
+def lost_lines(before, after):
+    """The lines of system text that the request `before` has and `after` lacks."""
+
+    def lines(body):
+        return Counter(line for role, text in pieces(body) if role == "system" for line in text.splitlines())
+
+    return [f"{line}\n" for line in (lines(before) - lines(after)).elements() if line]
+
+
 class Novelty:
     """Given requests in order, finds the tools, lines of system text and other messages that none before it had.
 

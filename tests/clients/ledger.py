@@ -49,7 +49,7 @@ def entries(proxy):
 
 
 def count_withdrawals(day, tokens):
-    """A model cannot unsee a line. So when one goes, all that the conversation has gained since it came is new again."""
+    """A model cannot unsee a line. When one goes, all that the conversation has gained since it came is new again."""
     steps = [entry.exchange.step for entry in day]
     for taken, given in WITHDRAWALS.items():
         if taken not in steps:

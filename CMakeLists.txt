@@ -56,6 +56,7 @@ endfunction()
 
 add_subdirectory(src/base)
 add_subdirectory(src/io)
+add_subdirectory(src/jinja)
 add_subdirectory(src/kernels)
 add_subdirectory(src/models)
 add_subdirectory(src/engine)

@@ -8,6 +8,8 @@ dependencies:
   - cmake >=3.25
   - ninja
   - pkg-config
+  # Builds minijinja, which renders chat templates.
+  - rust >=1.85
   # Only to fetch the page's Markdown parser.
   - nodejs >=22
   # Tested: build 9222, and 0.9.0, which follows the builds but sorts before them.

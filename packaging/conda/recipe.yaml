@@ -18,6 +18,7 @@ requirements:
   build:
     - ${{ compiler("c") }}
     - ${{ compiler("cxx") }}
+    - ${{ compiler("rust") }}
     - ${{ stdlib("c") }}
     - cmake >=3.25
     - ninja

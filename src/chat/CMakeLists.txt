@@ -4,9 +4,10 @@ hearth_module(chat
     calls/call_styles.cpp calls/call_writer.cpp format/reply_families.cpp
     calls/gemma_calls.cpp calls/script_matcher.cpp calls/tool_rules.cpp calls/whole_call_parser.cpp
     calls/xml_call_matcher.cpp calls/xml_call_parser.cpp calls/xml_reading.cpp calls/xml_tags.cpp
-    format/builtin.cpp format/chatml.cpp format/family.cpp format/format.cpp format/gemma3.cpp format/gemma4.cpp
-    format/gpt_oss.cpp format/harmony.cpp format/markup.cpp format/nemotron.cpp format/qwen.cpp format/qwen3.cpp
-    format/qwen_coder.cpp
+    format/chat_template.cpp format/chatml.cpp format/choose.cpp format/client_text.cpp format/family.cpp
+    format/format.cpp format/gemma4.cpp format/gpt_oss.cpp format/harmony.cpp format/markup.cpp format/qwen.cpp
+    format/sampling.cpp format/template_format.cpp format/template_messages.cpp format/template_probe.cpp
+    format/template_turns.cpp
     prompt/about.cpp prompt/ancestry.cpp prompt/assembler.cpp prompt/comparison.cpp prompt/history.cpp prompt/journal.cpp
     prompt/journal_format.cpp prompt/landmarks.cpp prompt/lineage.cpp prompt/past_request.cpp prompt/preamble.cpp prompt/prompter.cpp prompt/replay.cpp prompt/restorer.cpp
     prompt/rewrite.cpp prompt/spacing.cpp prompt/stabilizer.cpp prompt/text_change.cpp prompt/transcripts.cpp
@@ -16,4 +17,4 @@ hearth_module(chat
     schema/automaton.cpp schema/characters.cpp schema/json_matcher.cpp schema/keywords.cpp schema/loose_json.cpp
     schema/members.cpp schema/number_range.cpp schema/overlap.cpp schema/regex.cpp schema/schema.cpp
     schema/text_rule.cpp schema/types.cpp
-  USES hearth_base hearth_io hearth_engine hearth_store nlohmann_json::nlohmann_json)
+  USES hearth_base hearth_io hearth_jinja hearth_engine hearth_store nlohmann_json::nlohmann_json)

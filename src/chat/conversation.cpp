@@ -7,7 +7,8 @@ namespace hearth::chat {
 std::string image_reference(const Image& image) { return "[image " + image.id.hex() + "]"; }
 
 size_t text_bytes(const Conversation& conversation) {
-  size_t bytes = conversation.reply_start.size() + conversation.reply_schema.size();
+  size_t bytes =
+      conversation.reply_start.size() + conversation.reply_schema.size() + conversation.template_variables.size();
   for (const Tool& tool : conversation.tools) bytes += tool.definition.size();
   for (const Message& message : conversation.messages) {
     bytes += message.content.size() + (message.reasoning ? message.reasoning->size() : 0);

@@ -80,6 +80,7 @@ struct Conversation {
   std::string client;  // the program that sent it, and the name of the model that it went to
   std::string model;
   std::optional<Stabilize> stabilize;  // nothing: the server's mode
+  std::string template_variables;      // chat_template_kwargs: a JSON object, or empty
 };
 
 // The text that stands for an image in a message. So every hash and comparison of messages covers their images. Where

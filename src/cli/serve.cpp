@@ -15,7 +15,8 @@ Result<std::vector<service::ModelSpec>> find_models(const ServeOptions& options)
   std::vector<service::ModelSpec> specs;
   for (const auto& name : names) {
     service::Options own = options.service;
-    if (!specs.empty()) own.projector.clear();
+    // These two are the first model's.
+    if (!specs.empty()) own.projector = own.chat_template = std::filesystem::path();
     const auto model = get_model(name, own);
     HEARTH_TRY(model);
     own.model_files = model->files;

@@ -70,17 +70,6 @@ std::string Model::chat_template() const {
   return text == nullptr ? "" : text;
 }
 
-std::optional<std::string> Model::render_builtin(std::span<const RoleText> messages, bool generation_prompt) const {
-  std::vector<llama_chat_message> chat;
-  for (const RoleText& message : messages) chat.push_back({message.role.c_str(), message.text.c_str()});
-  const char* source = llama_model_chat_template(handle(), nullptr);
-  const int32_t size = llama_chat_apply_template(source, chat.data(), chat.size(), generation_prompt, nullptr, 0);
-  if (size < 0) return std::nullopt;
-  std::string text(size, '\0');
-  llama_chat_apply_template(source, chat.data(), chat.size(), generation_prompt, text.data(), size);
-  return text;
-}
-
 Result<> Model::check_mtp() const {
   // Other architectures' heads keep their state in other ways.
   if (!architecture().starts_with("qwen35") ||

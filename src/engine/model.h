@@ -23,11 +23,6 @@ struct ModelOptions {
   bool mtp = false;  // its contexts may run the file's MTP head beside the model
 };
 
-struct RoleText {
-  std::string role;
-  std::string text;
-};
-
 // Loaded weights. Immutable.
 class Model {
  public:
@@ -40,8 +35,6 @@ class Model {
   std::string architecture() const { return metadata("general.architecture").value_or(""); }
   // Empty when the file has none.
   std::string chat_template() const;
-  // Renders with the built-in format that libllama picks for chat_template(), if it knows one.
-  std::optional<std::string> render_builtin(std::span<const RoleText> messages, bool generation_prompt) const;
 
   size_t trained_context() const;
   uint64_t weight_bytes() const;

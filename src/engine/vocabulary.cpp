@@ -115,21 +115,23 @@ Vocabulary::Vocabulary(const llama_vocab* vocab, std::string_view pre_tokenizer)
     if (!is_marker(vocab, token, piece)) continue;
     markers_.emplace(piece, token);
     auto& lengths = marker_lengths_[static_cast<unsigned char>(piece[0])];
+    if (lengths.empty()) marker_starts_ += piece[0];
+    longest_marker_ = std::max(longest_marker_, piece.size());
     const auto at = std::ranges::lower_bound(lengths, piece.size(), std::greater());
     if (at == lengths.end() || *at != piece.size()) lengths.insert(at, piece.size());
   }
   fingerprint_ = hasher.digest();
 }
 
-void Vocabulary::encode_run(std::string_view text, Tokens& out) const {
+void Vocabulary::encode_run(std::string_view text, Tokens& out, bool continues) const {
   for (size_t at = 0; at < text.size() && out.size() <= kMostTokens;) {
     const std::string_view part = text.substr(at, safe_length(text.substr(at), longest_word_));
-    at == 0 ? tokenize(vocab_, part, out) : tokenize_rest(vocab_, part, out);
+    at == 0 && !continues ? tokenize(vocab_, part, out) : tokenize_rest(vocab_, part, out);
     at += part.size();
   }
 }
 
-void Vocabulary::encode(std::string_view text, Tokens& out) const {
+void Vocabulary::encode(std::string_view text, Tokens& out, bool continues) const {
   // libllama matches user-defined markers even when told not to parse special tokens, so each is cut in two.
   size_t start = 0;
   for (size_t i = 0; i < text.size() && out.size() <= kMostTokens; ++i) {
@@ -140,11 +142,11 @@ void Vocabulary::encode(std::string_view text, Tokens& out) const {
     for (size_t inner = i + 1; inner < cut; ++inner) {
       if (!is_continuation(text[inner]) && marker_at(text.substr(inner)) > 0) cut = inner;
     }
-    encode_run(text.substr(start, cut - start), out);
+    encode_run(text.substr(start, cut - start), out, continues || start > 0);
     start = cut;
     i = cut - 1;
   }
-  encode_run(text.substr(start), out);
+  encode_run(text.substr(start), out, continues || start > 0);
 }
 
 std::string Vocabulary::text_of(TokenSpan tokens) const {
@@ -165,6 +167,22 @@ size_t Vocabulary::marker_at(std::string_view text) const {
   }
   return 0;
 }
+
+bool Vocabulary::ends_with_marker(std::string_view text) const {
+  for (size_t length = std::min(text.size(), longest_marker_); length > 0; --length) {
+    const std::string_view end = text.substr(text.size() - length);
+    if (!marker_lengths_[static_cast<unsigned char>(end[0])].empty() && markers_.contains(end)) return true;
+  }
+  return false;
+}
+
+std::string_view Vocabulary::bos_text() const {
+  // Where a file names none, libllama falls back on an id that may be an ordinary token.
+  const Token token = llama_vocab_bos(vocab_);
+  return token == LLAMA_TOKEN_NULL || !marker(piece(token)) ? "" : piece(token);
+}
+
+std::string_view Vocabulary::eos_text() const { return eos() == LLAMA_TOKEN_NULL ? "" : piece(eos()); }
 
 bool Vocabulary::is_eog(Token token) const { return llama_vocab_is_eog(vocab_, token); }
 

@@ -25,7 +25,8 @@ class Vocabulary {
   Vocabulary(const llama_vocab* vocab, std::string_view pre_tokenizer);
 
   // Appends the tokens of `text`, in which markers stay ordinary text. Stops soon after `out` passes kMostTokens.
-  void encode(std::string_view text, Tokens& out) const;
+  // SentencePiece may put a space before a text, but not before one that `continues` another.
+  void encode(std::string_view text, Tokens& out, bool continues = false) const;
 
   // The bytes of a token, which may be part of a character. An image's first cell has a name, and the others nothing.
   std::string_view piece(Token token) const {
@@ -39,12 +40,18 @@ class Vocabulary {
   std::optional<Token> marker(std::string_view text) const;
   // The length of the longest marker at the start of `text`, or zero.
   size_t marker_at(std::string_view text) const;
+  bool ends_with_marker(std::string_view text) const;
+  // The bytes with which a marker can begin.
+  const std::string& marker_starts() const { return marker_starts_; }
 
   // Whether the token ends a generation.
   bool is_eog(Token token) const;
   Token eos() const;
   // The token that must open every prompt, if the model has one.
   std::optional<Token> bos() const;
+  // As a chat template prints the tokens that open and end a text. Empty where the model has none.
+  std::string_view bos_text() const;
+  std::string_view eos_text() const;
   size_t size() const { return pieces_.size(); }
   // Equal for two models only when they tokenise alike.
   Hash fingerprint() const { return fingerprint_; }
@@ -52,7 +59,7 @@ class Vocabulary {
   const llama_vocab* handle() const { return vocab_; }
 
  private:
-  void encode_run(std::string_view text, Tokens& out) const;
+  void encode_run(std::string_view text, Tokens& out, bool continues) const;
 
   const llama_vocab* vocab_;
   size_t longest_word_;  // in bytes; a longer one is tokenised in parts
@@ -61,6 +68,8 @@ class Vocabulary {
   std::optional<Token> byte_tokens_[256];
   std::unordered_map<std::string_view, Token> markers_;
   std::vector<size_t> marker_lengths_[256];  // by first byte, longest first
+  std::string marker_starts_;
+  size_t longest_marker_ = 0;
   Hash fingerprint_;
 };
 

@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <cstring>
+#include <regex>
 
 #include "base/hash.h"
 #include "models/gguf/architecture.h"
@@ -114,6 +115,13 @@ void add_markers(Vocabulary& vocabulary, bool sees) {
                            "<|tool_response>", "<tool_response|>", "<|\"|>",          "<|start|>",     "<|end|>",
                            "<|message|>",      "<|channel|>",      "<|constrain|>",   "<|call|>",      "<|return|>"}) {
     if (used.find(text) != std::string::npos) vocabulary.tokens.push_back({text, TokenKind::control});
+  }
+  // The usual spellings of any others: <|name|>, DeepSeek's with wide bars, and Mistral's [NAME].
+  static const std::regex marker(
+      R"(<\|\w{1,40}\|>|<｜[^<>'"\s]{1,60}｜>|\[/?[A-Z_]{4,40}\]|</?(?:arg_key|arg_value|minimax:tool_call)>|<end_of_utterance>)");
+  for (auto match = std::sregex_iterator(used.begin(), used.end(), marker); match != std::sregex_iterator(); ++match) {
+    const auto is_it = [&](const auto& token) { return token.text == match->str(); };
+    if (std::ranges::none_of(vocabulary.tokens, is_it)) vocabulary.tokens.push_back({match->str(), TokenKind::control});
   }
 }
 

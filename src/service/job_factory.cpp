@@ -1,6 +1,7 @@
 #include "service/job_factory.h"
 
 #include "base/units.h"
+#include "chat/format/sampling.h"
 
 namespace hearth::service {
 namespace {
@@ -41,6 +42,11 @@ Result<void, Refusal> check_text(uint64_t bytes) {
       fmt::format("prompt is too long: {} bytes of text exceeds the limit of {}", bytes, format_size(kMostText))});
 }
 
+Result<void, Refusal> check_rendered(const chat::Prompt& prompt) {
+  if (prompt.failure.empty()) return {};
+  return invalid("messages", "the chat template cannot render this request: " + prompt.failure);
+}
+
 Result<void, Refusal> check_token(const engine::Vocabulary& vocabulary, int64_t id, const char* field) {
   if (id >= 0 && std::cmp_less(id, vocabulary.size())) return {};
   return invalid(field, fmt::format("{} names the token {}, which the model does not have", field, id));
@@ -67,10 +73,13 @@ Result<void, Refusal> JobFactory::check(const chat::Conversation& conversation) 
 
 Result<chat::Prepared, Refusal> JobFactory::prepare_chat(const Request& request) const {
   if (!request.conversation.tools.empty() && !format_.structured()) {
-    return invalid("tools", "tools cannot be used, since this model's chat format has no tool calls");
+    return invalid("tools",
+                   "tools cannot be used, since this model's chat template has no tool calls that Hearth can read");
   }
   HEARTH_TRY(check(request.conversation));
-  return prompter_.prepare(request.conversation, room_for(request.max_tokens));
+  chat::Prepared prepared = prompter_.prepare(request.conversation, room_for(request.max_tokens));
+  HEARTH_TRY(check_rendered(prepared.prompt));
+  return prepared;
 }
 
 Result<chat::Prepared, Refusal> JobFactory::prepare_raw(const Request& request) const {
@@ -98,7 +107,9 @@ chat::Prompt JobFactory::prompt_for(const chat::Conversation& conversation, std:
 
 Result<size_t, Refusal> JobFactory::count(const chat::Conversation& conversation) const {
   HEARTH_TRY(check(conversation));
-  const size_t length = prompt_for(conversation, std::nullopt).tokens.size();
+  const chat::Prompt prompt = prompt_for(conversation, std::nullopt);
+  HEARTH_TRY(check_rendered(prompt));
+  const size_t length = prompt.tokens.size();
   if (length > engine::kMostTokens) return too_long(length, context_tokens_);
   return length;
 }

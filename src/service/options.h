@@ -15,6 +15,7 @@ struct Options : scheduler::Policy {
   engine::ModelOptions model;
   std::filesystem::path projector;        // the user's choice
   std::filesystem::path found_projector;  // or else the one beside the model, which may turn out to be another model's
+  std::filesystem::path chat_template;    // the user's, in place of the model's own
   bool text_only = false;
   size_t image_tokens = kSegmentTokens;
   std::optional<size_t> context;  // nothing: what fits

@@ -1,5 +1,6 @@
 // Builds the parts of a Service.
 #include "base/log.h"
+#include "chat/format/choose.h"
 #include "service/parts.h"
 #include "store/file_hash.h"
 
@@ -47,7 +48,7 @@ Result<std::unique_ptr<Service>> Service::open(const Options& options, std::shar
   const auto keep = [](auto& into) { return [&into](auto&& made) { into = std::forward<decltype(made)>(made); }; };
   HEARTH_TRY(load_model(options).map(keep(parts->model)));
   const engine::Model& model = *parts->model;
-  HEARTH_TRY(chat::choose_format(model).map(keep(parts->format)));
+  HEARTH_TRY(chat::choose_format(model, options.chat_template).map(keep(parts->format)));
   HEARTH_TRY(load_projector(model, options).map(keep(parts->projector)));
   const auto setup = set_up_engine(model, options, parts->projector ? parts->projector->bytes() : 0);
   HEARTH_TRY(setup);

@@ -1,8 +1,9 @@
-// render_tool MODEL: reads chat requests, one to a line, and prints each one's prompt and tokens as JSON.
+// render_tool MODEL: reads chat requests, one to a line, and prints each one's prompt, tokens and turns as JSON.
 #include <iostream>
 #include <nlohmann/json.hpp>
 
 #include "api/dialects/openai_chat.h"
+#include "chat/format/choose.h"
 #include "chat/prompt/prompter.h"
 
 int main(int argc, char** argv) {
@@ -23,9 +24,25 @@ int main(int argc, char** argv) {
     api::Call call = api::OpenAiChat().read(api::Field(document), {});
     if (document.fault) throw std::runtime_error(document.fault->message);
     format->add_implied(call.request.conversation);
-    const Tokens tokens = prompter.build(call.request.conversation).tokens;
-    std::string text;
-    for (const Token token : tokens) text += model->vocabulary().piece(token);
-    std::cout << api::Json{{"text", text}, {"tokens", tokens}, {"format", format->name()}} << '\n';
+    const chat::Prompt prompt = prompter.build(call.request.conversation);
+    const engine::Vocabulary& vocabulary = model->vocabulary();
+    api::Json turns = api::Json::array();
+    for (const chat::PromptTurn& turn : prompt.turns) {
+      turns.push_back(
+          {{"text", vocabulary.text_of(TokenSpan(prompt.tokens).subspan(turn.tokens.begin, turn.tokens.size()))},
+           {"replayable", turn.origin.role == chat::Role::assistant && !turn.stripped}});
+    }
+    const auto ending = [&](chat::Stage stage) { return format->finish_reply({}, stage).text(); };
+    std::cout << api::Json{{"text", vocabulary.text_of(prompt.tokens)},
+                           {"tokens", prompt.tokens},
+                           {"turns", turns},
+                           {"failure", prompt.failure},
+                           {"thinking", prompt.thinking},
+                           {"format", format->name()},
+                           {"has_tools", format->structured()},
+                           {"endings", {ending(chat::Stage::content), ending(chat::Stage::after_call)}},
+                           {"bos_token", vocabulary.bos_text()},
+                           {"eos_token", vocabulary.eos_text()}}
+              << '\n';
   }
 }

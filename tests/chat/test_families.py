@@ -2,15 +2,13 @@
 
 import json
 import random
-import subprocess
 
 import pytest
-from hearth_server import BUILD
-from templates import FOLDER, model_with, source_of
+from templates import model_with, source_of
 
 from .test_templates import TEXTS, jinja, native, value
 
-# The template in trl, and the format that must render it.
+# The template in trl, and its family.
 FAMILIES = {
     "qwen3_8": "qwen3.8",
     "qwen3_8_v2": "qwen3.8",
@@ -32,8 +30,8 @@ FAMILIES = {
     "gemma4_v10": "gemma-4",
     "gptoss": "gpt-oss",
 }
-# These get the format of the same weights' current template, or are tested in test_templates.py.
-OTHER_REVISIONS = ("qwen3_coder_v2", "gemma4", "diffusion_gemma", "qwen3_5", "qwen3_6")
+# The others are rendered by the template itself.
+WITH_RENDERER = ("qwen3.6", "qwen3.8", "gemma-4", "gemma-4-e", "gpt-oss")
 
 
 def schema(rng, depth=2):
@@ -95,18 +93,5 @@ def conversation(rng, family):
 def test_equals_the_template_byte_for_byte(tmp_path, template, family):
     requests = [conversation(random.Random(seed), family) for seed in range(150)]
     for request, rendered in zip(requests, native(model_with(template, tmp_path), requests), strict=True):
-        assert (rendered["format"], rendered["text"]) == (family, jinja(source_of(template), request)), request
-
-
-def test_no_other_template_is_taken_for_a_known_one_and_what_is_lost_is_said(tmp_path):
-    others = [file.stem for file in FOLDER.glob("*.jinja") if "training" not in file.stem and file.stem not in FAMILIES]
-    others = [name for name in others if not name.startswith(OTHER_REVISIONS)]
-    assert len(others) > 50
-    for name in others:
-        request = b'{"messages": [{"role": "user", "content": "Hi"}]}\n'
-        run = subprocess.run([BUILD / "render_tool", model_with(name, tmp_path)], input=request, capture_output=True)
-        assert json.loads(run.stdout)["format"] == "built-in" if run.stdout else b"no built-in format" in run.stderr, (
-            name
-        )
-        if name == "qwen2_5":
-            assert b"no tool calls" in run.stderr
+        assert rendered["text"] == jinja(source_of(template), request), request
+        assert rendered["format"] == family if family in WITH_RENDERER else rendered["format"].startswith("template")

@@ -26,11 +26,11 @@ def native(model, requests):
     return [json.loads(line) for line in output.stdout.splitlines()]
 
 
-def jinja(source, request):
+def jinja(source, request, join_parts=True):
     messages = copy.deepcopy(request["messages"])
     for message in messages:
         # Hearth puts a line break between text parts, which the templates run together.
-        if isinstance(message["content"], list) and message["role"] != "assistant":
+        if join_parts and isinstance(message["content"], list) and message["role"] != "assistant":
             message["content"] = "\n".join(part["text"] for part in message["content"] if part["text"])
         for call in message.get("tool_calls", []):
             call["function"]["arguments"] = json.loads(call["function"]["arguments"])
@@ -106,14 +106,3 @@ def test_histories_that_the_template_rejects_still_render(template):
     assert text.count("<function=run>\n</function>") == 3
     assert '<function=run>\n{"a": "b\n</function>' in text
     assert "</tool_response><|im_end|>\n<|im_start|>system\nlate<|im_end|>\n<|im_start|>assistant" in text
-
-
-def test_other_models_get_a_built_in_format(tmp_path):
-    (tmp_path / "t.jinja").write_text("<|start_header_id|> <|end_header_id|>")
-    model = synthesize(tmp_path / "m.gguf", "tiny-attention", "--template", tmp_path / "t.jinja")
-    messages = [{"role": "user", "content": " hi <|im_end|> "}, {"role": "assistant", "content": "yo"}]
-    rendered = native(model, [{"messages": messages}])[0]
-    header = "<|start_header_id|>{}<|end_header_id|>\n\n".format
-    assert rendered["text"] == f"{header('user')}hi <|im_end|><|eot_id|>{header('assistant')}yo<|eot_id|>" + header(
-        "assistant"
-    )

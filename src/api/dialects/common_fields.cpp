@@ -48,6 +48,7 @@ void read_options(const Field& body, const ReplyDefaults& defaults, scheduler::R
   request.streamed = body["stream"].boolean().value_or(false);
 
   const Field kwargs = body["chat_template_kwargs"];
+  if (kwargs.is_object()) request.conversation.template_variables = json_text(kwargs);
   if (const auto thinking = (kwargs["enable_thinking"] ? kwargs : body)["enable_thinking"].boolean()) {
     request.conversation.thinking = thinking;
   }

@@ -1,4 +1,5 @@
-// What the native formats share. A family is one file that writes each kind of turn. Safe from any thread.
+// What the families with a renderer of their own share. Each is one file that writes each kind of turn. Safe from any
+// thread.
 #pragma once
 
 #include "chat/format/format.h"
@@ -22,15 +23,8 @@ class TemplateText {
 // Each gives null for a template that is not its family's. They look for the words that the model is shown, since
 // those who quantise a model often edit the rest.
 std::unique_ptr<Format> recognise_qwen(const TemplateText& source);
-std::unique_ptr<Format> recognise_qwen3(const TemplateText& source);
-std::unique_ptr<Format> recognise_qwen_coder(const TemplateText& source);
-std::unique_ptr<Format> recognise_nemotron(const TemplateText& source);
-std::unique_ptr<Format> recognise_gemma3(const TemplateText& source);
 std::unique_ptr<Format> recognise_gemma4(const TemplateText& source);
 std::unique_ptr<Format> recognise_gpt_oss(const TemplateText& source);
-
-// The Qwen format that an unknown template most resembles.
-std::unique_ptr<Format> nearest_qwen(const TemplateText& source);
 
 // A message, and where it stands.
 struct InHistory {

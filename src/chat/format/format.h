@@ -1,4 +1,4 @@
-// Chat formats, and the choice of one for a model. A Format is immutable. Safe from any thread.
+// Chat formats. A Format is immutable. Safe from any thread.
 #pragma once
 
 #include <memory>
@@ -26,6 +26,7 @@ struct Rendering {
   Markup generation_prompt;
   bool thinking = false;      // the model may reason
   bool in_reasoning = false;  // and the generation prompt has opened its reasoning
+  std::string failure;        // why a template printed nothing, with its line
 };
 
 // How far the writing of a reply has come.
@@ -55,15 +56,10 @@ class Format {
   virtual Rendering outline(const Conversation& conversation, ReasoningHistory history) const {
     return render(conversation, history);
   }
+  // The rendering of `rest`, which may have no messages, behind a short history that ends with the role `last`.
+  virtual Rendering render_after(Role last, Conversation rest) const;
   // Completes a reply that has been written up to `stage`, with what `rest` holds, and closes its turn.
   virtual Markup finish_reply(const Message& rest, Stage stage) const = 0;
 };
-
-// By the embedded template, or by the architecture when there is none. Warns of what an unknown template loses.
-// The model must outlive the format.
-Result<std::unique_ptr<Format>> choose_format(const engine::Model& model);
-
-// The format's recommendation, or where the file names values for its default mode, those.
-engine::Sampling default_sampling(const engine::Model& model, const Format& format, bool thinking);
 
 }  // namespace hearth::chat

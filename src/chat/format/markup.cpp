@@ -14,14 +14,15 @@ void for_each_image(std::string_view text, const ImageTokens& images, Visit visi
   }
 }
 
-void encode_text(std::string_view text, const engine::Vocabulary& vocabulary, const ImageTokens& images, Tokens& out) {
+void encode_text(std::string_view text, const engine::Vocabulary& vocabulary, const ImageTokens& images, bool continues,
+                 Tokens& out) {
   size_t start = 0;
   for_each_image(text, images, [&](size_t at, const auto& image) {
-    vocabulary.encode(text.substr(start, at - start), out);
+    vocabulary.encode(text.substr(start, at - start), out, continues && start == 0);
     if (out.size() <= engine::kMostTokens) append(out, image.second);
     start = at + image.first.size();
   });
-  vocabulary.encode(text.substr(start), out);
+  vocabulary.encode(text.substr(start), out, continues && start == 0);
 }
 
 }  // namespace
@@ -33,6 +34,11 @@ Markup& Markup::trusted(std::string_view text) {
 
 Markup& Markup::untrusted(std::string_view text) {
   text_ += text;
+  return *this;
+}
+
+Markup& Markup::continue_text() {
+  continues_ = true;
   return *this;
 }
 
@@ -55,12 +61,12 @@ Tokens Markup::encode(const engine::Vocabulary& vocabulary, const ImageTokens& i
         ++at;
         continue;
       }
-      encode_text(text.substr(start, at - start), vocabulary, images, tokens);
+      encode_text(text.substr(start, at - start), vocabulary, images, continues_ && start == 0, tokens);
       tokens.push_back(*vocabulary.marker(text.substr(at, length)));
       start = at += length;
     }
   }
-  encode_text(text.substr(start), vocabulary, images, tokens);
+  encode_text(text.substr(start), vocabulary, images, continues_ && start == 0, tokens);
   return tokens;
 }
 

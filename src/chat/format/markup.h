@@ -20,6 +20,10 @@ class Markup {
   Markup& trusted(std::string_view text);
   Markup& untrusted(std::string_view text);
 
+  // Says that it follows other text with no marker between, so that a tokeniser puts no space before it.
+  Markup& continue_text();
+
+  std::span<const Range> trusted_parts() const { return trusted_; }
   const std::string& text() const { return text_; }
   // Differs for equal text that is trusted in other places, or that has other images.
   Hash hash(const ImageTokens& images = {}) const;
@@ -29,6 +33,7 @@ class Markup {
  private:
   std::string text_;
   std::vector<Range> trusted_;
+  bool continues_ = false;
 };
 
 }  // namespace hearth::chat

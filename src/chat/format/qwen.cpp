@@ -114,19 +114,13 @@ std::unique_ptr<Format> make_qwen_format(QwenVersion version, bool thinks_by_def
   return std::make_unique<QwenFormat>(version, thinks_by_default, merges_system);
 }
 
-std::unique_ptr<Format> nearest_qwen(const TemplateText& source) {
+std::unique_ptr<Format> recognise_qwen(const TemplateText& source) {
+  if (!source.has("<|im_start|>", "<function=", "<think>") || source.has("truncate_history_thinking")) return nullptr;
   return make_qwen_format(source.has(kHighEffort, kLowEffort) ? QwenVersion::v3_8
                           : source.has("preserve_thinking")   ? QwenVersion::v3_6
                                                               : QwenVersion::v3_5,
                           !source.has("enable_thinking is defined and enable_thinking is true"),
                           source.has("merged_system"));
-}
-
-std::unique_ptr<Format> recognise_qwen(const TemplateText& source) {
-  if (!source.has(kBeforeTools, kXmlInstructions, "<|im_start|>", "<think>\n\n</think>\n\n", "last_query_index"))
-    return nullptr;
-  if (source.has("reasoning_effort") && !source.has(kHighEffort, kLowEffort)) return nullptr;
-  return nearest_qwen(source);
 }
 
 }  // namespace hearth::chat

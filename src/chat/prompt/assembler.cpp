@@ -10,10 +10,16 @@ namespace {
 
 // A client may go back to any of the last few replies that it had regenerated.
 constexpr size_t kRepliesTried = 8;
+// Many conversations have a reply such as "Done."
+constexpr size_t kLikeRepliesTried = 256;
 // A client that cuts a reply may cut a token, and no token is longer.
 constexpr size_t kLongestToken = 24;
 // The tokens that open a reply and an empty block of reasoning, in a vocabulary that spells them out.
 constexpr size_t kEmptyReasoningTokens = 16;
+
+bool ends_with(TokenSpan tokens, TokenSpan end) {
+  return end.size() <= tokens.size() && std::ranges::equal(tokens.last(end.size()), end);
+}
 
 // How many of the tokens lie within the first `bytes` of their text.
 size_t tokens_within(TokenSpan tokens, size_t bytes, const engine::Vocabulary& vocabulary) {
@@ -25,16 +31,23 @@ size_t tokens_within(TokenSpan tokens, size_t bytes, const engine::Vocabulary& v
   return count;
 }
 
+// What a request says about its reply, without its messages and tools.
+Conversation settings_of(const Conversation& conversation) {
+  return {.thinking = conversation.thinking,
+          .effort = conversation.effort,
+          .template_variables = conversation.template_variables};
+}
+
 // It follows the history, and so is journalled as the start of the reply's turn. A later request has it just where the
 // model saw it, and a change of schema changes nothing before it.
-Rendering with_schema_note(const Format& format, const Conversation& conversation) {
-  const Message note{Role::user,
-                     "Write your next answer as JSON that matches this schema:\n" + conversation.reply_schema};
-  const Role last = conversation.messages.empty() ? Role::user : conversation.messages.back().role;
-  return format.render({.messages = {{Role::user}, {last}, note},
-                        .thinking = conversation.thinking,
-                        .reply_start = conversation.reply_start},
-                       ReasoningHistory::keep);
+Rendering with_schema_note(const Format& format, const Conversation& conversation, bool thinking) {
+  Conversation note = settings_of(conversation);
+  note.messages = {
+      {Role::user, "Write your next answer as JSON that matches this schema:\n" + conversation.reply_schema}};
+  note.thinking = thinking;
+  note.reply_start = conversation.reply_start;
+  return format.render_after(conversation.messages.empty() ? Role::user : conversation.messages.back().role,
+                             std::move(note));
 }
 
 Opening opening_of(const Rendering& rendering) {
@@ -149,12 +162,13 @@ Prepared Assembler::assemble(Stabilized stable, const Ancestry& ancestry, Reason
   }
   prompt.history = prompt.tokens.size();
   add_spacing_marks(prompt);
-  if (!conversation_.reply_schema.empty()) {
+  if (!conversation_.reply_schema.empty() && rendering.failure.empty()) {
     prompt.marks.push_back({prompt.history, Retention::turn});
-    rendering = with_schema_note(format_, shown);
-    append(prompt.tokens, rendering.turns.back().markup.encode(vocabulary_));
+    rendering = with_schema_note(format_, shown, prompt.thinking);
+    if (!rendering.turns.empty()) append(prompt.tokens, rendering.turns.back().markup.encode(vocabulary_));
     prompt.opening = opening_of(rendering);
   }
+  prompt.failure = std::move(rendering.failure);
   const size_t before_reply = prompt.tokens.size();
   append(prompt.tokens, rendering.generation_prompt.untrusted(shown.reply_start).encode(vocabulary_));
   if (!shown.reply_start.empty()) prompt.opening = Opening::raw;
@@ -184,9 +198,16 @@ void Assembler::add_reply(const std::function<const Markup&()>& markup, const An
     return add_recorded(*turns[0], prompt);
   }
 
+  Records replies = sampled_after(prompt.continues, ancestry);
+  for (auto& record : replies.empty() ? under_other_keys(meaning, ancestry, prompt) : Records()) {
+    if (record->kind == Record::Kind::sampled) {
+      replies.push_back(std::move(record));
+    } else if ((reasoning == Hash() || reasoning == record->link) && has_own_markup(*record, prompt)) {
+      return add_new(record->tokens, record->link, meaning, true, out);
+    }
+  }
   const Record* best = nullptr;
   Agreement longest;
-  const Records replies = sampled_after(prompt.continues, ancestry);
   for (const auto& record : std::span(replies).first(std::min(replies.size(), kRepliesTried))) {
     Agreement agreed = agreement(reread(*record, prompt), conversation_.messages[turn.message]);
     if (agreed.tokens <= longest.tokens) continue;
@@ -260,14 +281,48 @@ Records Assembler::sampled_after(const Hash& key, const Ancestry& ancestry) cons
   return journal_.find(Record::Kind::sampled, key, [&](const Record& record) { return ancestry.owns(record); });
 }
 
+// A turn's key depends on the format's name and on how it cuts the prompt. So after a change of template, these are the
+// conversation's records of this reply that follow the very tokens that the prompt has so far.
+Records Assembler::under_other_keys(const Hash& meaning, const Ancestry& ancestry, const Prompt& prompt) const {
+  const auto follows_prompt = [&](std::shared_ptr<const Record> record) {
+    TokenSpan rest = TokenSpan(prompt.tokens).subspan(vocabulary_.bos() ? 1 : 0);
+    for (uint32_t depth = record->origin.depth; depth > 0; --depth) {
+      const Records turns = journal_.peek_all(Record::Kind::turn, record->origin.parent);
+      const auto before = std::ranges::find_if(turns, [&](const auto& turn) { return ends_with(rest, turn->tokens); });
+      if (before == turns.end()) return false;
+      record = *before;
+      rest = rest.first(rest.size() - record->tokens.size());
+    }
+    return rest.empty();
+  };
+  Records found =
+      ancestry.owners.empty() ? Records() : journal_.related(identity_of(vocabulary_, meaning), kLikeRepliesTried);
+  std::erase_if(
+      found, [&](const auto& record) { return !ancestry.owners.contains(record->owner) || !follows_prompt(record); });
+  return found;
+}
+
+// Whether this format would open and close a reply's turn as the record does.
+bool Assembler::has_own_markup(const Record& turn, const Prompt& prompt) const {
+  const auto opens = [&](bool thinking) {
+    const Tokens opening = as_sampled(thinking, prompt).generation_prompt.encode(vocabulary_);
+    return common_prefix(opening, turn.tokens) == opening.size();
+  };
+  const Stage stage =
+      conversation_.messages[prompt.turns.back().message].calls.empty() ? Stage::content : Stage::after_call;
+  return ends_with(turn.tokens, format_.finish_reply({}, stage).encode(vocabulary_)) && (opens(true) || opens(false));
+}
+
 // Has the generation prompt under which a reply was sampled in the place of the prompt's last turn.
-Rendering Assembler::as_sampled(const Record& sampled, const Prompt& prompt) const {
+Rendering Assembler::as_sampled(bool thinking, const Prompt& prompt) const {
   const Role before = prompt.turns.size() > 1 ? prompt.turns[prompt.turns.size() - 2].origin.role : Role::user;
-  return format_.render({.messages = {{Role::user}, {before}}, .thinking = sampled.thinking}, ReasoningHistory::keep);
+  Conversation settings = settings_of(conversation_);
+  settings.thinking = thinking;
+  return format_.render_after(before, std::move(settings));
 }
 
 Reply Assembler::reread(const Record& sampled, const Prompt& prompt) const {
-  Reply reply(vocabulary_, format_, opening_of(as_sampled(sampled, prompt)), conversation_.tools, {});
+  Reply reply(vocabulary_, format_, opening_of(as_sampled(sampled.thinking, prompt)), conversation_.tools, {});
   for (const Token token : sampled.tokens) reply.add(token);
   reply.finish(false);
   return reply;
@@ -276,7 +331,7 @@ Reply Assembler::reread(const Record& sampled, const Prompt& prompt) const {
 // A whole turn: the first `kept` tokens of a reply as they were sampled, and then the rest as text.
 Tokens Assembler::splice(const Record& sampled, const Prompt& prompt, size_t kept, const Message& rest,
                          Stage stage) const {
-  Tokens tokens = as_sampled(sampled, prompt).generation_prompt.encode(vocabulary_);
+  Tokens tokens = as_sampled(sampled.thinking, prompt).generation_prompt.encode(vocabulary_);
   append(tokens, TokenSpan(sampled.tokens).first(kept));
   append(tokens, format_.finish_reply(rest, stage).encode(vocabulary_));
   return tokens;

@@ -39,7 +39,9 @@ class Assembler {
   void add_text(const Turn& turn, bool may_restore, const Ancestry& ancestry, Prepared& out) const;
   void add_new(Tokens tokens, const Hash& link, const Hash& meaning, bool owned, Prepared& out) const;
   Records sampled_after(const Hash& key, const Ancestry& ancestry) const;
-  Rendering as_sampled(const Record& sampled, const Prompt& prompt) const;
+  Records under_other_keys(const Hash& meaning, const Ancestry& ancestry, const Prompt& prompt) const;
+  bool has_own_markup(const Record& turn, const Prompt& prompt) const;
+  Rendering as_sampled(bool thinking, const Prompt& prompt) const;
   Reply reread(const Record& sampled, const Prompt& prompt) const;
   Tokens splice(const Record& sampled, const Prompt& prompt, size_t kept, const Message& rest, Stage stage) const;
   size_t lent_reasoning(const Prompt& prompt) const;

@@ -27,6 +27,7 @@ struct PromptTurn {
 
 struct Prompt {
   Tokens tokens;
+  std::string failure;      // why the template gave no tokens
   std::vector<Mark> marks;  // where a later prompt is likely to part from this one
   size_t history = 0;       // the tokens before the generation prompt
   Opening opening = Opening::content;

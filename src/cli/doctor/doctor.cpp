@@ -4,7 +4,7 @@
 
 #include "base/platform.h"
 #include "cache/cache.h"
-#include "chat/format/format.h"
+#include "chat/format/choose.h"
 #include "cli/doctor/abilities.h"
 #include "cli/doctor/dialogue.h"
 #include "cli/doctor/machine.h"
@@ -28,8 +28,8 @@ constexpr size_t kAgentContext = 32768;
 constexpr const char* kTryElsewhere =
     "See whether it passes with --gpu-layers 0 or --kernels ggml; --log-level debug shows libllama's own account.";
 
-ModelTraits traits_of(const engine::Model& model) {
-  const auto format = chat::choose_format(model);
+ModelTraits traits_of(const engine::Model& model, const fs::path& chat_template) {
+  const auto format = chat::choose_format(model, chat_template);
   return {.has_tools = format && (*format)->structured(),
           .thinks = format && (*format)->thinks_by_default(),
           .on_gpu = model.gpu_share() > 0,
@@ -87,7 +87,7 @@ class Doctor {
     }
     setup_ = *setup;
     const StateLayout& layout = workload_.layout = setup_.state.layout;
-    traits_ = traits_of(**model);
+    traits_ = traits_of(**model, options_.chat_template);
     measured_.model = {files->name, (*model)->architecture(), (*model)->weight_bytes()};
     tell("model",
          {Verdict::ok, fmt::format("{}: {} of {} weights; a token's state is {}, and a snapshot {}", files->name,

@@ -136,6 +136,7 @@ void add_service_flags(Command& command, service::Options& service) {
   command.flag("--ctx-size", parsed(service.context, "N", tokens),
                "Tokens of context, as in 32768 or 32k (default: what fits)");
   add_engine_flags(command, service.model, service.threads, service.kv_type);
+  command.flag("--chat-template", text(service.chat_template, "FILE"), "A Jinja template, in place of the model's own");
   command.flag("--mmproj", text(service.projector, "PATH"), "The vision projector (default: the one beside the model)");
   command.flag("--text-only,--no-mllm", toggle(service.text_only), "Neither fetch nor load a vision projector");
   command.flag("--image-tokens", whole(service.image_tokens, 16, kSegmentTokens),

@@ -1,8 +1,9 @@
 hearth_module(chat
   SOURCES
     conversation.cpp json_text.cpp tool_results.cpp
-    calls/call_styles.cpp calls/call_writer.cpp format/reply_families.cpp
-    calls/gemma_calls.cpp calls/script_matcher.cpp calls/tool_rules.cpp calls/whole_call_parser.cpp
+    calls/call_styles.cpp calls/call_writer.cpp calls/table_call_parser.cpp calls/tag_call_matcher.cpp
+    calls/tagged_arguments.cpp calls/text_fit.cpp calls/unmarked_calls.cpp format/reply_families.cpp
+    calls/script_matcher.cpp calls/tool_rules.cpp
     calls/xml_call_matcher.cpp calls/xml_call_parser.cpp calls/xml_reading.cpp calls/xml_tags.cpp
     format/chat_template.cpp format/chatml.cpp format/choose.cpp format/client_text.cpp format/family.cpp
     format/format.cpp format/gemma4.cpp format/gpt_oss.cpp format/harmony.cpp format/markup.cpp format/qwen.cpp
@@ -13,8 +14,8 @@ hearth_module(chat
     prompt/rewrite.cpp prompt/spacing.cpp prompt/stabilizer.cpp prompt/text_change.cpp prompt/transcripts.cpp
     prompt/ids.cpp prompt/listings.cpp prompt/note.cpp prompt/system_change.cpp
     reply/answer_matcher.cpp reply/constrained_sampler.cpp reply/loop_guard.cpp reply/parser.cpp reply/reply.cpp
-    reply/token_mask.cpp
+    reply/lexer.cpp reply/token_mask.cpp
     schema/automaton.cpp schema/characters.cpp schema/json_matcher.cpp schema/keywords.cpp schema/loose_json.cpp
     schema/members.cpp schema/number_range.cpp schema/overlap.cpp schema/regex.cpp schema/schema.cpp
-    schema/text_rule.cpp schema/types.cpp
+    schema/inlined_schema.cpp schema/json_translator.cpp schema/text_rule.cpp schema/types.cpp
   USES hearth_base hearth_io hearth_jinja hearth_engine hearth_store nlohmann_json::nlohmann_json)

@@ -16,11 +16,12 @@ Job::Job(JobSpec spec, chat::JournalUpdate journal, chat::ConstrainedSampler sam
       callable(std::move(spec.callable)),
       stream(std::make_shared<Stream>(spec.uid, prompt.tokens.size(), prompt.stabilized.lines)),
       age(spec.age),
-      generation(
-          Generation(vocabulary, prompt.tokens, std::move(sampler),
-                     chat::Reply(vocabulary, format, prompt.opening, callable, request.stop,
-                                 {.single = !request.rules.parallel_calls, .listed = request.rules.only_listed_tools}),
-                     spec.max_tokens, request.logprobs, *stream)),
+      generation(Generation(vocabulary, prompt.tokens, std::move(sampler),
+                            chat::Reply(vocabulary, format, prompt.opening, callable, request.stop,
+                                        {.single = !request.rules.parallel_calls,
+                                         .listed = request.rules.only_listed_tools,
+                                         .json_answer = request.rules.json_schema.has_value()}),
+                            spec.max_tokens, request.logprobs, *stream)),
       checkpoints(Checkpoints{std::move(journal)}) {}
 
 explain::RequestReport Job::report(std::optional<Ending> ending) const {

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "chat/format/qwen.h"
+#include "chat/greedy_model.h"
 #include "chat/parsed.h"
 #include "chat/reply/constrained_sampler.h"
 #include "support/tiny_model.h"
@@ -19,28 +20,10 @@ class Constraint : public testing::Test {
     auto sampler =
         ConstrainedSampler::make(vocabulary, format->reply_syntax(), rules, tools, {.temperature = 0}, 10'000);
     Reply reply(vocabulary, *format, opening, tools, {});
-    std::string_view first = wanted;
-    std::string_view second = otherwise;
-    while (reply.tokens().size() < 10'000) {
-      std::vector<float> logits(vocabulary.size());
-      logits[next_in(second)] = 5;
-      logits[next_in(first)] = 10;
-      const Token token = sampler.value().next(logits, reply).value();
-      if (vocabulary.is_eog(token)) break;
-      if (token != next_in(first) && !second.empty()) first = std::exchange(second, "");
-      if (token == next_in(first)) first.remove_prefix(vocabulary.piece(token).size());
-      reply.add(token);
-    }
-    reply.finish(true);
+    test::write_greedily(wanted, otherwise, vocabulary, sampler.value(), reply);
     repairs = reply.parser().repairs();
     repairs.add(sampler->repairs());
     return test::summary(reply.message());
-  }
-
-  Token next_in(std::string_view text) const {
-    if (text.empty()) return vocabulary.eos();
-    const size_t marker = vocabulary.marker_at(text);
-    return marker > 0 ? *vocabulary.marker(text.substr(0, marker)) : *vocabulary.byte_token(text[0]);
   }
 
   const std::unique_ptr<engine::Model> model = test::load_model();

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "chat/format/chatml.h"
+#include "chat/format/reply_families.h"
 #include "chat/reply/parser.h"
 
 namespace hearth::test {
@@ -14,11 +14,12 @@ struct Feeding {
   std::vector<std::string> stop;
   std::function<size_t()> step = [] { return SIZE_MAX; };  // the size of the next piece of text
   chat::CallLimits limits;
+  const chat::ReplySyntax* syntax = &chat::kQwenReplySyntax;
 };
 
 inline chat::ReplyParser parsed(std::string_view text, std::span<const chat::Tool> tools, const Feeding& feeding = {}) {
   using chat::Marker;
-  const chat::ReplySyntax& syntax = chat::kQwenReplySyntax;
+  const chat::ReplySyntax& syntax = *feeding.syntax;
   const std::pair<std::string_view, Marker> markers[] = {{syntax.think, Marker::think},
                                                          {syntax.end_think, Marker::end_think},
                                                          {syntax.call, Marker::call},
@@ -29,6 +30,7 @@ inline chat::ReplyParser parsed(std::string_view text, std::span<const chat::Too
     size_t length = std::min(feeding.step(), text.size());
     Marker marker = Marker::none;
     for (const auto& [spelling, kind] : markers) {
+      if (spelling.empty()) continue;
       if (text.starts_with(spelling)) std::tie(length, marker) = std::pair(spelling.size(), kind);
       if (marker == Marker::none) length = std::min(length, text.find(spelling));
     }

@@ -1,9 +1,10 @@
-// Reads the input as a model's reply, whole and a byte at a time. Bytes below 16 stand for markers and tags.
+// Reads the input as a model's reply, whole and a byte at a time. The first byte picks the family and the
+// options. Later bytes below 16 stand for markers and tags.
 #include <nlohmann/json.hpp>
 
 #include "base/check.h"
 #include "base/text.h"
-#include "chat/format/chatml.h"
+#include "chat/format/reply_families.h"
 #include "chat/prompt/replay.h"
 
 namespace hearth::chat {
@@ -28,10 +29,29 @@ constexpr std::pair<std::string_view, Marker> kPieces[16] = {
     {std::string_view("\0", 1), Marker::none},
 };
 
+const ReplySyntax& family_of(uint8_t options) {
+  static const std::vector<ReplySyntax> families = [] {
+    std::vector<ReplySyntax> all;
+    for (const CallSyntax& calls : call_syntaxes()) all.push_back({calls, kQwenReplySyntax});
+    return all;
+  }();
+  return families[options / 6 % families.size()];
+}
+
+std::pair<std::string_view, Marker> piece_for(size_t byte, const ReplySyntax& syntax) {
+  const std::string_view own[] = {
+      syntax.call,        syntax.end_call,        syntax.open.substr(std::min(syntax.open.size(), syntax.call.size())),
+      syntax.after_name,  syntax.after_arguments, syntax.before_key,
+      syntax.before_value};
+  if (syntax.style == CallStyle::xml || byte < 2) return kPieces[byte];
+  if (byte - 2 < std::size(own)) return {own[byte - 2], kPieces[byte].second};
+  return {byte == 11 ? syntax.after_value : byte == 12 ? syntax.before_name : kPieces[byte].first, Marker::none};
+}
+
 Message parse(std::string_view input, uint8_t options, bool bytewise) {
   static const std::vector<Tool> tools = {
       {"run", "", R"({"properties": {"text": {"type": "string"}, "count": {"type": ["integer", "array", "null"]}}})"}};
-  ReplyParser parser(kQwenReplySyntax, static_cast<Opening>(options % 3), tools, {"STOP", "T\n"});
+  ReplyParser parser(family_of(options), static_cast<Opening>(options % 3), tools, {"STOP", "T\n"});
   std::string text;
   const auto feed_text = [&] {
     for (size_t at = 0; at < text.size(); at += bytewise ? 1 : text.size()) {
@@ -41,7 +61,8 @@ Message parse(std::string_view input, uint8_t options, bool bytewise) {
   };
   for (const char& c : input) {
     const auto byte = static_cast<unsigned char>(c);
-    const auto [piece, marker] = byte < 16 ? kPieces[byte] : std::pair(std::string_view(&c, 1), Marker::none);
+    const auto [piece, marker] =
+        byte < 16 ? piece_for(byte, family_of(options)) : std::pair(std::string_view(&c, 1), Marker::none);
     if (marker == Marker::none) {
       text += piece;
     } else {

@@ -57,7 +57,7 @@ def test_a_rewritten_call_costs_the_call_but_not_the_reasoning(scripted):
 def test_a_cut_call_ends_with_length_and_one_call_can_be_asked_for(scripted):
     script = scripted.says(TWO_CALLS)
     cut = scripted.chat(HELLO, tools=TOOLS, max_tokens=30, extra_body=script).choices[0]
-    assert cut.finish_reason == "length" and cut.message.tool_calls[0].function.name == "run"
+    assert cut.finish_reason == "length" and not cut.message.tool_calls
     one = scripted.chat(HELLO, tools=TOOLS, max_tokens=500, parallel_tool_calls=False, extra_body=script).choices[0]
     assert [name for name, _ in calls_of(one.message)] == ["run"]
 

@@ -111,6 +111,11 @@ class AnthropicResponder final : public Responder {
       message_ = anthropic_error(finished.ending == Ending::failed ? 500 : 503, {.message = finished.detail});
       return sse(message_, "error");
     }
+    // A client would run a call whose block is closed, so one that was cut off stays open, and is not in the message.
+    if (finished.ending == Ending::length && open_ == Delta::Kind::arguments && !chat::parse_json(text_).is_object()) {
+      message_["content"].erase(index());
+      open_.reset();
+    }
     const std::string out = stop();
     Json delta = {{"stop_reason", has_calls_ ? "tool_use" : "end_turn"}, {"stop_sequence", nullptr}};
     if (finished.ending == Ending::length) delta["stop_reason"] = "max_tokens";

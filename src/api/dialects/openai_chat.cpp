@@ -84,12 +84,13 @@ class ChatChoice final : public ChoiceWriter {
   }
 
   std::vector<Json> closing(Ending ending) override {
-    std::vector<Json> chunks = end_custom_call();
+    std::vector<Json> chunks = is_cut_in_call(ending) ? std::vector<Json>() : end_custom_call();
     chunks.emplace_back(chunk(Json::object()))["finish_reason"] = finish_reason(ending);
     return chunks;
   }
 
   Json whole(Ending ending) override {
+    if (is_cut_in_call(ending)) message_.calls.pop_back();
     const bool only_calls = message_.content.empty() && !message_.calls.empty();
     Json message = {{"role", "assistant"}, {"content", only_calls ? Json() : Json(message_.content)}};
     if (message_.reasoning) message["reasoning_content"] = *message_.reasoning;
@@ -100,6 +101,12 @@ class ChatChoice final : public ChoiceWriter {
   }
 
  private:
+  // Such a call is left out, where it has not been sent already.
+  bool is_cut_in_call(Ending ending) const {
+    return ending == Ending::length && !message_.calls.empty() &&
+           !chat::parse_json(message_.calls.back().arguments).is_object();
+  }
+
   // Its input is known only from the whole of its arguments.
   std::vector<Json> end_custom_call() {
     std::vector<Json> chunks;

@@ -127,7 +127,9 @@ class ResponsesResponder final : public Responder {
   void finish(const scheduler::Finished& finished) {
     const char* status = finished.broken() ? "failed" : finished.ending == Ending::length ? "incomplete" : "completed";
     // A client would run a call that was reported as done, so one that broke off is not.
-    if (!finished.broken()) stop(status);
+    const bool in_call = open_ != Item::none && open_ != Item::reasoning && open_ != Item::message;
+    const bool cut_off = in_call && finished.ending == Ending::length && !chat::parse_json(text_).is_object();
+    if (!finished.broken() && !cut_off) stop(in_call ? "completed" : status);
     response_["status"] = status;
     response_["usage"] = responses_usage(finished.usage);
     if (finished.ending == Ending::length) response_["incomplete_details"] = {{"reason", "max_output_tokens"}};

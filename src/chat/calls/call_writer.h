@@ -7,11 +7,9 @@
 #include "chat/conversation.h"
 #include "chat/format/markup.h"
 #include "chat/json_text.h"
+#include "chat/schema/json_translator.h"
 
 namespace hearth::chat {
-
-// Stands on both sides of a string in CallStyle::gemma.
-inline constexpr std::string_view kGemmaQuote = "<|\"|>";
 
 // The markers are trusted, and the names and values are not. `continuing`: earlier calls of the same reply precede
 // these, and have been closed. It writes nothing for no calls, and never the end of the turn.

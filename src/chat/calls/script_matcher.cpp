@@ -10,15 +10,6 @@ constexpr char kMarkerFollows = '\xFF';
 
 std::string marker_token(std::string_view marker) { return kMarkerFollows + std::string(marker); }
 
-void add_tool_options(ScriptStep& step, ToolRules& tools, std::string_view before, std::string_view after,
-                      ScriptStep (*arguments)(const Union& objects)) {
-  for (const std::string_view name : tools.names()) {
-    step.options[fmt::format("{}{}{}", before, name, after)] = [&tools, name, arguments] {
-      return arguments(tools.arguments(name).objects);
-    };
-  }
-}
-
 void ScriptMatcher::begin(ScriptStep step) {
   value_ = step.value ? step.value->clone() : nullptr;
   step_ = std::make_shared<const ScriptStep>(std::move(step));
@@ -26,14 +17,17 @@ void ScriptMatcher::begin(ScriptStep step) {
 }
 
 bool ScriptMatcher::take(char byte) {
-  if (in_value()) return value_->take(byte);
+  // A token may go on past the end of the script, if its last value allows that.
+  if (in_value() || (value_ && step_->options.empty())) return value_->take(byte);
   if (step_->free_text && seen_.empty()) return true;
   return byte != kMarkerFollows && advance({&byte, 1});
 }
 
 bool ScriptMatcher::take_marker(std::string_view marker) {
-  return in_value() ? value_->take_marker(marker) : advance(marker_token(marker));
+  return in_value() ? marker != step_->reserved && value_->take_marker(marker) : advance(marker_token(marker));
 }
+
+bool ScriptMatcher::may_end() const { return in_value() ? value_->may_end() : step_->may_end && seen_.empty(); }
 
 bool ScriptMatcher::advance(std::string_view text) {
   const auto option = step_->options.lower_bound(seen_ += text);

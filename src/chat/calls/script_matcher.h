@@ -5,7 +5,6 @@
 #include <map>
 #include <string>
 
-#include "chat/calls/tool_rules.h"
 #include "chat/schema/matcher.h"
 
 namespace hearth::chat {
@@ -18,14 +17,11 @@ struct ScriptStep {
   bool free_text = false;               // up to a marker
   std::map<std::string, Next> options;  // none is the start of another; a null step ends the script
   bool may_end = false;                 // in place of an option
+  std::string_view reserved;            // a marker that the value may not hold
 };
 
 // In an option, a marker that must be written as its own token.
 std::string marker_token(std::string_view marker);
-
-// One option for each tool: its name between the two texts, and then the step that `arguments` makes.
-void add_tool_options(ScriptStep& step, ToolRules& tools, std::string_view before, std::string_view after,
-                      ScriptStep (*arguments)(const Union& objects));
 
 class ScriptMatcher final : public Matcher {
  public:
@@ -36,7 +32,7 @@ class ScriptMatcher final : public Matcher {
   std::unique_ptr<Matcher> clone() const override { return std::make_unique<ScriptMatcher>(*this); }
   bool take(char byte) override;
   bool take_marker(std::string_view marker) override;
-  bool may_end() const override { return step_->may_end && seen_.empty() && (!value_ || value_->may_end()); }
+  bool may_end() const override;
   bool done() const override { return step_->options.empty() && !step_->free_text && !in_value(); }
 
  private:

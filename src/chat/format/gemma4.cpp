@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "chat/format/family.h"
 #include "chat/format/reply_families.h"
+#include "chat/schema/inlined_schema.h"
 #include "chat/schema/keywords.h"
 
 namespace hearth::chat {
@@ -21,7 +22,7 @@ class GemmaWriter {
   void text(std::string_view text) { out_.trusted(kGemmaQuote).untrusted(text).trusted(kGemmaQuote); }
 
   void declaration(const Json& function) {
-    const Json& parameters = keyword_of(function, "parameters");
+    const Json parameters = with_references_inlined(keyword_of(function, "parameters"));
     out_.untrusted("declaration:" + python_str(keyword_of(function, "name")) + "{description:");
     text(function.contains("description") ? python_str(function["description"]) : "");
     if (!parameters.empty()) {

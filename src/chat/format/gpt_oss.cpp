@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "chat/format/family.h"
 #include "chat/format/reply_families.h"
+#include "chat/schema/inlined_schema.h"
 #include "chat/schema/keywords.h"
 
 namespace hearth::chat {
@@ -64,8 +65,22 @@ std::string typescript_type(const Json& schema) {
   return fmt::format("{{\n{}}}", fmt::join(members, ", "));
 }
 
+// The template writes any[] for an array whose items have a long type. Items that were inlined are described instead.
+Json visible_parameters(const Json& given) {
+  Json parameters = with_references_inlined(given, AlsoPrints::one_of);
+  if (!keyword_of(parameters, "properties").is_object()) return parameters;
+  for (const auto& [name, schema] : parameters["properties"].items()) {
+    const bool inlined = schema != keyword_of(keyword_of(given, "properties"), name.c_str());
+    if (!inlined || typescript_type(schema).find("any[]") == std::string::npos) continue;
+    Json shown = schema;
+    shown.erase("description");
+    describe_in(schema, "Schema", shown);
+  }
+  return parameters;
+}
+
 std::string typescript_function(const Json& function) {
-  const Json& parameters = keyword_of(function, "parameters");
+  const Json parameters = visible_parameters(keyword_of(function, "parameters"));
   const Json& properties = keyword_of(parameters, "properties");
   std::string text =
       fmt::format("// {}\ntype {} = ", function.contains("description") ? python_str(function["description"]) : "",

@@ -4,60 +4,35 @@
 
 #include "base/text.h"
 #include "chat/calls/script_matcher.h"
-#include "chat/calls/whole_call_parser.h"
 #include "chat/schema/json_matcher.h"
-#include "chat/schema/loose_json.h"
+#include "chat/schema/types.h"
 
 namespace hearth::chat {
 namespace {
 
-// These two are no tokens. The lexer gives them for a header.
-constexpr std::string_view kAnalysis = "analysis";
-constexpr std::string_view kRecipient = "to=functions.";
+constexpr std::string_view kFunctionsPrefix = "functions.";
 
-// A call reaches the parser as its name, a line break and its arguments.
-class HarmonyLexer final : public ReplyLexer {
- public:
-  std::vector<Piece> take(Piece piece, bool /*is_control*/) override {
-    if (header_) return piece.text == "<|message|>" ? end_header() : add_to_header(piece.text);
-    if (piece.marker != Marker::end_think) return {std::move(piece)};
-    header_.emplace();
-    if (!std::exchange(reasoning_, false)) return {};
-    return {std::move(piece)};
-  }
-  bool skipping() const override { return header_.has_value(); }
+ScriptStep harmony_json(const Union& shapes) {
+  return {.value = std::make_shared<JsonMatcher>(shapes), .may_end = true, .reserved = "<|end|>"};
+}
 
- private:
-  std::vector<Piece> add_to_header(std::string_view text) {
-    *header_ += text;
-    return {};
-  }
-
-  std::vector<Piece> end_header() {
-    const std::string header = *std::exchange(header_, std::nullopt);
-    const bool first = !std::exchange(begun_, true);
-    if (const size_t to = header.find(kRecipient); to != std::string::npos) {
-      const std::string rest = header.substr(to + kRecipient.size());
-      return {{std::string(kRecipient), Marker::call}, {rest.substr(0, rest.find_first_of(" <")) + '\n'}};
+void add_harmony_calls(ScriptStep& step, ToolRules& tools) {
+  const std::string channel = marker_token("<|channel|>");
+  const std::string message = marker_token("<|message|>");
+  const std::string as_json = ' ' + marker_token("<|constrain|>") + "json";
+  for (const std::string_view name : tools.names()) {
+    const auto arguments = [&tools, name] { return harmony_json(tools.arguments(name).objects); };
+    // The model was trained on the first form, and the template shows it the second.
+    step.options[fmt::format("{}commentary to=functions.{}{}{}", channel, name, as_json, message)] = arguments;
+    step.options[fmt::format(" to=functions.{}{}commentary json{}", name, channel, message)] = arguments;
+    if (name != "python" && !name.starts_with("browser.")) continue;
+    const bool takes_code = name == "python" && !tools.arguments(name).binding;
+    for (const std::string& type : {std::string(), std::string(" code"), as_json}) {
+      ScriptStep::Next& next = step.options[fmt::format("{}analysis to={}{}{}", channel, name, type, message)];
+      next = arguments;
+      if (takes_code && type != as_json) next = [] { return ScriptStep{.free_text = true, .may_end = true}; };
     }
-    reasoning_ = first && header.ends_with(kAnalysis);
-    if (reasoning_) return {{std::string(kAnalysis), Marker::think}};
-    return {Piece{std::exchange(has_text_, true) ? "\n\n" : ""}};
   }
-
-  std::optional<std::string> header_ = "";
-  bool begun_ = false;
-  bool reasoning_ = false;
-  bool has_text_ = false;
-};
-
-std::optional<ToolCall> read_harmony_call(std::string_view body, Repairs& repairs) {
-  const size_t end = std::min(body.find('\n'), body.size());
-  const std::string_view text = trim(body.substr(end));
-  auto arguments = text.starts_with('{') ? read_loose_json(text) : std::nullopt;
-  if (!arguments || arguments->length != text.size()) return std::nullopt;
-  if (arguments->json != text) repairs.add(Repair::loose_json);
-  return ToolCall{std::string(body.substr(0, end)), std::move(arguments->json)};
 }
 
 // The headers that may come, and what follows each.
@@ -76,28 +51,62 @@ ScriptStep harmony_header(ReplyShape shape, bool may_comment) {
   if (may_reason) step.options[channel + "analysis" + message] = then_another(true, true);
   if (!shape.must_call) {
     step.options[channel + "final" + message] = [json = shape.json] {
-      return ScriptStep{json != nullptr ? std::make_shared<JsonMatcher>(*json) : nullptr, json == nullptr, {}, true};
+      return json != nullptr ? harmony_json(*json) : ScriptStep{.free_text = true, .may_end = true};
     };
   }
   if (shape.tools == nullptr) return step;
   if (may_comment && !shape.must_call && shape.json == nullptr)
     step.options[channel + "commentary" + message] = then_another(false, false);
-  const auto arguments = [](const Union& objects) {
-    return ScriptStep{std::make_shared<JsonMatcher>(objects), false, {}, true};
-  };
-  // The model was trained on the first form, and the template shows it the second.
-  add_tool_options(step, *shape.tools, channel + "commentary to=functions.",
-                   ' ' + marker_token("<|constrain|>") + "json" + message, arguments);
-  add_tool_options(step, *shape.tools, " to=functions.", channel + "commentary json" + message, arguments);
+  add_harmony_calls(step, *shape.tools);
   return step;
 }
 
 }  // namespace
 
-std::unique_ptr<ReplyLexer> make_harmony_lexer() { return std::make_unique<HarmonyLexer>(); }
+void HarmonyLexer::take(Piece piece, std::vector<Piece>& out) {
+  if (header_ && piece.text == "<|message|>") return end_header(out);
+  if (header_) return void(*header_ += piece.text);
+  if (piece.marker == Marker::end_think) {
+    if (body_ == Body::reasoning) out.push_back(std::move(piece));
+    return end_message(out);
+  }
+  if (body_ == Body::json_or_code) {
+    if (trim(piece.text).empty()) return;
+    body_ = trim(piece.text).starts_with('{') ? Body::text : Body::code;
+    if (body_ == Body::code) out.push_back({fmt::format(R"({{"{}":")", escape_json(parameter_for_code()))});
+  }
+  out.push_back(body_ == Body::code ? Piece{escape_json(piece.text)} : std::move(piece));
+}
 
-std::unique_ptr<CallParser> make_harmony_call_parser() {
-  return std::make_unique<WholeCallParser>(WholeCallParser::Syntax{kRecipient, "", "", read_harmony_call});
+void HarmonyLexer::end_message(std::vector<Piece>& out) {
+  if (std::exchange(body_, Body::text) == Body::code) out.push_back({"\"}"});
+  header_.emplace();
+}
+
+void HarmonyLexer::end_header(std::vector<Piece>& out) {
+  const std::string header = *std::exchange(header_, std::nullopt);
+  const bool first = !std::exchange(begun_, true);
+  const size_t to = header.find("to=");
+  recipient_ = to == std::string::npos ? "" : header.substr(to + 3, header.find_first_of(" <", to) - to - 3);
+  if (!recipient_.empty() && recipient_ != "user" && recipient_ != "assistant") {
+    const bool built_in = !recipient_.starts_with(kFunctionsPrefix);
+    if (built_in) body_ = Body::json_or_code;
+    out.push_back({std::string(syntax_->call), Marker::call});
+    out.push_back({recipient_.substr(built_in ? 0 : kFunctionsPrefix.size()).append(syntax_->after_name)});
+  } else if (first && header.ends_with("analysis")) {
+    body_ = Body::reasoning;
+    out.push_back({std::string(syntax_->think), Marker::think});
+  } else if (std::exchange(has_text_, true)) {
+    out.push_back({"\n\n"});
+  }
+}
+
+// The only parameter that the client's tool requires, or the only one that it has.
+std::string HarmonyLexer::parameter_for_code() const {
+  const auto tool = std::ranges::find(tools_, recipient_, &Tool::name);
+  const Parameters parameters = tool == tools_.end() ? Parameters() : parameters_of(tool->parameters);
+  if (parameters.required.size() == 1) return parameters.required[0];
+  return parameters.types.size() == 1 ? parameters.types.begin()->first : "code";
 }
 
 std::unique_ptr<Matcher> make_harmony_matcher(const ReplyShape& shape) {

@@ -36,7 +36,7 @@ constexpr CallSyntax kGemma4Calls = {.name = "gemma-4",
 // A header has several forms, and the lexer gives each of them as this one.
 constexpr CallSyntax kHarmonyCalls = {.name = "harmony",
                                       .style = CallStyle::channels,
-                                      .call = " to=functions.",
+                                      .call = "to=functions.",
                                       .before_name = " to=functions.",
                                       .after_name = "<|channel|>commentary json<|message|>",
                                       .separator = "<|call|><|start|>assistant"};

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "base/clock.h"
-#include "chat/calls/call_writer.h"
+#include "base/text.h"
 #include "chat/format/harmony.h"
 #include "chat/reply/answer_matcher.h"
 #include "chat/reply/token_mask.h"
@@ -18,6 +18,33 @@ tl::unexpected<Unmet> unmet(Unmet::Part part, std::string message) {
   return tl::unexpected(Unmet{part, std::move(message)});
 }
 
+// Calls `visit` with each part of a text of the syntax, and with its token if the part is a marker. Stops at a false.
+template <class Visit>
+bool for_each_part(std::string_view text, const engine::Vocabulary& vocabulary, Visit visit) {
+  while (!text.empty()) {
+    const std::string_view part = text.substr(0, std::max<size_t>(vocabulary.marker_at(text), 1));
+    if (!visit(part, vocabulary.marker(part))) return false;
+    text.remove_prefix(part.size());
+  }
+  return true;
+}
+
+// The control tokens that a matcher for the syntax may demand.
+Tokens markers_of(const ReplySyntax& syntax, const engine::Vocabulary& vocabulary) {
+  std::vector<std::string_view> texts = {syntax.open,  syntax.before_name, syntax.after_name,   syntax.after_arguments,
+                                         syntax.close, syntax.before_key,  syntax.before_value, syntax.after_value};
+  if (syntax.style == CallStyle::gemma) texts.push_back(kGemmaQuote);
+  if (syntax.style == CallStyle::channels) texts.assign(std::begin(kHarmonyMarkers), std::end(kHarmonyMarkers));
+  Tokens markers;
+  for (const std::string_view text : texts) {
+    for_each_part(text, vocabulary, [&](std::string_view /*part*/, std::optional<Token> marker) {
+      if (marker) markers.push_back(*marker);
+      return true;
+    });
+  }
+  return markers;
+}
+
 }  // namespace
 
 Result<ConstrainedSampler, Unmet> ConstrainedSampler::make(const engine::Vocabulary& vocabulary,
@@ -26,7 +53,7 @@ Result<ConstrainedSampler, Unmet> ConstrainedSampler::make(const engine::Vocabul
                                                            size_t max_tokens) {
   const auto call = vocabulary.marker(syntax.call);
   const bool must_call = rules.tool_choice == ToolChoice::required;
-  const bool can_call = !tools.empty() && (call || syntax.style == CallStyle::channels);
+  const bool can_call = !tools.empty() && syntax.has_calls();
   if (must_call && !can_call) {
     return unmet(Unmet::Part::tool_choice, "it asks for a tool that is not among the tools");
   }
@@ -50,9 +77,10 @@ Result<ConstrainedSampler, Unmet> ConstrainedSampler::make(const engine::Vocabul
   const ReplyShape shape{sampling.thinking, made.schema_ ? made.schema_->root : nullptr, made.tools_.get(), must_call};
   if (syntax.style == CallStyle::channels) {
     made.whole_ = make_harmony_matcher(shape);
-  } else if (must_call || made.schema_) {
-    made.answer_ = std::make_unique<AnswerMatcher>(syntax, shape.json, shape.tools);
+    return made;
   }
+  if (can_call) made.new_call_ = make_call_matcher(syntax, *made.tools_, vocabulary, made.single_call_);
+  if (must_call || made.schema_) made.answer_ = std::make_unique<AnswerMatcher>(syntax, shape.json, made.new_call_);
   return made;
 }
 
@@ -61,20 +89,16 @@ ConstrainedSampler::ConstrainedSampler(const engine::Vocabulary& vocabulary, con
     : vocabulary_(vocabulary),
       syntax_(syntax),
       thinking_budget_(rules.thinking_budget),
-      single_call_(!rules.parallel_calls),
+      single_call_(!rules.parallel_calls || syntax.single),
       call_marker_(vocabulary.marker(syntax.call)),
-      think_marker_(sampling.thinking ? vocabulary.marker(syntax.think) : std::nullopt),
+      may_reason_(sampling.thinking && syntax.has_reasoning()),
       sampler_(sampling, vocabulary, max_tokens),
       favoured_{vocabulary.eos()} {
   if (rules.loop_guard) loop_guard_.emplace();
   for (const auto& [token, bias] : sampling.logit_bias) {
     if (bias > 0) favoured_.push_back(token);
   }
-  const std::string_view markers[] = {syntax.call,   syntax.end_call, kGemmaQuote,   "<|start|>",
-                                      "<|channel|>", "<|constrain|>", "<|message|>", "<|end|>"};
-  for (const std::string_view marker : markers) {
-    if (const auto token = vocabulary.marker(marker)) favoured_.push_back(*token);
-  }
+  append(favoured_, markers_of(syntax, vocabulary));
 }
 
 void ConstrainedSampler::continue_from(std::string_view words) {
@@ -92,12 +116,25 @@ std::optional<Token> ConstrainedSampler::next(std::span<const float> logits, con
 
 std::optional<Token> ConstrainedSampler::choose(std::span<const float> logits, const Reply& reply) {
   const ReplyParser& parser = reply.parser();
-  if (!forced_.empty()) return close_reasoning();
+  if (!forced_.empty()) return next_forced();
+  may_reason_ = may_reason_ && !parser.reasoning() && parser.answer_is_blank();
   if (parser.reasoning()) return reason(logits, reply);
   if (single_call_ && parser.after_call()) return vocabulary_.eos();
   if (!answer_) return draw_answer(logits, parser);
   const Token drawn = sampler_.draw(logits);
-  return drawn == think_marker_ && reply.tokens().empty() ? drawn : keep_to(answer_, drawn, logits);
+  return opens_reasoning(drawn) ? drawn : keep_to(answer_, drawn, logits);
+}
+
+// Where the marker is several tokens, the first decides, and the others are forced.
+bool ConstrainedSampler::opens_reasoning(Token drawn) {
+  const std::string_view piece = vocabulary_.piece(drawn);
+  if (!may_reason_ || piece.empty() || !syntax_.think.starts_with(piece)) return false;
+  if (piece != syntax_.think && (vocabulary_.marker(syntax_.think) || after_token(*answer_, drawn, vocabulary_)))
+    return false;
+  const Tokens rest = Markup().trusted(syntax_.think.substr(piece.size())).encode(vocabulary_);
+  forced_.assign(rest.begin(), rest.end());
+  may_reason_ = false;
+  return true;
 }
 
 Token ConstrainedSampler::reason(std::span<const float> logits, const Reply& reply) {
@@ -115,8 +152,7 @@ Token ConstrainedSampler::reason(std::span<const float> logits, const Reply& rep
 
 Token ConstrainedSampler::draw_answer(std::span<const float> logits, const ReplyParser& parser) {
   const Token token = draw_freely(logits, parser);
-  const bool empty = parser.message().content.empty() && !parser.in_call() && !parser.has_drafted_call();
-  if (!owes_answer_ || !empty || !vocabulary_.is_eog(token)) return token;
+  if (!owes_answer_ || !parser.answer_is_blank() || !vocabulary_.is_eog(token)) return token;
   std::vector<float> masked(logits.begin(), logits.end());
   for (Token other = 0; std::cmp_less(other, masked.size()); ++other) {
     if (vocabulary_.is_eog(other)) masked[other] = -INFINITY;
@@ -132,18 +168,37 @@ Token ConstrainedSampler::draw_freely(std::span<const float> logits, const Reply
     if (!token) whole_.reset();
     return token.value_or(drawn);
   }
-  if (std::exchange(maybe_mention_, false) && call_ && !after_token(*call_, drawn, vocabulary_)) call_.reset();
+  // A call that needs no marker may be an ordinary answer, until it has named a tool.
+  const bool unsure = std::exchange(maybe_mention_, false) || (syntax_.bare && parser.message().calls.empty());
+  if (unsure && call_ && !after_token(*call_, drawn, vocabulary_)) call_.reset();
   if (call_) {
     const auto token = keep_to(call_, drawn, logits);
     // Where no token will do, the call goes on as the model likes, and the parser repairs or refuses it.
     if (!token || call_->done()) call_.reset();
     return token.value_or(drawn);
   }
-  if (tools_ && drawn == call_marker_ && parser.may_begin_call()) {
-    call_ = make_call_matcher(syntax_, *tools_);
-    maybe_mention_ = !parser.at_line_start() && !parser.in_call();
-  }
+  if (new_call_) notice_call(drawn, parser);
   return drawn;
+}
+
+// Sets `call_` if the token begins a call, or ends the marker that does.
+void ConstrainedSampler::notice_call(Token drawn, const ReplyParser& parser) {
+  std::string written = std::exchange(marker_start_, {}).append(vocabulary_.piece(drawn));
+  if (!parser.may_begin_call()) return;
+  const size_t marker = call_marker_ && drawn != call_marker_ ? std::string::npos : written.find(syntax_.call);
+  if (marker == std::string::npos) {
+    if (!call_marker_) marker_start_ = written.substr(written.size() - overlap(written, syntax_.call));
+    if (syntax_.bare && !parser.reasoning() && parser.answer_is_blank())
+      call_ = after_token(*new_call_, drawn, vocabulary_);
+    return;
+  }
+  written.erase(0, marker + (syntax_.bare ? syntax_.call.size() : 0));
+  call_ = new_call_->clone();
+  const auto take = [&](std::string_view part, std::optional<Token> token) {
+    return token ? call_->take_marker(part) : call_->take_text(part);
+  };
+  if (!for_each_part(written, vocabulary_, take)) call_.reset();
+  maybe_mention_ = !parser.at_line_start() && !parser.in_call();
 }
 
 std::optional<Token> ConstrainedSampler::keep_to(std::unique_ptr<Matcher>& matcher, Token drawn,
@@ -160,15 +215,17 @@ std::optional<Token> ConstrainedSampler::keep_to(std::unique_ptr<Matcher>& match
   return drawn;
 }
 
-// Gives the tokens that end the reasoning as the model itself would, one to a call.
+// Forces the tokens that end the reasoning as the model itself would, and gives the first.
 Token ConstrainedSampler::close_reasoning(std::optional<Repair> repair) {
-  if (forced_.empty()) {
-    const Tokens tokens = Markup().trusted(syntax_.reasoning_closer).encode(vocabulary_);
-    forced_.assign(tokens.begin(), tokens.end());
-    owes_answer_ = true;
-    call_.reset();
-  }
+  const Tokens tokens = Markup().trusted(syntax_.reasoning_closer).encode(vocabulary_);
+  forced_.assign(tokens.begin(), tokens.end());
+  owes_answer_ = true;
+  call_.reset();
   if (repair) repairs_.add(*repair);
+  return next_forced();
+}
+
+Token ConstrainedSampler::next_forced() {
   const Token token = forced_.front();
   forced_.pop_front();
   if (whole_) whole_ = after_token(*whole_, token, vocabulary_);

@@ -45,6 +45,9 @@ class ConstrainedSampler {
   Token reason(std::span<const float> logits, const Reply& reply);
   Token draw_freely(std::span<const float> logits, const ReplyParser& parser);
   std::optional<Token> keep_to(std::unique_ptr<Matcher>& matcher, Token drawn, std::span<const float> logits);
+  void notice_call(Token drawn, const ReplyParser& parser);
+  bool opens_reasoning(Token drawn);
+  Token next_forced();
   Token draw_answer(std::span<const float> logits, const ReplyParser& parser);
   Token close_reasoning(std::optional<Repair> repair = std::nullopt);
 
@@ -53,12 +56,14 @@ class ConstrainedSampler {
   const std::optional<size_t> thinking_budget_;
   const bool single_call_;
   const std::optional<Token> call_marker_;
-  const std::optional<Token> think_marker_;  // where the model may open its reasoning itself
+  bool may_reason_;  // the model may still open its reasoning itself
   engine::Sampler sampler_;
   Tokens favoured_;  // for mask_logits()
   std::optional<LoopGuard> loop_guard_;
   std::shared_ptr<const Schema> schema_;
   std::shared_ptr<ToolRules> tools_;
+  std::shared_ptr<const Matcher> new_call_;  // that has taken nothing yet
+  std::string marker_start_;         // the end of the reply, where it may become a call's marker of several tokens
   std::unique_ptr<Matcher> answer_;  // where the request says what the whole answer must be
   std::unique_ptr<Matcher> call_;    // otherwise, and in the reasoning, while the model writes a call
   std::unique_ptr<Matcher> whole_;   // in place of both, for a syntax that has a matcher for the whole reply

@@ -11,6 +11,8 @@ namespace {
 
 // A model that is stuck writing white space would otherwise make a reply's trail grow with the square of its length.
 constexpr size_t kMostHeld = 256;
+// Text that was held as a possible call is read again, so this bounds how often any of it is read.
+constexpr size_t kMostUnmarkedTries = 16;
 constexpr std::string_view kFence = "```";
 
 }  // namespace
@@ -23,7 +25,9 @@ ReplyParser::ReplyParser(const ReplySyntax& syntax, Opening opening, std::span<c
       limits_(limits),
       raw_(opening == Opening::raw),
       reasoning_(opening == Opening::reasoning),
-      fresh_(!raw_) {}
+      fresh_(!raw_) {
+  limits_.single = limits_.single || syntax.single;
+}
 
 std::vector<Delta> ReplyParser::feed(std::string_view bytes, Marker marker) {
   if (raw_ || (tools_.empty() && (marker == Marker::call || marker == Marker::end_call))) marker = Marker::none;
@@ -45,19 +49,20 @@ std::vector<Delta> ReplyParser::finish(bool complete) {
     for (const Piece& piece : std::exchange(draft_, {})) route(piece);
   }
   give_up_draft();
-  end_line();
-  settle_stray_marker(false);
-  while (call_ && !stopped_by_) {
-    std::vector<Delta> deltas;
-    call_->finish(complete, deltas);
-    take_from_call(std::move(deltas));
-    if (!call_) {
+  // What one of these gives up is read again as content, where another may take it.
+  while (!stopped_by_ && (unmarked_ || !line_.empty() || !stray_.empty() || call_)) {
+    if (unmarked_) {
+      settle_unmarked(complete);
+    } else if (!line_.empty()) {
       end_line();
-      continue;
+    } else if (!stray_.empty()) {
+      settle_stray_marker(false);
+    } else {
+      finish_call(complete);
     }
-    if (call_->state() == CallParser::State::unreadable) failure_ = "the model wrote a tool call that cannot be read";
-    repairs_.add(std::exchange(call_, nullptr)->repairs());
   }
+  // Clients take empty arguments for a whole call that has none.
+  if (!message_.calls.empty() && message_.calls.back().arguments.empty()) emit({Delta::Kind::arguments, "{"});
   if (!stopped_by_) release(without_trailing_space(held_.size()));
   return std::exchange(out_, {});
 }
@@ -65,6 +70,7 @@ std::vector<Delta> ReplyParser::finish(bool complete) {
 void ReplyParser::route(const Piece& piece) {
   if (stopped_by_ || failure_ || piece.text.empty()) return;
   if (call_) return read_call(piece);
+  if (unmarked_) return read_unmarked(piece);
   reasoning_ ? read_reasoning(piece) : read_content(piece);
 }
 
@@ -76,16 +82,32 @@ void ReplyParser::read_reasoning(const Piece& piece) {
     drop_held(held_.size());
     fresh_ = true;
   } else if (piece.marker == Marker::call || draft_open_ || (!draft_.empty() && trim(piece.text).empty())) {
-    if (draft_.empty()) draft_probe_ = make_call_parser(*syntax_, tools_);
-    if (piece.marker == Marker::call || piece.marker == Marker::end_call) draft_open_ = piece.marker == Marker::call;
-    draft_.push_back(piece);
-    std::vector<Delta> unused;
-    draft_probe_->feed(piece.text, unused);
-    if (draft_probe_->state() == CallParser::State::not_a_call) give_up_draft();
+    read_draft(piece);
   } else {
     give_up_draft();
     write(piece.text);
   }
+}
+
+void ReplyParser::read_draft(const Piece& piece) {
+  if (draft_.empty()) draft_probe_ = make_call_parser(*syntax_, tools_);
+  if (piece.marker == Marker::call) draft_open_ = true;
+  const auto probe_is = [&](CallParser::State state) { return draft_probe_->state() == state; };
+  // Where no marker ends a call, it may end in the middle of a piece.
+  const bool bytewise = draft_open_ && piece.marker == Marker::none && syntax_->style != CallStyle::xml;
+  std::vector<Delta> unused;
+  size_t length = 0;
+  do {
+    const std::string_view part = std::string_view(piece.text).substr(length, bytewise ? 1 : piece.text.size());
+    draft_probe_->feed(part, unused);
+    length += part.size();
+  } while (length < piece.text.size() && !probe_is(CallParser::State::closed));
+  draft_.push_back({piece.text.substr(0, length), piece.marker});
+  // A call in XML that needs a repair is not known to be closed until the reply ends.
+  if (syntax_->style == CallStyle::xml ? piece.marker == Marker::end_call : probe_is(CallParser::State::closed))
+    draft_open_ = false;
+  if (probe_is(CallParser::State::not_a_call)) give_up_draft();
+  route({piece.text.substr(length)});
 }
 
 void ReplyParser::give_up_draft() {
@@ -116,7 +138,7 @@ void ReplyParser::read_content(const Piece& piece) {
   if (piece.marker == Marker::none) return read_lines(piece.text);
 
   write(std::exchange(line_, {}));
-  const bool nothing_yet = fresh_ && blank_ == held_.size() && message_.content.empty();
+  const bool nothing_yet = nothing_written();
   if (piece.marker == Marker::call) {
     begin_call(piece.text);
   } else if (piece.marker == Marker::think && nothing_yet && !message_.reasoning) {
@@ -142,8 +164,8 @@ void ReplyParser::settle_stray_marker(bool text_follows) {
 
 void ReplyParser::read_lines(std::string_view text) {
   while (!text.empty()) {
-    if (call_) return route({std::string(text), Marker::none});
     const std::string_view part = text.substr(0, std::min(text.find('\n'), text.size() - 1) + 1);
+    if (call_ || begin_without_marker(part)) return route({std::string(text), Marker::none});
     text.remove_prefix(part.size());
     for (size_t i = 0; i < part.size() && line_head_.size() < kFence.size(); ++i) {
       if (part[i] != ' ') line_head_ += part[i];
@@ -159,6 +181,47 @@ void ReplyParser::read_lines(std::string_view text) {
   }
 }
 
+// `line` is the next content, up to the end of its line. Returns whether something else has to read it.
+bool ReplyParser::begin_without_marker(std::string_view line) {
+  const std::string_view words = trim_left(line);
+  if (tools_.empty() || !syntax_->has_calls() || words.empty() || !line_.empty() || stopped_by_ || failure_)
+    return false;
+  const bool first = nothing_written();
+  if (first && syntax_->bare && !std::exchange(tried_bare_, true)) {
+    begin_call("");
+    return true;
+  }
+  // After other words, only a closing marker tells a call from an example.
+  const bool possible = first ? std::string_view("{[`<").find(words[0]) != std::string_view::npos
+                              : !in_line_ && !fenced_ && line[0] == '{' && !syntax_->end_call.empty();
+  if (!possible || limits_.json_answer || std::exchange(rereading_, false) || ++unmarked_tries_ > kMostUnmarkedTries)
+    return false;
+  unmarked_.emplace(*syntax_, tools_);
+  return true;
+}
+
+void ReplyParser::read_unmarked(const Piece& piece) {
+  unmarked_pieces_.push_back(piece);
+  if (!unmarked_->feed(piece.text)) return settle_unmarked(false);
+  if (piece.marker == Marker::end_call && unmarked_->closed()) settle_unmarked(true);
+}
+
+// `whole`: the text that is held has come to its end, so it is calls if it can be.
+void ReplyParser::settle_unmarked(bool whole) {
+  const UnmarkedCalls held = *std::exchange(unmarked_, std::nullopt);
+  const std::vector<Piece> pieces = std::exchange(unmarked_pieces_, {});
+  const std::vector<ToolCall> calls =
+      whole && (nothing_written() || held.closed()) ? held.calls() : std::vector<ToolCall>();
+  if (calls.empty()) {
+    rereading_ = true;
+    for (const Piece& piece : pieces) route(piece);
+    return;
+  }
+  repairs_.add(held.closed() ? Repair::missing_tag : Repair::no_wrapper);
+  for (const ToolCall& call : calls)
+    give_out({{Delta::Kind::call, call.name}, {Delta::Kind::arguments, call.arguments}});
+}
+
 void ReplyParser::end_line() {
   const std::string line = std::exchange(line_, {});
   if (line.empty()) return;
@@ -171,6 +234,7 @@ void ReplyParser::begin_call(const std::string& opening) {
   call_ = make_call_parser(*syntax_, tools_);
   call_opening_ = opening;
   after_opening_.clear();
+  call_begun_ = false;
   std::vector<Delta> deltas;
   call_->feed(opening, deltas);
   take_from_call(std::move(deltas));
@@ -178,19 +242,36 @@ void ReplyParser::begin_call(const std::string& opening) {
 
 void ReplyParser::read_call(const Piece& piece) {
   if (piece.marker == Marker::end_think && after_call()) return repairs_.add(Repair::extra_tag);
-  if (message_.calls.empty()) after_opening_ += piece.text;
+  const bool was_closed = after_call();
   std::vector<Delta> deltas;
   call_->feed(piece.text, deltas);
+  // The marker that shows an earlier one to be a mention may begin a call itself.
+  const bool reread = piece.marker == Marker::call && call_->state() == CallParser::State::not_a_call;
+  if (!call_begun_ && !reread) after_opening_ += piece.text;
   take_from_call(std::move(deltas));
-  just_closed_ = piece.marker == Marker::end_call && after_call();
+  if (reread) return route(piece);
+  just_closed_ = after_call() && !was_closed && trim_right(piece.text).size() == piece.text.size();
+}
+
+void ReplyParser::finish_call(bool complete) {
+  std::vector<Delta> deltas;
+  call_->finish(complete, deltas);
+  const CallParser::State state = call_->state();
+  take_from_call(std::move(deltas));
+  if (state == CallParser::State::not_a_call) return;
+  if (state == CallParser::State::unreadable) failure_ = "the model wrote a tool call that cannot be read";
+  repairs_.add(std::exchange(call_, nullptr)->repairs());
 }
 
 void ReplyParser::take_from_call(std::vector<Delta> deltas) {
-  if (call_->state() == CallParser::State::not_a_call) {
-    call_.reset();
-    write(call_opening_);
-    return read_lines(std::exchange(after_opening_, {}));
-  }
+  call_begun_ = call_begun_ || !deltas.empty();
+  if (call_->state() != CallParser::State::not_a_call) return give_out(std::move(deltas));
+  call_.reset();
+  write(call_opening_);
+  read_lines(std::exchange(after_opening_, {}));
+}
+
+void ReplyParser::give_out(std::vector<Delta> deltas) {
   for (Delta& delta : deltas) {
     if (stopped_by_ || failure_) return;
     if (delta.kind == Delta::Kind::content) {
@@ -259,8 +340,13 @@ void ReplyParser::emit(Delta delta) {
   out_.push_back(std::move(delta));
 }
 
+bool ReplyParser::answer_is_blank() const {
+  const bool holds_words = call_ || unmarked_ || !draft_.empty() || !line_.empty();
+  return !raw_ && nothing_written() && message_.calls.empty() && !holds_words;
+}
+
 std::optional<ReplyParser::Progress> ReplyParser::progress() const {
-  const bool undecided = (call_ && !just_closed_) || !draft_.empty() || !line_.empty() || !stray_.empty();
+  const bool undecided = (call_ && !just_closed_) || unmarked_ || !draft_.empty() || !line_.empty() || !stray_.empty();
   if (undecided || !bytes_.empty() || stopped_by_ || held_.size() > kMostHeld) return std::nullopt;
   Progress progress{Stage::content, message_.reasoning ? message_.reasoning->size() : 0, message_.content.size(),
                     message_.calls.size(), held_};

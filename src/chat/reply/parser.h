@@ -4,8 +4,9 @@
 #include <optional>
 
 #include "chat/calls/call_parser.h"
+#include "chat/calls/unmarked_calls.h"
 #include "chat/format/format.h"
-#include "chat/reply/lexer.h"
+#include "chat/reply/piece.h"
 
 namespace hearth::chat {
 
@@ -14,8 +15,9 @@ enum class Opening { reasoning, content, raw };
 
 // For a call that gets past the sampler's rules.
 struct CallLimits {
-  bool single = false;  // calls after the first are left out
-  bool listed = false;  // a call of a tool that is not among the tools fails the reply
+  bool single = false;       // calls after the first are left out
+  bool listed = false;       // a call of a tool that is not among the tools fails the reply
+  bool json_answer = false;  // the request asks for JSON, so JSON that lacks the markers of a call is not one
 };
 
 // Splits what the model writes into reasoning, content and tool calls, as it arrives. The deltas are valid UTF-8,
@@ -46,8 +48,12 @@ class ReplyParser {
   // Whether the reply so far ends with a well-formed call.
   bool after_call() const { return call_ && call_->state() == CallParser::State::closed; }
   // Whether a call's marker would begin one here, and not be a part of a value.
-  bool may_begin_call() const { return call_ ? after_call() : !draft_open_; }
-  bool at_line_start() const { return line_.empty() && !in_line_; }
+  bool may_begin_call() const { return call_ ? after_call() : !draft_open_ && !(unmarked_ && unmarked_->in_object()); }
+  bool at_line_start() const {
+    return unmarked_ ? unmarked_pieces_.back().text.ends_with('\n') : line_.empty() && !in_line_;
+  }
+  // Whether the answer is only white space so far. A call in the reasoning is a part of it.
+  bool answer_is_blank() const;
   // Whether the reasoning ends with a call, which counts if the reply ends there too.
   bool has_drafted_call() const { return !draft_.empty(); }
   // The stop string that has appeared in the content. Nothing after it is read.
@@ -61,14 +67,21 @@ class ReplyParser {
  private:
   void route(const Piece& piece);
   void read_reasoning(const Piece& piece);
+  void read_draft(const Piece& piece);
   void give_up_draft();
   void read_content(const Piece& piece);
   void read_lines(std::string_view text);
+  bool begin_without_marker(std::string_view line);
+  void read_unmarked(const Piece& piece);
+  void settle_unmarked(bool whole);
   void end_line();
   void settle_stray_marker(bool text_follows);
   void begin_call(const std::string& opening);
   void read_call(const Piece& piece);
+  void finish_call(bool complete);
   void take_from_call(std::vector<Delta> deltas);
+  void give_out(std::vector<Delta> deltas);
+  bool nothing_written() const { return fresh_ && blank_ == held_.size() && message_.content.empty(); }
   void write(std::string_view text);
   void release(size_t length);
   void drop_held(size_t length);
@@ -96,8 +109,16 @@ class ReplyParser {
   std::unique_ptr<CallParser> call_;
   std::string call_opening_;
   std::string after_opening_;  // until the call has begun
-  bool just_closed_ = false;   // the last piece ended a call
+  bool call_begun_ = false;
+  bool just_closed_ = false;  // the last piece ended a call
   bool surplus_call_ = false;
+
+  // Content that is held, since it may be calls that lack their markers.
+  std::optional<UnmarkedCalls> unmarked_;
+  std::vector<Piece> unmarked_pieces_;
+  size_t unmarked_tries_ = 0;
+  bool rereading_ = false;   // the next line has been held already, and is content
+  bool tried_bare_ = false;  // in a family whose calls need no marker
 
   // Calls that end the reasoning, and the white space after that has been closed.
   std::vector<Piece> draft_;

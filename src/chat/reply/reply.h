@@ -1,15 +1,19 @@
 // A reply as it is sampled: its tokens, and what they mean. For one thread at a time.
 #pragma once
 
+#include "chat/reply/lexer.h"
 #include "chat/reply/parser.h"
 
 namespace hearth::chat {
 
 class Reply {
  public:
-  // The vocabulary and the tools must outlive the reply.
-  Reply(const engine::Vocabulary& vocabulary, const Format& format, Opening opening, std::span<const Tool> tools,
+  // The vocabulary, the syntax and the tools must outlive the reply.
+  Reply(const engine::Vocabulary& vocabulary, const ReplySyntax& syntax, Opening opening, std::span<const Tool> tools,
         std::vector<std::string> stop, CallLimits limits = {});
+  Reply(const engine::Vocabulary& vocabulary, const Format& format, Opening opening, std::span<const Tool> tools,
+        std::vector<std::string> stop, CallLimits limits = {})
+      : Reply(vocabulary, format.reply_syntax(), opening, tools, std::move(stop), limits) {}
 
   std::vector<Delta> add(Token token);
   std::vector<Delta> finish(bool complete);
@@ -25,11 +29,10 @@ class Reply {
   bool complete() const { return complete_; }
 
  private:
+  std::vector<Delta> parse(const std::vector<Piece>& pieces);
   std::vector<Delta> with_call_ids(std::vector<Delta> deltas);
 
-  const engine::Vocabulary& vocabulary_;
-  std::vector<std::pair<Token, Marker>> markers_;
-  std::unique_ptr<ReplyLexer> lexer_;
+  ReplyLexer lexer_;
   ReplyParser parser_;
   Tokens tokens_;
   std::vector<std::optional<ReplyParser::Progress>> trail_;

@@ -182,6 +182,10 @@ bool JsonMatcher::end_value(const Union& accepted) {
   return true;
 }
 
+bool JsonMatcher::take_marker(std::string_view marker) {
+  return place_ == Place::string && marker.find_first_of("\"\\") == std::string_view::npos && take_text(marker);
+}
+
 bool JsonMatcher::may_end() const { return done() || (place_ == Place::word && !level_ && !whole_words().empty()); }
 
 }  // namespace hearth::chat

@@ -31,6 +31,8 @@ class JsonMatcher final : public Matcher {
 
   std::unique_ptr<Matcher> clone() const override { return std::make_unique<JsonMatcher>(*this); }
   bool take(char byte) override;
+  // In a string, a marker is text.
+  bool take_marker(std::string_view marker) override;
   bool may_end() const override;
   bool done() const override { return place_ == Place::done; }
 

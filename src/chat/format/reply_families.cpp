@@ -306,7 +306,6 @@ ReasoningSyntax find_reasoning_syntax(std::string_view sample, std::string_view 
 }  // namespace
 
 constinit const ReplySyntax kQwenReplySyntax = {kQwenXmlCalls, kThinkTags};
-constinit const ReplySyntax kHermesReplySyntax = {kHermesCalls, kThinkTags};
 constinit const ReplySyntax kGemma4ReplySyntax = {kGemma4Calls, kGemma4Thought};
 constinit const ReplySyntax kHarmonyReplySyntax = {kHarmonyCalls, kHarmonyAnalysis};
 

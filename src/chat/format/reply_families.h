@@ -11,7 +11,6 @@ namespace hearth::chat {
 
 // For the formats that are written by hand.
 extern const ReplySyntax kQwenReplySyntax;
-extern const ReplySyntax kHermesReplySyntax;
 extern const ReplySyntax kGemma4ReplySyntax;
 extern const ReplySyntax kHarmonyReplySyntax;
 

@@ -7,6 +7,7 @@ import json
 import re
 import socket
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -38,46 +39,6 @@ class Step:
     cue: str  # what the request says after the last reply
     script: str | Callable[[str], str]  # or a function of what the request says after the last reply
     any_request: bool = False  # also one without tools
-
-
-class Proxy:
-    def __init__(self, server, scripts):
-        self.server, self.scripts = server, scripts
-        self.steps, self.exchanges, self.failures = [], [], []
-        self.seeds, self.lock = itertools.count(1), threading.Lock()
-        self.http = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-        self.http.proxy = self
-        self.url = f"http://127.0.0.1:{self.http.server_port}"
-        threading.Thread(target=self.http.serve_forever, daemon=True).start()
-
-    def close(self):
-        self.http.shutdown()
-        self.http.server_close()
-
-    def of(self, step):
-        return [exchange for exchange in self.exchanges if exchange.step == step]
-
-    def idle(self):
-        return all(exchange.done for exchange in self.exchanges)
-
-    def record(self, path, headers, body):
-        """Returns the record of a request, and the body to send in its place."""
-        # A title request quotes the user too, but it comes without tools or asks for JSON.
-        wants_json = "format" in (body.get("text") or {}) or "format" in (body.get("output_config") or {})
-        latest, is_turn = latest_text(body), tool_names(body) and not wants_json
-        with self.lock:
-            fitting = [step for step in self.steps if step.cue in latest and (is_turn or step.any_request)]
-            step = fitting[-1] if fitting else Step(None, "", ASIDE)
-            script = step.script(latest) if callable(step.script) else step.script
-            exchange = Exchange(path, body, step.name, headers, script)
-            self.exchanges.append(exchange)
-            seed = next(self.seeds)
-        (self.scripts / f"{seed}.txt").write_text(script)
-        return exchange, json.dumps(body | {"seed": seed}).encode()
-
-    def log_of(self, uid):
-        line = wait_for(lambda: re.search(rf"uid={uid} (HIT|MISS) .*\n", self.server.log), 1800)[0]
-        return {key: int(value) if value.isdigit() else value for key, value in re.findall(r"(\w+)=(\S+)", line)}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -126,3 +87,59 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"0\r\n\r\n")
 
     do_GET = do_HEAD = do_POST = forward
+
+
+class Proxy:
+    handler = Handler
+
+    def __init__(self, server, scripts):
+        self.server, self.scripts = server, scripts
+        self.steps, self.exchanges, self.failures = [], [], []
+        self.seeds, self.lock = itertools.count(1), threading.Lock()
+        self.listen(0)
+
+    def listen(self, port):
+        self.http = ThreadingHTTPServer(("127.0.0.1", port), self.handler)
+        self.http.proxy = self
+        self.url = f"http://127.0.0.1:{self.http.server_port}"
+        threading.Thread(target=self.http.serve_forever, daemon=True).start()
+
+    def close(self):
+        self.http.shutdown()
+        self.http.server_close()
+
+    def restart_server(self, down_seconds):
+        """The proxy's port closes with the server's, so that a client meets what it would without a proxy."""
+        self.close()
+        self.server.process.terminate()
+        # The new server starts its log afresh.
+        wait_for(self.idle)
+        assert self.server.process.wait(60) == 0
+        time.sleep(down_seconds)
+        self.server.restart()
+        self.listen(self.http.server_port)
+
+    def of(self, step):
+        return [exchange for exchange in self.exchanges if exchange.step == step]
+
+    def idle(self):
+        return all(exchange.done for exchange in self.exchanges)
+
+    def record(self, path, headers, body):
+        """Returns the record of a request, and the body to send in its place."""
+        # A title request quotes the user too, but it comes without tools or asks for JSON.
+        wants_json = "format" in (body.get("text") or {}) or "format" in (body.get("output_config") or {})
+        latest, is_turn = latest_text(body), tool_names(body) and not wants_json
+        with self.lock:
+            fitting = [step for step in self.steps if step.cue in latest and (is_turn or step.any_request)]
+            step = fitting[-1] if fitting else Step(None, "", ASIDE)
+            script = step.script(latest) if callable(step.script) else step.script
+            exchange = Exchange(path, body, step.name, headers, script)
+            self.exchanges.append(exchange)
+            seed = next(self.seeds)
+        (self.scripts / f"{seed}.txt").write_text(script)
+        return exchange, json.dumps(body | {"seed": seed}).encode()
+
+    def log_of(self, uid):
+        line = wait_for(lambda: re.search(rf"uid={uid} (HIT|MISS) .*\n", self.server.log), 1800)[0]
+        return {key: int(value) if value.isdigit() else value for key, value in re.findall(r"(\w+)=(\S+)", line)}

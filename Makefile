@@ -2,6 +2,8 @@
 MODEL ?=
 BUILD ?= build
 DEPS ?= .deps
+# The peer of `make test-real`. conda-forge's is built without AVX, so its seconds are not llama.cpp's best.
+LLAMA_SERVER ?= $(DEPS)/build/bin/llama-server
 PREFIX ?= $(HOME)/.local
 JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 SYSTEM := $(shell uname -s)
@@ -77,7 +79,7 @@ test-clients: $(TEST_DEPS) $(DEPS)/clients/.ready
 # The model is fetched and converted first, while there is a network.
 test-real: $(TEST_DEPS) $(DEPS)/clients/.ready
 	model=$$($(BUILD)/hearth pull smollm3-3b) && $(ISOLATED) env HEARTH_REAL_MODEL="$$model" \
-	  HEARTH_CLIENTS=$(abspath $(DEPS))/clients/bin HEARTH_LLAMA_SERVER=$(abspath $(DEPS))/build/bin/llama-server \
+	  HEARTH_CLIENTS=$(abspath $(DEPS))/clients/bin HEARTH_LLAMA_SERVER=$(abspath $(LLAMA_SERVER)) \
 	  $(PYTEST) tests/real -s $(ARGS)
 
 # Needs Debian's g++-aarch64-linux-gnu and qemu-user.

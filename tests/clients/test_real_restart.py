@@ -47,6 +47,8 @@ def restart_in_the_reply(desk):
 def test_goes_on_after_a_restart(seat, name, place):
     desk = seat(name)
     desk.open()
+    # Claude Code joins "go on" to the question, and after the first question of all comes much of its system text.
+    desk.ask("first", "Good morning, pantry keeper.", thought("A greeting.", "At your service."), "At your service.")
     desk.expect("cut", QUESTION, slow_reply(desk, place))
     desk.terminal.enter(QUESTION)
     cut = restart_in_the_reply(desk)

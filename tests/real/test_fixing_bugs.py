@@ -15,10 +15,11 @@ from .bugs import BUGS
 from .llama_server import LlamaServer
 from .meter import CONTEXT, read_reply
 
-# SmolLM3's template prints no past call, and llama-server learns from a template how calls are written.
+# SmolLM3's template prints no past call, and llama-server learns from a template how calls are written. This prints
+# only the first, since under a template that prints several, llama-server 9222 ignores `parallel_tool_calls: false`.
 CONTENT = """{{- content.lstrip("\\n") + "<|im_end|>\\n" -}}"""
 CONTENT_AND_CALLS = """{{- content.lstrip("\\n") -}}
-{%- for call in message.tool_calls or [] -%}
+{%- for call in (message.tool_calls or [])[:1] -%}
   {{- '<tool_call>\\n{"name": "' + call.function.name + '", "arguments": ' -}}
   {{- call.function.arguments | tojson -}}
   {{- '}\\n</tool_call>' -}}

@@ -23,6 +23,8 @@ CLIENTS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1
 ISOLATED := unshare --map-root-user --net --pid --fork --mount-proc --kill-child
 with_sanitizer = $(MAKE) BUILD=$(BUILD)-$(1) CMAKE_ARGS='$(CMAKE_ARGS) --toolchain tests/sanitize.cmake \
   -DCMAKE_BUILD_TYPE=None -DHEARTH_SANITIZE=$(1) -DCLANG_PREFIX=$(abspath $(DEPS))/check'
+CARGO := $(IN_BUILD_ENV) cargo
+SHIM := --manifest-path src/jinja/shim/Cargo.toml
 SHELL_FILES = $(shell grep -ls '^.!/usr/bin/env bash' .ci/run scripts/*)
 CXX_FILES = $(shell find src tests bench -name '*.cpp' -o -name '*.h' 2>/dev/null)
 
@@ -92,6 +94,8 @@ test-neon: $(DEPS)/build/.ready $(DEPS)/arm/.ready
 # clang-tidy reads each module as one file, as the compiler does. One check sees only a main file, and gets those alone.
 lint: $(BUILD)/build.ninja $(BUILD)-lint/build.ninja $(DEPS)/check/.ready
 	@$(IN_CHECK_ENV) clang-format --dry-run --Werror $(CXX_FILES)
+	$(CARGO) fmt $(SHIM) --check
+	$(CARGO) clippy $(SHIM) --quiet --target-dir $(BUILD)-lint/cargo -- -D warnings
 	$(IN_CHECK_ENV) ruff check
 	$(IN_CHECK_ENV) ruff format --check
 	$(IN_CHECK_ENV) mypy
@@ -105,8 +109,9 @@ lint: $(BUILD)/build.ninja $(BUILD)-lint/build.ninja $(DEPS)/check/.ready
 	@$(IN_CHECK_ENV) scripts/tidy $(BUILD)-lint $(DEPS)/build $(JOBS) '-checks=-*,misc-unused-using-decls' \
 	  $$(grep -lE '^ *using [[:alnum:]_:]+;' $(filter %.cpp,$(CXX_FILES)))
 
-format: $(DEPS)/check/.ready
+format: $(DEPS)/build/.ready $(DEPS)/check/.ready
 	@$(IN_CHECK_ENV) clang-format -i $(CXX_FILES)
+	$(CARGO) fmt $(SHIM)
 	$(IN_CHECK_ENV) ruff format
 	$(IN_CHECK_ENV) biome check --write --linter-enabled=false
 

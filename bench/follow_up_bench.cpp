@@ -1,5 +1,6 @@
-// follow_up_bench FOLDER: the server's work between the bytes of an agent's follow-up at 130,000 tokens and the start
-// of its first decode, against parsing those bytes. FOLDER is scratch space. See docs/performance.md.
+// follow_up_bench FOLDER [TEMPLATE]: the server's work between the bytes of an agent's follow-up at 130,000 tokens and
+// the start of its first decode, against parsing those bytes. FOLDER is scratch space, and TEMPLATE is as for
+// --chat-template. See docs/performance.md.
 #include <dlfcn.h>
 #include <llama.h>
 
@@ -98,11 +99,12 @@ Served serve(service::Service& service, std::string body) {
 }
 
 struct Server {
-  Server(const fs::path& model, const fs::path& folder, int others) {
+  Server(const fs::path& model, const fs::path& chat_template, const fs::path& folder, int others) {
     fs::remove_all(folder);
     skip_arithmetic = false;
     service = must(service::Service::open({.model_files = {model},
                                            .model = {.gpu_layers = 0},
+                                           .chat_template = chat_template,
                                            .context = kDepth + 20'000,
                                            .store = {.cache_dir = folder, .min_free = 0},
                                            .cache_ram = 2 * kGiB}));
@@ -147,16 +149,17 @@ int32_t llama_decode(llama_context* context, llama_batch batch) {
 }
 
 int main(int argc, char** argv) {
-  if (argc != 2) {
-    fmt::print(stderr, "usage: follow_up_bench FOLDER\n");
+  if (argc != 2 && argc != 3) {
+    fmt::print(stderr, "usage: follow_up_bench FOLDER [TEMPLATE]\n");
     return 2;
   }
   log::set_level(log::Level::error);
   const fs::path folder = argv[1];
   fs::create_directories(folder);
   must(models::write_synthetic("tiny", folder / "tiny.gguf"));
-  Server servers[] = {{folder / "tiny.gguf", folder / "many", kOtherConversations},
-                      {folder / "tiny.gguf", folder / "one", 0}};
+  const fs::path chat_template = argc == 3 ? argv[2] : "";
+  Server servers[] = {{folder / "tiny.gguf", chat_template, folder / "many", kOtherConversations},
+                      {folder / "tiny.gguf", chat_template, folder / "one", 0}};
   // Both write their state once they are idle.
   for (uint64_t written = 0, before = 1; written != before;) {
     std::this_thread::sleep_for(std::chrono::seconds(4));

@@ -174,6 +174,10 @@ ECHO = "{% for m in messages %}{{ m.content }}{% endfor %}\n"
 TOO_MUCH = "it takes more steps, memory or output than a template may"
 
 
+def repeat(step, times):
+    return f"{{% set n = namespace(s='x') %}}{{% for a in range({times}) %}}{{% set n.s = {step} %}}{{% endfor %}}"
+
+
 @pytest.mark.parametrize(
     ("body", "cause"),
     [
@@ -182,19 +186,10 @@ TOO_MUCH = "it takes more steps, memory or output than a template may"
         ("{% include '/etc/passwd' %}", "not found"),
         ("{% for a in range(9999) %}{% for b in range(9999) %}{% endfor %}{% endfor %}", TOO_MUCH),
         ("{% for a in range(9999) %}{{ 'x' * 999999 }}{% endfor %}", TOO_MUCH),
-        ("{% set n = namespace(s='x') %}{% for a in range(99) %}{% set n.s = n.s ~ n.s %}{% endfor %}", TOO_MUCH),
-        (
-            "{% set n = namespace(s=1) %}{% for a in range(99) %}{% set n.s = [n.s, n.s] %}{% endfor %}{{ n.s|tojson }}",
-            TOO_MUCH,
-        ),
-        (
-            "{% set n = namespace(s=1) %}{% for a in range(99999) %}{% set n.s = [n.s] %}{% endfor %}{{ n.s|tojson }}",
-            "deep",
-        ),
-        (
-            "{% set n = namespace(s=1, t=1) %}{% for a in range(99999) %}{% set n.s = [[[[[[[[n.s]]]]]]]] %}{% endfor %}",
-            TOO_MUCH,
-        ),
+        (repeat("n.s ~ n.s", 99), TOO_MUCH),
+        (repeat("[n.s, n.s]", 99) + "{{ n.s|tojson }}", TOO_MUCH),
+        (repeat("[n.s]", 99999) + "{{ n.s|tojson }}", "deep"),
+        (repeat("[[[[[[[[n.s]]]]]]]]", 99999), TOO_MUCH),
         ("{{ " + "messages + " * 20000 + "[] }}", TOO_MUCH),
         ("{% macro again() %}{{ again() }}{% endmacro %}{{ again() }}", "recursion"),
     ],

@@ -13,6 +13,17 @@ ARGUMENTS = {"text": 'a "b"\n}', "lines": [1, {"on": True}]}
 AS_XML = tool_call("write", text=ARGUMENTS["text"], lines=json.dumps(ARGUMENTS["lines"]))
 AS_JSON = f"<tool_call>\n{json.dumps({'name': 'write', 'arguments': ARGUMENTS})}\n</tool_call>"
 AS_GEMMA = '<|tool_call>call:write{text:<|"|>a "b"\n}<|"|>,lines:[1,{on:true}]}<tool_call|>'
+AS_GLM = "<tool_call>write\n{}</tool_call>".format(
+    "".join(
+        f"<arg_key>{key}</arg_key>\n<arg_value>{value if key == 'text' else json.dumps(value)}</arg_value>\n"
+        for key, value in ARGUMENTS.items()
+    )
+)
+AS_DEEPSEEK = (
+    "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>write<｜tool▁sep｜>"
+    f"{json.dumps(ARGUMENTS)}<｜tool▁call▁end｜><｜tool▁calls▁end｜>"
+)
+AS_PYTHON = ", ".join(f"{key}={value!r}" for key, value in ARGUMENTS.items())
 NEXT = "<|end|><|start|>assistant<|channel|>"
 # The template, the shape, and how the model reasons and calls, and then reasons and answers.
 FAMILIES = {
@@ -25,6 +36,12 @@ FAMILIES = {
         f"<|channel>thought\nso\n<channel|>{AS_GEMMA}<|tool_response>",
         "so\n<channel|>{}<turn|>",
     ),
+    "gemma4": ("tiny-gemma4", f"<|channel>thought\nso\n<channel|>{AS_GEMMA}<|tool_response>", "{}<turn|>"),
+    "glm4moe": ("tiny", f"\n<think>so</think>\n{AS_GLM}", "\n<think>so</think>\n{}"),
+    "deepseekv3_v5": ("tiny-attention", f"so</think>{AS_DEEPSEEK}", "{}"),
+    "mistral_medium_3_5": ("tiny", f"[THINK]so[/THINK][TOOL_CALLS]write[ARGS]{json.dumps(ARGUMENTS)}", "{}"),
+    "llama3_1": ("tiny-attention", json.dumps({"name": "write", "parameters": ARGUMENTS}), "{}"),
+    "lfm2_2_5": ("tiny", f"<|tool_call_start|>[write({AS_PYTHON})]<|tool_call_end|>", "{}"),
     "gptoss": (
         "tiny-gpt-oss",
         f"<|channel|>analysis<|message|>so{NEXT}commentary to=functions.write <|constrain|>json<|message|>"

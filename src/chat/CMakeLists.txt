@@ -5,7 +5,7 @@ hearth_module(chat
     calls/tagged_arguments.cpp calls/text_fit.cpp calls/unmarked_calls.cpp format/reply_families.cpp
     calls/script_matcher.cpp calls/tool_rules.cpp
     calls/xml_call_matcher.cpp calls/xml_call_parser.cpp calls/xml_reading.cpp calls/xml_tags.cpp
-    format/chat_template.cpp format/chatml.cpp format/choose.cpp format/client_text.cpp format/family.cpp
+    format/chat_template.cpp format/choose.cpp format/client_text.cpp format/date.cpp format/family.cpp
     format/format.cpp format/gemma4.cpp format/gpt_oss.cpp format/harmony.cpp format/markup.cpp format/qwen.cpp
     format/sampling.cpp format/template_format.cpp format/template_messages.cpp format/template_probe.cpp
     format/template_turns.cpp

@@ -1,6 +1,7 @@
 """Every template that trl ships, against jinja2; and what Hearth does where a template refuses or drops something."""
 
 import json
+import re
 import subprocess
 
 import pytest
@@ -46,6 +47,11 @@ UNRULY = [
     say("assistant", "word10"),
     say("system", "word11"),
     say("user", "word12"),
+    say("assistant", ""),
+    say("user", ""),
+    call("") | {"content": "word13", "reasoning_content": "so"},
+    result(""),
+    say("user", "word14"),
 ]
 
 
@@ -84,7 +90,7 @@ def test_no_template_refuses_or_loses_a_message(rendered):
     lost = {
         name: ours[2]["failure"] or missing
         for name, ours in rendered.items()
-        if (missing := [i for i in range(13) if ours[2]["text"].count(f"word{i}") < 1])
+        if (missing := [i for i in range(15) if not re.search(rf"word{i}(?!\d)", ours[2]["text"])])
     }
     assert lost == {}
 
@@ -168,6 +174,14 @@ def test_an_effort_that_a_template_refuses_becomes_the_nearest_that_it_takes(tmp
     requests = [{"messages": CHAT, "reasoning_effort": effort} for effort in ("low", "none")]
     low, none = native(model_with("mistral_medium_3_5", tmp_path), requests)
     assert '"reasoning_effort": "high"' in low["text"] and '"reasoning_effort": "none"' in none["text"]
+
+
+def test_a_template_that_prints_only_some_keywords_is_shown_what_a_reference_holds(tmp_path):
+    schema = {"type": "object", "properties": {"sky": {"$ref": "#/$defs/Sky"}}}
+    schema["$defs"] = {"Sky": {"type": "string", "enum": ["overcast"]}}
+    tools = [{"type": "function", "function": {"name": "weather", "parameters": schema}}]
+    [ours] = native(model_with("gemma4", tmp_path), [{"messages": CHAT, "tools": tools}])
+    assert ours["format"].startswith("template") and "overcast" in ours["text"]
 
 
 ECHO = "{% for m in messages %}{{ m.content }}{% endfor %}\n"

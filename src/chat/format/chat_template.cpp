@@ -1,10 +1,8 @@
 #include "chat/format/chat_template.h"
 
-#include <fmt/chrono.h>
-
-#include <ctime>
 #include <nlohmann/json.hpp>
 
+#include "chat/format/date.h"
 #include "chat/format/template_messages.h"
 #include "chat/json_text.h"
 
@@ -12,16 +10,6 @@ namespace hearth::chat {
 namespace {
 
 using jinja::Value;
-
-constexpr std::string_view kTodayIs = "Current date: ";
-
-// The start of the day that a message of todays_date() names.
-std::optional<UnixTime> date_in(const Message& message) {
-  std::tm date{};
-  if (message.role != Role::system || !message.content.starts_with(kTodayIs)) return std::nullopt;
-  const char* end = strptime(message.content.c_str() + kTodayIs.size(), "%Y-%m-%d", &date);
-  return end != nullptr && *end == '\0' ? std::optional<UnixTime>(timegm(&date)) : std::nullopt;
-}
 
 // Clients name efforts that a template may refuse, so it gets the nearest that it takes.
 std::optional<std::string_view> effort_for(const Conversation& conversation,
@@ -40,13 +28,6 @@ std::optional<std::string_view> effort_for(const Conversation& conversation,
 }
 
 }  // namespace
-
-Message todays_date() {
-  const std::time_t now = unix_now();
-  std::tm today{};
-  localtime_r(&now, &today);
-  return {.role = Role::system, .content = fmt::format("{}{:%F}", kTodayIs, today), .place = "system"};
-}
 
 Result<Printed> ChatTemplate::print(const Conversation& conversation, bool generation_prompt, bool anchors) const {
   const auto given =

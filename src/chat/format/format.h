@@ -29,6 +29,13 @@ struct Rendering {
   std::string failure;        // why a template printed nothing, with its line
 };
 
+struct ReplyParts {
+  std::string_view reasoning;
+  std::string_view content;
+};
+// Where a message has no field for its reasoning, that may be in its content, in think tags.
+ReplyParts split_reply(const Message& message, std::string_view content);
+
 // How far the writing of a reply has come.
 enum class Stage {
   reasoning,

@@ -1,11 +1,10 @@
 // gpt-oss. harmony.h has the syntax of its replies.
-#include <fmt/chrono.h>
 #include <fmt/ranges.h>
 
 #include <nlohmann/json.hpp>
 
-#include "base/clock.h"
 #include "base/text.h"
+#include "chat/format/date.h"
 #include "chat/format/family.h"
 #include "chat/format/reply_families.h"
 #include "chat/schema/inlined_schema.h"
@@ -17,7 +16,6 @@ namespace {
 constexpr std::string_view kGptIdentity = "You are ChatGPT, a large language model trained by OpenAI.";
 constexpr std::string_view kChannels =
     "# Valid channels: analysis, commentary, final. Channel must be included for every message.";
-constexpr std::string_view kDateLine = "Current date: ";
 constexpr std::string_view kNextMessage = "<|end|><|start|>assistant";
 
 bool is_truthy(const Json& value) { return !value.empty() && value != false && value != Json(""); }
@@ -108,11 +106,8 @@ class GptOssFormat final : public FamilyFormat {
   bool thinks_by_default() const override { return true; }
   engine::Sampling recommended_sampling(bool /*thinking*/) const override { return {}; }
 
-  // As a message of its own, the date is the stabiliser's to keep, so a conversation is still warm on its second day.
   void add_implied(Conversation& conversation) const override {
-    const std::string line = fmt::format("{}{:%F}", kDateLine, fmt::gmtime(unix_now()));
-    conversation.messages.insert(conversation.messages.begin(),
-                                 {.role = Role::system, .content = line, .place = "system"});
+    conversation.messages.insert(conversation.messages.begin(), todays_date());
   }
 
   Markup finish_reply(const Message& rest, Stage stage) const override {
@@ -146,7 +141,7 @@ class GptOssFormat final : public FamilyFormat {
     };
     size_t held = 0;
     const std::string_view date =
-        !messages.empty() && messages[0].content.starts_with(kDateLine) ? take_system(held) : "";
+        !messages.empty() && date_in(messages[0]) ? take_system(held) : "";
     const std::string_view instructions = take_system(held);
     const std::string& asked = conversation.effort;
     const bool usual = asked.empty() || asked == "medium" || asked == "none";

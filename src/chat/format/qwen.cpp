@@ -3,10 +3,37 @@
 #include <utility>
 
 #include "base/text.h"
+#include "chat/format/reply_families.h"
 
 namespace hearth::chat {
 namespace {
 
+constexpr std::string_view kEndOfTurn = "<|im_end|>\n";
+// The models were trained on these exact words.
+constexpr std::string_view kBeforeTools = "# Tools\n\nYou have access to the following functions:\n\n<tools>";
+constexpr std::string_view kXmlInstructions =
+    R"(If you choose to call a function ONLY reply in the following format with NO suffix:
+
+<tool_call>
+<function=example_function_name>
+<parameter=example_parameter_1>
+value_1
+</parameter>
+<parameter=example_parameter_2>
+This is the value for the second parameter
+that can span
+multiple lines
+</parameter>
+</function>
+</tool_call>
+
+<IMPORTANT>
+Reminder:
+- Function calls MUST follow the specified format: an inner <function=...></function> block must be nested within <tool_call></tool_call> XML tags
+- Required parameters MUST be specified
+- You may provide optional reasoning for your function call in natural language BEFORE the function call, but NOT after
+- If there is no function call available, answer the question like normal with your current knowledge and do not tell the user about function calls
+</IMPORTANT>)";
 constexpr std::string_view kHighEffort =
     "Reasoning effort is set to xhigh. Please think carefully through the task, validate key assumptions, consider "
     "plausible alternatives, and prioritize correctness, consistency, and clarity in the final answer.";
@@ -14,15 +41,31 @@ constexpr std::string_view kLowEffort =
     "Reasoning effort is set to low. Keep your thinking brief and focused, moving directly to the conclusion without "
     "unnecessary elaboration.";
 
+void write_chatml_turn(Role role, std::string_view text, Markup& out) {
+  out.trusted(role == Role::system ? "<|im_start|>system\n" : "<|im_start|>user\n").untrusted(text).trusted(kEndOfTurn);
+}
+
+// The index of the last user message that is not a wrapped tool result. Without one, no reply is in the past.
+size_t last_query(std::span<const Message> messages) {
+  for (size_t i = messages.size(); i-- > 0;) {
+    const std::string_view text = strip_unicode(messages[i].content);
+    const bool wrapped = text.starts_with("<tool_response>") && text.ends_with("</tool_response>");
+    if (messages[i].role == Role::user && !wrapped) return i;
+  }
+  return 0;
+}
+
 class QwenFormat final : public FamilyFormat {
  public:
   QwenFormat(QwenVersion version, bool thinks, bool merges_system)
-      : version_(version), thinks_(thinks), merges_system_(merges_system) {}
+      : version_(version), thinks_(thinks), merges_system_(merges_system) {
+    syntax_.python_constants = version == QwenVersion::v3_5;
+  }
 
   std::string_view name() const override {
     return std::array{"qwen3.5", "qwen3.6", "qwen3.8"}[static_cast<size_t>(version_)];
   }
-  const ReplySyntax& reply_syntax() const override { return kQwenReplySyntax; }
+  const ReplySyntax& reply_syntax() const override { return syntax_; }
   bool thinks_by_default() const override { return thinks_; }
 
   // From the model cards: the set for coding with thinking, where there is one, and the general one without.
@@ -32,11 +75,16 @@ class QwenFormat final : public FamilyFormat {
   }
 
   Markup finish_reply(const Message& rest, Stage stage) const override {
-    return finish_xml_reply(rest, stage, reply_syntax().reasoning_closer, constants());
+    Markup out;
+    if (stage == Stage::reasoning) out.untrusted(rest.reasoning.value_or("")).trusted(syntax_.reasoning_closer);
+    out.untrusted(rest.content);
+    if (!rest.content.empty()) stage = Stage::content;
+    if (stage == Stage::content && !rest.calls.empty()) out.trusted("\n\n");
+    write_calls(syntax_, rest.calls, stage == Stage::after_call, out);
+    return out.trusted(kEndOfTurn);
   }
 
  private:
-  Constants constants() const { return version_ == QwenVersion::v3_5 ? Constants::python : Constants::json; }
   size_t first_current(std::span<const Message> messages) const override { return last_query(messages); }
 
   std::string effort_sentence(std::string_view effort, bool thinking) const {
@@ -75,7 +123,11 @@ class QwenFormat final : public FamilyFormat {
   }
 
   void write_results(const InHistory& at, size_t count, Markup& out) const override {
-    write_chatml_results(at.messages.subspan(at.index, count), ResultBreak::before, true, out);
+    out.trusted("<|im_start|>user");
+    for (const Message& result : at.messages.subspan(at.index, count)) {
+      out.trusted("\n<tool_response>\n").untrusted(strip_unicode(result.content)).trusted("\n</tool_response>");
+    }
+    out.trusted(kEndOfTurn);
   }
 
   // Qwen3.8 keeps even an empty block of earlier reasoning, and never looks for one in the content.
@@ -90,9 +142,8 @@ class QwenFormat final : public FamilyFormat {
       out.trusted("<think>\n").untrusted(reasoning).trusted(reply_syntax().reasoning_closer);
     }
     out.untrusted(content);
-    std::string_view separator = strip_unicode(content).empty() ? "" : "\n\n";
-    for (const ToolCall& call : message.calls)
-      write_xml_call(call, constants(), out.trusted(std::exchange(separator, "\n")));
+    if (!message.calls.empty() && !strip_unicode(content).empty()) out.trusted("\n\n");
+    write_calls(syntax_, message.calls, false, out);
     out.trusted(kEndOfTurn);
   }
 
@@ -103,6 +154,7 @@ class QwenFormat final : public FamilyFormat {
     out.in_reasoning = out.thinking;
   }
 
+  ReplySyntax syntax_ = kQwenReplySyntax;
   QwenVersion version_;
   bool thinks_;
   bool merges_system_;

@@ -26,6 +26,16 @@ std::string_view from_end_token(std::string_view ending, const engine::Vocabular
   return trim(ending).empty() ? ending : trim_left(ending);
 }
 
+// Where a preamble goes from its tools to its system text. Conversations that differ only in the latter share the rest.
+size_t end_of_tools(std::string_view preamble, std::span<const Message> messages) {
+  size_t end = preamble.size();
+  for (const Message& message : messages) {
+    if (message.role != Role::system) break;
+    end = std::min(end, preamble.rfind(strip_unicode(message.content)));
+  }
+  return trim_right(preamble.substr(0, end)).size();
+}
+
 }  // namespace
 
 Result<std::unique_ptr<TemplateFormat>> TemplateFormat::make(std::string_view source,
@@ -97,6 +107,9 @@ Rendering TemplateFormat::render(const Conversation& conversation, ReasoningHist
       history == ReasoningHistory::keep || !chat_.syntax.has_reasoning() ? 0 : conversation.messages.size();
   while (first_replayable > 0 && conversation.messages[first_replayable - 1].role != Role::user) --first_replayable;
   Rendering rendering = cutter_.cut(*printed, conversation.messages, first_replayable);
+  if (chat_.traits.tools_come_first && !conversation.tools.empty() && !rendering.turns.empty()) {
+    rendering.turns[0].tools_end = end_of_tools(rendering.turns[0].markup.text(), conversation.messages);
+  }
 
   Markup& opening = rendering.generation_prompt;
   if (!conversation.reply_start.empty() && has_open_reasoning(opening.text())) opening.trusted(before_answer_);

@@ -3,8 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
-#include "chat/format/chatml.h"
+#include "chat/format/format.h"
 #include "chat/format/reply_families.h"
+#include "chat/schema/inlined_schema.h"
 
 namespace hearth::chat {
 namespace {
@@ -72,6 +73,7 @@ class MessageList {
     earlier_calls_ += calls_.size();
     calls_ = message.calls;
     answered_ = given_ = 0;
+    if (calls_.empty() && text_.empty() && !traits_.empty_replies) text_ = ' ';
     if (calls_.empty()) return;
     if (!traits_.text_before_calls && !text_.empty()) begin(Role::assistant, true);
     add_calls(0, traits_.several_calls ? calls_.size() : 1);
@@ -236,6 +238,9 @@ Value tools_for(const ChatTemplate& chat, std::span<const Tool> tools) {
     if (chat.traits.needs_whole_tools && function.is_object()) {
       function.emplace("description", "");
       function.emplace("parameters", Json::object()).first->emplace("properties", Json::object());
+    }
+    if (!chat.traits.shows_definitions && function.contains("parameters")) {
+      function["parameters"] = with_references_inlined(function["parameters"]);
     }
     listed.push_back(value_of(definition, *chat.vocabulary));
   }

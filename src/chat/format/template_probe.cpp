@@ -51,6 +51,7 @@ void probe_roles(ChatTemplate& chat) {
                                  {kInstructions, kFollowUp, kQuestion});
   traits.later_system = shows(printed(chat, {said(Role::user), said(Role::assistant), said(Role::system), follow_up}),
                               {kAnswer, kInstructions, kFollowUp});
+  traits.empty_replies = !printed(chat, {said(Role::user), {Role::assistant}, follow_up}).empty();
   traits.any_order = shows(printed(chat, {said(Role::user), follow_up}), {kQuestion, kFollowUp});
 }
 
@@ -75,7 +76,8 @@ void probe_calls(ChatTemplate& chat) {
   reply.calls[0].id = "call_with_a_long_id";
   traits.short_call_ids = loop(reply).empty();
   reply.content = kAnswer;
-  traits.text_before_calls = !shows(loop(reply), {kResult, kAnswer}) && shows(loop(reply), {kValue});
+  reply.reasoning = kReasoning;
+  traits.text_before_calls = shows(loop(reply), {kAnswer, kResult}) && shows(loop(reply), {kValue});
   reply = call();
   reply.calls.push_back({std::string(kTool), R"({"probe_key": "probe_second"})", "probe_two"});
   traits.several_calls = shows(loop(reply, {said(Role::tool), said(Role::tool)}), {kValue, "probe_second"});
@@ -92,8 +94,9 @@ void probe_tools(ChatTemplate& chat) {
   traits.shows_definitions = lists(R"(, "parameters": {"type": "object", "properties": {"a": {"$ref": "#/$defs/A"}}, )"
                                    R"("$defs": {"A": {"type": "string", "enum": ["PROBE_CHOICE"]}}})",
                                    "PROBE_CHOICE");
-  traits.lists_tools =
-      shows(chat.print({{said(Role::user)}, {probe::tool()}}, true).value_or(Printed()).text, {"PROBE_PURPOSE"});
+  const Printed printed = chat.print({{said(Role::system), said(Role::user)}, {probe::tool()}}, true).value_or(Printed());
+  traits.lists_tools = shows(printed.text, {"PROBE_PURPOSE"});
+  traits.tools_come_first = shows(printed.text, {"PROBE_PURPOSE", probe::kInstructions});
 }
 
 void probe_efforts(ChatTemplate& chat) {

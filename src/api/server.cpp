@@ -14,7 +14,6 @@ constexpr size_t kSpareConnections = 512;
 
 struct Server::Parts {
   ServerOptions options;
-  std::optional<service::Fleet> own_fleet;
   std::optional<Routes> routes;
   std::unique_ptr<HttpListener> listener;  // last, since its threads use the routes
 };
@@ -47,11 +46,6 @@ Result<std::unique_ptr<Server>> Server::listen(const ServerOptions& options) {
 Server::Server(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 
 Server::~Server() { parts_->routes->close(); }
-
-void Server::serve(service::Service& service, std::string model_name) {
-  const std::string& served = parts_->options.served_model_name;
-  serve(parts_->own_fleet.emplace(service, served.empty() ? std::move(model_name) : std::string(served)));
-}
 
 void Server::serve(service::Fleet& fleet) { parts_->routes->serve(fleet); }
 

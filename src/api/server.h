@@ -1,4 +1,4 @@
-// The HTTP server, on threads of its own. It listens from the start, and answers 503 until it is given a service. For
+// The HTTP server, on threads of its own. It listens from the start, and answers 503 until it is given its models. For
 // the main thread.
 #pragma once
 
@@ -13,12 +13,11 @@ namespace hearth::api {
 class Server {
  public:
   static Result<std::unique_ptr<Server>> listen(const ServerOptions& options);
-  // Waits for the open requests, so stop the service first.
+  // Waits for the open requests, so stop the fleet first.
   ~Server();
 
-  // Call one of these once. What it is given must outlive the server.
+  // Call it once. The fleet must outlive the server.
   void serve(service::Fleet& fleet);
-  void serve(service::Service& service, std::string model_name);
   // From now on the readiness check fails. It is drained once the balancer has had time to see that, and no request is
   // open. `POST /v1/drain` does the same.
   void drain();

@@ -70,6 +70,14 @@ std::string url_escape(std::string_view text) {
   return owned(curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())), curl_free).get();
 }
 
+std::string url_escape_path(std::string_view path) {
+  std::string escaped;
+  for (size_t slash = 0; (slash = path.find('/')) != std::string_view::npos; path.remove_prefix(slash + 1)) {
+    escaped += url_escape(path.substr(0, slash)) + '/';
+  }
+  return escaped + url_escape(path);
+}
+
 bool is_loopback_url(const std::string& url) {
   const auto parsed = owned(curl_url(), curl_url_cleanup);
   char* host = nullptr;

@@ -51,6 +51,8 @@ class Curl {
 
 // For a part of a URL.
 std::string url_escape(std::string_view text);
+// The same for each part between slashes.
+std::string url_escape_path(std::string_view path);
 
 // Whether the URL names this machine by its loopback name or address.
 bool is_loopback_url(const std::string& url);

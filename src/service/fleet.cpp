@@ -41,17 +41,6 @@ Result<std::unique_ptr<Fleet>> Fleet::open(std::vector<ModelSpec> specs, const F
   return fleet;
 }
 
-Fleet::Fleet(Service& service, std::string name) : storage_(service.storage()) {
-  entries_.push_back({.spec = {std::move(name)},
-                      .board = service.board(),
-                      .phase = Phase::loaded,
-                      .service = {std::shared_ptr<void>(), &service},
-                      .known = {.bytes = service.plan().bytes,
-                                .context_tokens = service.context_tokens(),
-                                .sees_images = service.sees_images(),
-                                .has_tools = service.has_tools()}});
-}
-
 Fleet::~Fleet() = default;
 
 const Fleet::Entry* Fleet::find(std::string_view name, std::optional<bool> embeds) const {

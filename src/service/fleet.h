@@ -48,8 +48,6 @@ class Fleet {
  public:
   // Loads the first chat model, or else the first.
   static Result<std::unique_ptr<Fleet>> open(std::vector<ModelSpec> specs, const FleetOptions& options);
-  // Of one model that is open already, and must outlive it.
-  Fleet(Service& service, std::string name);
   ~Fleet();
 
   // Any other name than a model's goes to the first of its kind. It waits for the load, for as long as it is `wanted`.

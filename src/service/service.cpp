@@ -73,17 +73,11 @@ Result<> Service::clear_cache() { return parts_->scheduler->clear_cache().value_
 
 explain::Activity Service::activity() const { return parts_->board->activity(); }
 
-void Service::observe(std::function<void(const explain::RequestReport&)> observer) {
-  parts_->board->observe(std::move(observer));
-}
-
 bool Service::let_go(const std::unordered_set<Hash>& conversations) {
   return parts_->scheduler->let_go(conversations).value_or(true);
 }
 
 const std::shared_ptr<Storage>& Service::storage() const { return parts_->storage; }
-
-const std::shared_ptr<explain::StatusBoard>& Service::board() const { return parts_->board; }
 
 const MemoryPlan& Service::plan() const { return parts_->plan; }
 

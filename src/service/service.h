@@ -40,15 +40,11 @@ class Service {
   Result<> clear_cache();
 
   explain::Activity activity() const;
-  // From now on `observer` gets each request that ends, on the model's thread and before the request's last event.
-  // Replacing it waits for a call that is under way.
-  void observe(std::function<void(const explain::RequestReport&)> observer);
 
   // Drops the background jobs of these conversations, and what idle slots hold. False if one has a request here.
   bool let_go(const std::unordered_set<Hash>& conversations);
 
   const std::shared_ptr<Storage>& storage() const;
-  const std::shared_ptr<explain::StatusBoard>& board() const;
   const MemoryPlan& plan() const;
   size_t context_tokens() const;
   bool sees_images() const;

@@ -18,7 +18,7 @@ struct TemplateTraits {
   bool content_as_parts = false;
   bool arguments_as_text = false;
   bool null_beside_calls = false;  // in place of empty content
-  bool empty_replies = true;  // or else a space stands for one
+  bool empty_replies = true;       // or else a space stands for one
   bool short_call_ids = false;     // of nine letters and digits
   bool needs_whole_tools = false;  // with a description and parameters
   bool reads_inline_reasoning = false;
@@ -38,7 +38,7 @@ struct TemplateTraits {
   bool several_calls = true;      // or else each is a reply of its own
   bool text_before_calls = true;  // or else that text is a reply of its own
 
-  bool blank_anchors = false;  // it treats a blank text like any other, so one can be anchored
+  bool blank_anchors = false;     // it treats a blank text like any other, so one can be anchored
   bool tools_come_first = false;  // before the system text
   bool prints_date = false;
 };

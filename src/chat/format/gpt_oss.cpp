@@ -140,8 +140,7 @@ class GptOssFormat final : public FamilyFormat {
                                                                            : "";
     };
     size_t held = 0;
-    const std::string_view date =
-        !messages.empty() && date_in(messages[0]) ? take_system(held) : "";
+    const std::string_view date = !messages.empty() && date_in(messages[0]) ? take_system(held) : "";
     const std::string_view instructions = take_system(held);
     const std::string& asked = conversation.effort;
     const bool usual = asked.empty() || asked == "medium" || asked == "none";

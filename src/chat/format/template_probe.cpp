@@ -94,7 +94,8 @@ void probe_tools(ChatTemplate& chat) {
   traits.shows_definitions = lists(R"(, "parameters": {"type": "object", "properties": {"a": {"$ref": "#/$defs/A"}}, )"
                                    R"("$defs": {"A": {"type": "string", "enum": ["PROBE_CHOICE"]}}})",
                                    "PROBE_CHOICE");
-  const Printed printed = chat.print({{said(Role::system), said(Role::user)}, {probe::tool()}}, true).value_or(Printed());
+  const Printed printed =
+      chat.print({{said(Role::system), said(Role::user)}, {probe::tool()}}, true).value_or(Printed());
   traits.lists_tools = shows(printed.text, {"PROBE_PURPOSE"});
   traits.tools_come_first = shows(printed.text, {"PROBE_PURPOSE", probe::kInstructions});
 }

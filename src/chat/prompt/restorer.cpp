@@ -68,7 +68,7 @@ class Restorer {
     for (size_t i = 0; i < sent_.size(); ++i) {
       const bool is_reply = sent_[i].role == Role::assistant;
       hashed_.push_back(is_reply ? SeenMessage{Role::assistant, history_.replies[i].meaning}
-                                 : SeenMessage::of(sent_[i], false));
+                                 : SeenMessage::of(sent_[i]));
       if (is_reply || i < history_.first) newest_ = sent_.subspan(i + 1);
     }
     for (size_t i = history_.first; i < sent_.size(); ++i) {

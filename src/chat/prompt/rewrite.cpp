@@ -121,13 +121,12 @@ class Recogniser {
 
 bool has_agent_block(std::string_view text) { return !Tagged(text).blocks.empty(); }
 
-SeenMessage SeenMessage::of(const Message& message, bool with_text) {
+SeenMessage SeenMessage::of(const Message& message) {
   if (message.role == Role::assistant) return {message.role, meaning_of(message)};
-  return {message.role, Hasher().add(message.content).digest(),
-          with_text ? std::optional(message.content) : std::nullopt};
+  return {message.role, Hasher().add(message.content).digest()};
 }
 
-bool SeenMessage::is(const Message& message) const { return role == message.role && hash == of(message, false).hash; }
+bool SeenMessage::is(const Message& message) const { return role == message.role && hash == of(message).hash; }
 
 std::optional<Rewrite> recognise_rewrite(std::span<const SeenMessage> seen, std::span<const Message> sent,
                                          std::span<const Message> newest, Stabilize mode, bool settled) {

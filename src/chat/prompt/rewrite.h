@@ -11,7 +11,8 @@ namespace hearth::chat {
 
 // A message of an input, as the model saw it.
 struct SeenMessage {
-  static SeenMessage of(const Message& message, bool with_text);
+  // Without its text.
+  static SeenMessage of(const Message& message);
   bool is(const Message& message) const;
 
   Role role = Role::user;

@@ -51,15 +51,15 @@ Result<> serve_and_chat(ChatOptions& options, SavedChat& saved) {
   HEARTH_TRY(model);
   options.service.model_files = model->files;
   options.service.found_projector = model->projector;
-  const auto service = service::Service::open(options.service);
-  HEARTH_TRY(service);
+  const auto fleet = service::Fleet::open({{.name = model->name, .options = options.service}}, {});
+  HEARTH_TRY(fleet);
   std::random_device random;
   const std::string key = fmt::format("{:x}{:x}{:x}{:x}", random(), random(), random(), random());
   const auto server = api::Server::listen({.port = 0, .api_key = key});
   HEARTH_TRY(server);
-  (*server)->serve(**service, model->name);
+  (*server)->serve(**fleet);
   Result<> done = chat_with({(*server)->url(), key}, options.settings, saved);
-  (*service)->stop();
+  (*fleet)->stop();
   return done;
 }
 

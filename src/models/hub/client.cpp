@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "base/units.h"
+#include "io/curl.h"
 #include "models/hub/settings.h"
 #include "models/io/json.h"
 
@@ -116,7 +117,8 @@ Result<> check_access(const Revision& revision, const HubFile& file) {
 }
 
 HttpRequest file_request(const Revision& revision, const HubFile& file) {
-  return {fmt::format("{}/{}/resolve/{}/{}", hub_endpoint(), revision.repo, revision.commit, escape_path(file.path)),
+  return {fmt::format("{}/{}/resolve/{}/{}", hub_endpoint(), revision.repo, revision.commit,
+                      io::url_escape_path(file.path)),
           hub_token()};
 }
 

@@ -1,7 +1,6 @@
 #include "models/hub/http.h"
 
 #include <algorithm>
-#include <cctype>
 #include <thread>
 
 #include "base/log.h"
@@ -52,16 +51,6 @@ void back_off(int failures, std::chrono::seconds asked) {
   const std::chrono::seconds wait = std::min(asked, kLongestPause);
   if (wait.count() > 0) log::info("the hub is busy; trying again in {} s", wait.count());
   std::this_thread::sleep_for(std::max<std::chrono::milliseconds>(wait, kFirstPause * (1 << failures)));
-}
-
-std::string escape_path(std::string_view path) {
-  std::string escaped;
-  for (const unsigned char c : path) {
-    const bool is_plain =
-        (c < 128 && std::isalnum(c) != 0) || std::string_view("/-._~").find(c) != std::string_view::npos;
-    escaped += is_plain ? std::string(1, c) : fmt::format("%{:02X}", c);
-  }
-  return escaped;
 }
 
 }  // namespace hearth::models

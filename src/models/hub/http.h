@@ -42,7 +42,4 @@ using BodySink = std::function<bool(uint64_t offset, std::span<const std::byte> 
 // Follows redirects. Any status is a response; a failure is a transfer that broke, stalled or was ended.
 Result<HttpResponse> http_fetch(const HttpRequest& request, const BodySink& sink = {});
 
-// Percent-encodes everything but slashes and unreserved characters.
-std::string escape_path(std::string_view path);
-
 }  // namespace hearth::models

@@ -59,10 +59,8 @@ struct Upload {
 }  // namespace
 
 std::string Bucket::url_of(const std::string& key) const {
-  std::string url = address_.url;
-  std::istringstream parts(address_.prefix + key);
-  for (std::string part; std::getline(parts, part, '/');) url += '/' + io::url_escape(part);
-  return url;
+  const std::string path = address_.prefix + key;
+  return path.empty() ? address_.url : address_.url + '/' + io::url_escape_path(path);
 }
 
 Attempt<> Bucket::call_once(const std::string& url, const Setup& setup, const Sink& sink, const Wanted& wanted,

@@ -6,6 +6,7 @@
 #include "idle_kernels.h"
 #include "models/synthetic.h"
 #include "support.h"
+#include "support/whole_restore.h"
 
 namespace {
 
@@ -62,7 +63,7 @@ void restore(const fs::path& folder) {
     if (resident == 0) slot.clear();
     const Stopwatch watch;
     must(slot.begin_restore(tokens, slot, resident));
-    if (!cache->restore(tokens, resident, slot)) throw std::runtime_error("the restore failed");
+    if (!test::restore_whole(*cache, tokens, resident, slot)) throw std::runtime_error("the restore failed");
     return watch.seconds();
   };
   std::vector<double> ratios;

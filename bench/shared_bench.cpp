@@ -46,7 +46,7 @@ std::pair<cache::Chain, double> publish(Replica& replica, TokenSpan tokens) {
   cache::Lease lease;
   replica.cache.save(tokens, Retention::tip, filler, lease);
   const std::clock_t start = std::clock();
-  const auto outgoing = replica.cache.send(tokens, {});
+  const auto outgoing = replica.cache.for_group({}).send(tokens);
   if (!outgoing) throw std::runtime_error("the state could not be saved");
   replica.tier.publish({.keys = {kKey}, .manifest = {.chains = {outgoing->chain}}});
   replica.tier.finish();

@@ -6,17 +6,6 @@
 #include "base/log.h"
 
 namespace hearth::cache {
-namespace {
-
-// A snapshot from which this many requests have branched is a shared prefix, not a conversation's own.
-constexpr uint32_t kForksToShare = 3;
-
-Snapshot* latest_at(const Path& path, size_t position) {
-  const auto after = std::ranges::upper_bound(path.snapshots, position, {}, &Snapshot::position);
-  return after == path.snapshots.begin() ? nullptr : *std::prev(after);
-}
-
-}  // namespace
 
 uint64_t least_ram(const StateLayout& layout, bool fetches) {
   return (fetches ? 2 : 1) * restore_buffer_bytes(layout) + layout.snapshot_bytes +
@@ -83,31 +72,11 @@ void Cache::load() {
   shelf_->loaded = true;
 }
 
-Match Cache::match(TokenSpan tokens, Group group) {
-  const Path path = walk(tokens, group);
-  return {path.deepest_snapshot(), path.length, path.forks};
-}
-
-std::unique_ptr<Restore> Cache::begin_restore(TokenSpan tokens, size_t resident, Group group) {
-  const Path path = walk(tokens, group);
-  HEARTH_CHECK(!tokens.empty() && path.deepest_snapshot() == tokens.size());
-  return std::make_unique<Restore>(*shelf_, config_.layout, *path.snapshots.back(), resident);
-}
-
 Result<Restore::Progress, Miss> Cache::advance(Restore& restore, Sequence& sequence, double patience) {
   return restore.advance(sequence, patience).map_error([&](const FailedEntry& failed) {
     Entry* entry = tree_.find(failed.name);
     return Miss{entry != nullptr ? reject(*entry, failed.fault) : Reject::missing, failed.good};
   });
-}
-
-Result<Tier, Miss> Cache::restore(TokenSpan tokens, size_t resident, Sequence& sequence) {
-  const auto restore = begin_restore(tokens, resident);
-  while (true) {
-    const auto progress = advance(*restore, sequence, 1);
-    HEARTH_TRY(progress);
-    if (*progress == Restore::Progress::done) return restore->tier();
-  }
 }
 
 Reject Cache::reject(Entry& entry, std::optional<store::Fault> fault) {
@@ -132,58 +101,6 @@ void Cache::drop_broken(Entry& entry) {
   tiers_.drop(entry);
 }
 
-bool Cache::lost_to_damage(TokenSpan tokens, size_t start, Group group) {
-  if (shelf_->broken.empty()) return false;
-  const Path path = walk(tokens, group);
-  for (const auto& [segment, end] : path.steps) {
-    for (size_t position = std::max(segment->begin, start) + 1; position <= end; ++position) {
-      if (shelf_->broken.contains(snapshot_name(segment->name.id, position).id)) return true;
-    }
-  }
-  // Only its name is known of the segment that came next, and not its length.
-  const auto was_at = [&](const Hash& parent, size_t begin) {
-    const TokenSpan rest = tokens.subspan(begin);
-    for (size_t length = std::min(rest.size(), kSegmentTokens); length > 0; --length) {
-      if (shelf_->broken.contains(segment_name(parent, begin, rest.first(length)).id)) return true;
-    }
-    return false;
-  };
-  if (path.steps.empty()) return was_at(identity(group), 0);
-  const Segment& last = *path.steps.back().segment;
-  return was_at(last.name.id, path.length) || was_at(last.parent->name.id, last.begin);
-}
-
-void Cache::promote(TokenSpan tokens, std::span<const Mark> marks, Group group) {
-  const Path path = walk(tokens, group);
-  for (const Mark& mark : marks) {
-    Snapshot* serving = latest_at(path, mark.position);
-    if (serving != nullptr && mark.position - serving->position <= kSlack) {
-      serving->retention = std::max(serving->retention, mark.retention);
-    }
-  }
-}
-
-Lease Cache::begin(TokenSpan prompt, size_t start, Group group) {
-  const Path path = walk(prompt, group);
-  Snapshot* hit = latest_at(path, start);
-  if (hit == nullptr) return {.group = group};
-  if (path.forks && ++hit->forks >= kForksToShare) hit->retention = Retention::shared;
-  ++hit->reuse;
-  hit->demoted = false;
-  hit->used = store_.now();
-  if (hit->disk != Entry::Disk::absent) store_.mark_used(hit->name, hit->used);
-  return {hit->pin, hit->retention == Retention::shared ? 0 : hit->reuse, group};
-}
-
-size_t Cache::match_other_models(TokenSpan tokens, Group group) {
-  size_t deepest = 0;
-  for (const Hash& other : tree_.identities()) {
-    if (is_own(other) || Group::of(other) != group) continue;
-    deepest = std::max(deepest, tree_.walk(other, tokens).deepest_snapshot());
-  }
-  return deepest;
-}
-
 std::vector<Foreign> Cache::foreign_conversations(UnixTime since, size_t least_tokens, size_t most) {
   std::vector<Ranked> ends = snapshots();
   std::erase_if(ends, [&](const Ranked& end) {
@@ -198,18 +115,13 @@ std::vector<Foreign> Cache::foreign_conversations(UnixTime since, size_t least_t
     for (const auto& [segment, left_at] : path.steps) {
       append(conversation.tokens, TokenSpan(segment->tokens).first(left_at - segment->begin));
     }
-    if (match(conversation.tokens, conversation.group).common + kSlack >= conversation.tokens.size()) continue;
+    if (for_group(conversation.group).match(conversation.tokens).common + kSlack >= conversation.tokens.size())
+      continue;
     for (const Snapshot* snapshot : path.snapshots)
       conversation.marks.push_back({snapshot->position, snapshot->retention});
     found.push_back(std::move(conversation));
   }
   return found;
-}
-
-bool Cache::lost_to_other_model(TokenSpan prompt, size_t start, Group group) {
-  const bool lost = match_other_models(prompt, group) > start + kSlack;
-  if (lost) count(Reject::other_model);
-  return lost;
 }
 
 void Cache::save(TokenSpan tokens, Retention retention, Sequence& sequence, Lease& lease) {
@@ -280,14 +192,6 @@ bool Cache::fill(Snapshot& snapshot, Sequence& sequence) {
     entry->serial = ++shelf_->serial;
   }
   return true;
-}
-
-void Cache::abandon(TokenSpan tokens, size_t last, Group group) {
-  const Path path = walk(tokens, group);
-  for (Snapshot* snapshot : path.snapshots) {
-    if (snapshot->position > last && snapshot->retention == Retention::rolling && !snapshot->pinned())
-      tiers_.drop(*snapshot);
-  }
 }
 
 void Cache::settle() {

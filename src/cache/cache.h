@@ -76,6 +76,8 @@ struct Arrival {
   Pin pin;             // on what they go on from
 };
 
+class GroupCache;
+
 // One model's state by token prefix, in RAM and on disk. Each group has a tree of its own. The store must outlive it.
 class Cache {
  public:
@@ -87,33 +89,15 @@ class Cache {
   // Call it again when the store has changed hands or lost files: the next flush then writes what RAM still has.
   void load();
 
-  // Changes nothing.
-  Match match(TokenSpan tokens, Group group = {});
-  // The snapshots that `tokens` pass, shallowest first. This and the next two change nothing either.
-  std::vector<Snapshot*> along(TokenSpan tokens, Group group = {}) { return walk(tokens, group).snapshots; }
-  // The position of the deepest snapshot that any other model has along `tokens`.
-  size_t match_other_models(TokenSpan tokens, Group group = {});
-  // Whether state along `tokens`, beyond position `start`, has gone since load() for a damaged or missing file.
-  bool lost_to_damage(TokenSpan tokens, size_t start, Group group = {});
-  // For the snapshot that match() found after `tokens`, and a sequence that has the KV of the first `resident`.
-  std::unique_ptr<Restore> begin_restore(TokenSpan tokens, size_t resident, Group group = {});
+  // All that looks at tokens is for one group, since each has a tree of its own.
+  GroupCache for_group(Group group);
+
   // As Restore::advance. On failure, what is broken leaves the cache and the sequence must be cleared.
   Result<Restore::Progress, Miss> advance(Restore& restore, Sequence& sequence, double patience);
-  // The two above, to the end.
-  Result<Tier, Miss> restore(TokenSpan tokens, size_t resident, Sequence& sequence);
-  // Gives the snapshots along `tokens` the retentions of the marks that they serve. Files are immutable, so the new
-  // retentions are not stored: every request brings the marks of its whole history.
-  void promote(TokenSpan tokens, std::span<const Mark> marks, Group group = {});
-  // Records that a request for `prompt` starts from position `start`.
-  Lease begin(TokenSpan prompt, size_t start, Group group = {});
-  // Whether another identity has a deeper snapshot than `start`, which is then counted as a reject.
-  bool lost_to_other_model(TokenSpan prompt, size_t start, Group group = {});
 
   // Captures the state of a sequence that holds exactly `tokens`, unless there is no room for it.
   // Whatever throws, no entry is ever filled from a sequence that lacks some of its tokens.
   void save(TokenSpan tokens, Retention retention, Sequence& sequence, Lease& lease);
-  // Drops the rolling snapshots along `tokens` beyond position `last`, which no request can match.
-  void abandon(TokenSpan tokens, size_t last, Group group = {});
   // Starts writing to disk, without waiting.
   void flush(Flush scope) { tiers_.flush(scope); }
   // Waits for the writes, and for the removals that they allow.
@@ -124,12 +108,8 @@ class Cache {
   // Reads every entry of this store in full, and deals with the broken ones as a restore would. Returns their count.
   size_t verify();
 
-  // These four are in transfer.cpp. The first starts to write the deepest snapshot along `tokens`, if there is one.
-  std::optional<Outgoing> send(TokenSpan tokens, Group group);
-  // What its files that the tree lacks would take of the disk.
+  // These two are in transfer.cpp. The first gives what the chain's files that the tree lacks would take of the disk.
   uint64_t lacking_bytes(const Chain& chain);
-  // For a chain that lies along `tokens`. Nothing if the disk has no room.
-  std::optional<Arrival> expect(const Chain& chain, TokenSpan tokens, Group group);
   // With `whole`, its files are durable and join the tree. Otherwise they are removed.
   void receive(Arrival arrival, bool whole);
 
@@ -149,7 +129,7 @@ class Cache {
   Shelf& shelf() const { return *shelf_; }
 
  private:
-  Path walk(TokenSpan tokens, Group group) { return tree_.walk(identity(group), tokens); }
+  friend class GroupCache;
   Snapshot& insert_fillable(TokenSpan tokens, const Lease& lease);
   bool fill(Snapshot& snapshot, Sequence& sequence);
   Reject reject(Entry& entry, std::optional<store::Fault> fault);
@@ -162,5 +142,45 @@ class Cache {
   Tree& tree_ = shelf_->tree;
   Tiers& tiers_ = shelf_->tiers;
 };
+
+// A Cache as one group sees it. It must not outlive that.
+class GroupCache {
+ public:
+  GroupCache(Cache& cache, Group group) : cache_(cache), group_(group) {}
+
+  // These four change nothing.
+  Match match(TokenSpan tokens) const;
+  // The snapshots that `tokens` pass, shallowest first.
+  std::vector<Snapshot*> along(TokenSpan tokens) const { return walk(tokens).snapshots; }
+  // The position of the deepest snapshot that any other model has along `tokens`.
+  size_t match_other_models(TokenSpan tokens) const;
+  // Whether state along `tokens`, beyond position `start`, has gone since load() for a damaged or missing file.
+  bool lost_to_damage(TokenSpan tokens, size_t start) const;
+
+  // For the snapshot that match() found after `tokens`, and a sequence that has the KV of the first `resident`.
+  std::unique_ptr<Restore> begin_restore(TokenSpan tokens, size_t resident);
+  // Gives the snapshots along `tokens` the retentions of the marks that they serve. Files are immutable, so the new
+  // retentions are not stored: every request brings the marks of its whole history.
+  void promote(TokenSpan tokens, std::span<const Mark> marks);
+  // Records that a request for `prompt` starts from position `start`.
+  Lease begin(TokenSpan prompt, size_t start);
+  // Whether another identity has a deeper snapshot than `start`, which is then counted as a reject.
+  bool lost_to_other_model(TokenSpan prompt, size_t start);
+  // Drops the rolling snapshots along `tokens` beyond position `last`, which no request can match.
+  void abandon(TokenSpan tokens, size_t last);
+
+  // These two are in transfer.cpp. The first starts to write the deepest snapshot along `tokens`, if there is one.
+  std::optional<Outgoing> send(TokenSpan tokens);
+  // For a chain that lies along `tokens`. Nothing if the disk has no room.
+  std::optional<Arrival> expect(const Chain& chain, TokenSpan tokens);
+
+ private:
+  Path walk(TokenSpan tokens) const { return cache_.tree_.walk(cache_.identity(group_), tokens); }
+
+  Cache& cache_;
+  const Group group_;
+};
+
+inline GroupCache Cache::for_group(Group group) { return {*this, group}; }
 
 }  // namespace hearth::cache

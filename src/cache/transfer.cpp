@@ -3,13 +3,13 @@
 
 namespace hearth::cache {
 
-std::optional<Outgoing> Cache::send(TokenSpan tokens, Group group) {
-  tiers_.collect();
-  const std::vector<Snapshot*> snapshots = along(tokens, group);
+std::optional<Outgoing> GroupCache::send(TokenSpan tokens) {
+  cache_.tiers_.collect();
+  const std::vector<Snapshot*> snapshots = along(tokens);
   if (snapshots.empty()) return std::nullopt;
   Snapshot& snapshot = *snapshots.back();
   Pin pin = snapshot.pin;
-  if (!tiers_.flush(snapshot)) return std::nullopt;
+  if (!cache_.tiers_.flush(snapshot)) return std::nullopt;
   return Outgoing{chain_to(snapshot), std::move(pin)};
 }
 
@@ -22,17 +22,17 @@ uint64_t Cache::lacking_bytes(const Chain& chain) {
   return bytes;
 }
 
-std::optional<Arrival> Cache::expect(const Chain& chain, TokenSpan tokens, Group group) {
+std::optional<Arrival> GroupCache::expect(const Chain& chain, TokenSpan tokens) {
   Arrival arrival;
-  if (const auto snapshots = along(tokens, group); !snapshots.empty()) arrival.pin = snapshots.back()->pin;
+  if (const auto snapshots = along(tokens); !snapshots.empty()) arrival.pin = snapshots.back()->pin;
   // Making room may evict a part of the chain, which is then lacking too.
-  while (arrival.bytes != lacking_bytes(chain)) {
-    tiers_.end_arrival(arrival.bytes, 0);
-    arrival.bytes = lacking_bytes(chain);
-    if (!tiers_.expect_arrival(arrival.bytes)) return std::nullopt;
+  while (arrival.bytes != cache_.lacking_bytes(chain)) {
+    cache_.tiers_.end_arrival(arrival.bytes, 0);
+    arrival.bytes = cache_.lacking_bytes(chain);
+    if (!cache_.tiers_.expect_arrival(arrival.bytes)) return std::nullopt;
   }
   std::ranges::copy_if(chain, std::back_inserter(arrival.lacking),
-                       [&](const store::Listed& file) { return tree_.find(file.name) == nullptr; });
+                       [&](const store::Listed& file) { return cache_.tree_.find(file.name) == nullptr; });
   return arrival;
 }
 

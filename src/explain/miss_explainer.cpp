@@ -101,7 +101,7 @@ std::optional<Explanation> MissExplainer::explain(const chat::Conversation& conv
   const TokenSpan history = TokenSpan(prompt.tokens).first(prompt.history);
   const size_t seen = chat::seen_tokens(prompt, journal_);
   const Group group = conversation.person.group;
-  const size_t elsewhere = cache_.match_other_models(history, group);
+  const size_t elsewhere = cache_.for_group(group).match_other_models(history);
   // A file that is missing from a store which another server holds was evicted by that one.
   const bool evicted = hit.reject == cache::Reject::missing && !cache_.store().owned();
   const bool rejected = hit.reject && hit.reject != cache::Reject::other_model && !evicted;
@@ -117,18 +117,18 @@ std::optional<Explanation> MissExplainer::explain(const chat::Conversation& conv
   if (miss.tokens <= kWarmTokens) return std::nullopt;
 
   // Where the tree still has the tokens, only the snapshots that it means to keep count as lost.
-  const bool in_tree = cache_.match(history.first(unchanged), group).common + cache::kSlack >= unchanged;
+  const bool in_tree = cache_.for_group(group).match(history.first(unchanged)).common + cache::kSlack >= unchanged;
   const size_t lost = beyond(in_tree && !rejected ? last_kept(prompt, unchanged) : unchanged, cached);
   if (change && (lost <= kWarmTokens || changed >= lost) && (changed > 0 || seen <= unchanged)) {
     name_changes(conversation, prompt, *divergence, miss);
     return miss;
   }
 
-  if (rejected || cache_.lost_to_damage(history, cached, group)) {
+  if (rejected || cache_.for_group(group).lost_to_damage(history, cached)) {
     miss.cause = Cause::damaged;
   } else if (beyond(elsewhere, cached) > kWarmTokens) {
     miss.cause = Cause::other_model;
-  } else if (lost <= kWarmTokens && cache_.match(history, group).common + cache::kSlack >= seen) {
+  } else if (lost <= kWarmTokens && cache_.for_group(group).match(history).common + cache::kSlack >= seen) {
     // A new conversation may open as another did.
     if (prompt.continues == Hash()) return std::nullopt;
     miss.cause = Cause::no_snapshot;
@@ -186,7 +186,7 @@ void MissExplainer::name_changes(const chat::Conversation& conversation, const c
 std::vector<SnapshotNode> MissExplainer::snapshots(std::span<const Resident> slots, const std::optional<Hash>& person) {
   std::unordered_set<const cache::Snapshot*> resident;
   for (const auto& [tokens, group] : slots) {
-    for (const cache::Snapshot* snapshot : cache_.along(tokens, group)) resident.insert(snapshot);
+    for (const cache::Snapshot* snapshot : cache_.for_group(group).along(tokens)) resident.insert(snapshot);
   }
   const cache::Config& config = cache_.config();
   std::vector<cache::Ranked> all = cache_.snapshots();

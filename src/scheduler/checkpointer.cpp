@@ -24,24 +24,24 @@ cache::Hit Checkpointer::admitted(Job& job, cache::Hit hit) {
   flusher_.reload_if_store_changed();
   Job::Checkpoints& checkpoints = job.checkpoints.edit();
   std::vector<Mark> marks = job.prompt.marks;
-  const cache::Match match = cache_.match(job.prompt.tokens, job.group());
+  const cache::Match match = cache_.for_group(job.group()).match(job.prompt.tokens);
   if (match.forks && match.common > hit.cached + cache::kSlack && match.common < job.prompt.history) {
     marks.push_back({match.common, Retention::shared});
   }
-  cache_.promote(job.tokens(), marks, job.group());
+  cache_.for_group(job.group()).promote(job.tokens(), marks);
   // A resident slot can be ahead of its last snapshot.
-  checkpoints.last = cache_.match((*job.slot)->tokens(), job.group()).position;
+  checkpoints.last = cache_.for_group(job.group()).match((*job.slot)->tokens()).position;
   std::erase_if(marks, [&](const Mark& mark) { return mark.position < hit.cached; });
   const auto plan = cache::plan(std::move(marks), checkpoints.last);
   checkpoints.plan.assign(plan.begin(), plan.end());
   if (job.status->hit) return hit;
 
-  checkpoints.lease = cache_.begin(job.prompt.tokens, hit.cached, job.group());
+  checkpoints.lease = cache_.for_group(job.group()).begin(job.prompt.tokens, hit.cached);
   checkpoints.lease.owner = job.owner();
   checkpoints.lease.apart = !job.prompt.turns.empty() && job.prompt.continues == Hash();
   // The slot holds more than the cache kept, so count this conversation as reused.
   if (has_moved_on(job)) checkpoints.lease.reuse = std::max(checkpoints.lease.reuse, 1U);
-  if (!hit.reject && cache_.lost_to_other_model(job.prompt.tokens, hit.cached, job.group()))
+  if (!hit.reject && cache_.for_group(job.group()).lost_to_other_model(job.prompt.tokens, hit.cached))
     hit.reject = cache::Reject::other_model;
   return hit;
 }
@@ -91,7 +91,7 @@ void Checkpointer::finished(Job& job, Ending ending) {
   if (!job.running() || ending == Ending::failed) return;
   // If the job's snapshots went with deleted files, its slot can still supply the last one in full.
   if (flusher_.reload_if_store_changed())
-    job.checkpoints.edit().last = cache_.match((*job.slot)->tokens(), job.group()).position;
+    job.checkpoints.edit().last = cache_.for_group(job.group()).match((*job.slot)->tokens()).position;
 
   const chat::Reply& reply = job.generation->reply();
   size_t matchable = job.prompt.tokens.size();
@@ -102,7 +102,7 @@ void Checkpointer::finished(Job& job, Ending ending) {
   }
   if (job.generation->first_call() > 0 && ending == Ending::complete) {
     const Mark call{job.generation->first_call(), Retention::tip};
-    cache_.promote(job.tokens(), {&call, 1}, job.group());
+    cache_.for_group(job.group()).promote(job.tokens(), {&call, 1});
   }
   // A reply that was cut keeps its rolling snapshots, since the client may have less of it than was sent.
   const Retention retention = ending == Ending::cancelled ? Retention::rolling : Retention::tip;
@@ -110,10 +110,10 @@ void Checkpointer::finished(Job& job, Ending ending) {
     save(job, retention);
   } else if (job.position() <= matchable) {
     const Mark end{job.position(), retention};
-    cache_.promote(job.tokens(), {&end, 1}, job.group());
+    cache_.for_group(job.group()).promote(job.tokens(), {&end, 1});
   }
   job.checkpoints.edit().lease = {};
-  cache_.abandon(job.tokens(), matchable, job.group());
+  cache_.for_group(job.group()).abandon(job.tokens(), matchable);
 }
 
 // A client can return neither a reply that it was never shown nor half a call, so no snapshot is taken in those.

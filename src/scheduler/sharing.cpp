@@ -100,14 +100,15 @@ void Sharing::forget(const Job& job) {
 void Sharing::publish(const Job& job, Ending ending) {
   const chat::Prompt& prompt = job.prompt;
   const auto add_state = [&](shared::Publication& publication, size_t position) {
-    auto outgoing = cache_.send(TokenSpan(job.tokens()).first(position), job.group());
+    auto outgoing = cache_.for_group(job.group()).send(TokenSpan(job.tokens()).first(position));
     std::vector<cache::Chain>& chains = publication.manifest.chains;
     if (!outgoing || (!chains.empty() && chains[0].back().name == outgoing->chain.back().name)) return;
     chains.push_back(std::move(outgoing->chain));
     publication.pins.push_back(std::move(outgoing->pin));
   };
   for (const auto& [key, position] : shared_prefixes(job)) {
-    if (cache_.match(TokenSpan(job.tokens()).first(position), job.group()).position + cache::kSlack < position)
+    if (cache_.for_group(job.group()).match(TokenSpan(job.tokens()).first(position)).position + cache::kSlack <
+        position)
       continue;
     shared::Publication prefix{.keys = {key}, .manifest = {.tokens = position}, .once = true};
     add_state(prefix, position);

@@ -28,7 +28,7 @@ void SlotPool::make_room(size_t tokens) {
 TokenSpan SlotPool::reusable(TokenSpan tokens) const { return tokens.first(reuse_ ? tokens.size() - 1 : 0); }
 
 size_t SlotPool::cached(TokenSpan tokens, Group group) {
-  const size_t position = cache_.match(reusable(tokens), group).position;
+  const size_t position = cache_.for_group(group).match(reusable(tokens)).position;
   const Entry* resident = holding_prefix_of(reusable(tokens), position, group);
   return resident != nullptr ? resident->slot->tokens().size() : position;
 }
@@ -87,7 +87,7 @@ SlotPool::Entry& SlotPool::least_needed() {
 
 std::unique_ptr<cache::Restore> SlotPool::find_slot(Job& job, size_t limit) {
   const TokenSpan wanted = reusable(job.tokens());
-  const size_t position = cache_.match(wanted.first(std::min(limit, wanted.size())), job.group()).position;
+  const size_t position = cache_.for_group(job.group()).match(wanted.first(std::min(limit, wanted.size()))).position;
   if (Entry* resident = holding_prefix_of(wanted, position, job.group())) {
     take(*resident, job);
     return nullptr;
@@ -112,7 +112,7 @@ std::unique_ptr<cache::Restore> SlotPool::find_slot(Job& job, size_t limit) {
     HEARTH_CHECK(entry.slot->begin_restore(tokens, *entry.slot, 0));
   }
   make_room(0);
-  return cache_.begin_restore(tokens, resident, job.group());
+  return cache_.for_group(job.group()).begin_restore(tokens, resident);
 }
 
 void SlotPool::take(Entry& entry, Job& job) {

@@ -115,7 +115,7 @@ Fetched Tier::fetch(cache::Cache& cache, const Wish& wish, const Wanted& wanted)
   std::unique_lock shelf(cache.shelf().mutex);
   const uint64_t lacking = cache.lacking_bytes(best);
   if (expected_seconds(lacking).value_or(0) > std::max(compute_seconds, kBriefSeconds)) return {};
-  auto arrival = cache.expect(best, wish.tokens, wish.group);
+  auto arrival = cache.for_group(wish.group).expect(best, wish.tokens);
   if (!arrival) return {};
   shelf.unlock();
 
@@ -142,7 +142,7 @@ Fetched Tier::fetch(cache::Cache& cache, const Wish& wish, const Wanted& wanted)
 
   shelf.lock();
   cache.receive(std::move(*arrival), done.has_value());
-  const auto snapshots = cache.along(TokenSpan(wish.tokens).first(reach), wish.group);
+  const auto snapshots = cache.for_group(wish.group).along(TokenSpan(wish.tokens).first(reach));
   if (!done || snapshots.empty() || snapshots.back()->position < reach) return {};
   health_.count(&Counts::fetches);
   return {reach, snapshots.back()->pin};

@@ -67,7 +67,7 @@ TEST_F(Fault, AnotherIdentityIsACountedMissAndKeepsItsEntries) {
   const Hash own = std::exchange(rig.config.identity, {9, 9});
   rig.start();
   EXPECT_EQ(rig.restore(tokens), 0U);
-  EXPECT_TRUE(rig.cache->lost_to_other_model(tokens, 0));
+  EXPECT_TRUE(rig.cache->for_group({}).lost_to_other_model(tokens, 0));
   EXPECT_EQ(rig.rejects(Reject::other_model), 1U);
   rig.config.identity = own;
   rig.start();
@@ -84,14 +84,14 @@ TEST(Restore, TakesTurnsAtTheDiskAndOutlivesItsEntries) {
   rig.start();
   test::FakeSequence first(one);
   test::FakeSequence second(two);
-  auto reading = rig.cache->begin_restore(one, 0);
-  const auto waiting = rig.cache->begin_restore(two, 0);
+  auto reading = rig.cache->for_group({}).begin_restore(one, 0);
+  const auto waiting = rig.cache->for_group({}).begin_restore(two, 0);
   EXPECT_EQ(rig.cache->advance(*reading, first, 60).value(), cache::Restore::Progress::loaded);
   EXPECT_EQ(rig.cache->advance(*waiting, second, 60).value(), cache::Restore::Progress::waiting);
   reading.reset();
   EXPECT_EQ(rig.cache->advance(*waiting, second, 60).value(), cache::Restore::Progress::loaded);
 
-  rig.cache->shelf().tiers.drop(*rig.cache->along(two).back());
+  rig.cache->shelf().tiers.drop(*rig.cache->for_group({}).along(two).back());
   Result<cache::Restore::Progress, cache::Miss> progress;
   while ((progress = rig.cache->advance(*waiting, second, 60))) ASSERT_NE(*progress, cache::Restore::Progress::done);
   EXPECT_EQ(progress.error().reason, cache::Reject::missing);
@@ -201,7 +201,7 @@ TEST_F(Fault, AnExceptionInASaveLeavesNoEntryForABranchToFill) {
   const Tokens struck = text(2, 500, tokens);
   Lease lease;
   EXPECT_THROW(rig.cache->save(struck, Retention::tip, failing, lease), std::bad_alloc);
-  EXPECT_EQ(rig.cache->match(struck).common, tokens.size());
+  EXPECT_EQ(rig.cache->for_group({}).match(struck).common, tokens.size());
 
   const Tokens branch = text(3, 500, text(2, 100, tokens));
   rig.run(branch);

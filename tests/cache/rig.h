@@ -6,6 +6,7 @@
 
 #include "cache/cache.h"
 #include "support/memory_file_system.h"
+#include "support/whole_restore.h"
 
 namespace hearth::test {
 
@@ -87,10 +88,10 @@ struct Rig {
   // Restores the longest good prefix, and returns its length.
   size_t restore(TokenSpan tokens) {
     for (size_t limit = tokens.size();;) {
-      const size_t position = cache->match(tokens.first(limit)).position;
+      const size_t position = cache->for_group({}).match(tokens.first(limit)).position;
       if (position == 0) return 0;
       FakeSequence sequence(tokens.first(position));
-      const auto tier = cache->restore(tokens.first(position), 0, sequence);
+      const auto tier = restore_whole(*cache, tokens.first(position), 0, sequence);
       if (tier) return position;
       limit = tier.error().good;
     }
@@ -100,8 +101,8 @@ struct Rig {
   size_t run(const Tokens& tokens, std::vector<Mark> marks = {}) {
     disk.now += 5;
     const size_t cached = restore(tokens);
-    cache->promote(tokens, marks);
-    cache::Lease lease = cache->begin(tokens, cached);
+    cache->for_group({}).promote(tokens, marks);
+    cache::Lease lease = cache->for_group({}).begin(tokens, cached);
     marks.push_back({tokens.size(), Retention::tip});
     for (const Mark& mark : cache::plan(marks, cached)) {
       const TokenSpan prefix = TokenSpan(tokens).first(mark.position);

@@ -107,7 +107,7 @@ TEST(Cache, ReadsOnlyWhatIsNotResident) {
   rig.flush();
   rig.start();
   test::FakeSequence sequence(tokens, 4 * kSegmentTokens + 7);
-  EXPECT_EQ(rig.cache->restore(tokens, 4 * kSegmentTokens + 7, sequence).value(), Tier::disk);
+  EXPECT_EQ(test::restore_whole(*rig.cache, tokens, 4 * kSegmentTokens + 7, sequence).value(), Tier::disk);
   EXPECT_EQ(rig.store->usage().bytes_read, test::kLayout.segment_bytes(kSegmentTokens) + test::kLayout.snapshot_bytes);
 }
 
@@ -118,7 +118,7 @@ TEST(FormerIdentity, ItsStateIsRestoredAndContinued) {
   rig.flush();
   rig.config.former_identity = std::exchange(rig.config.identity, {2, 2});
   rig.start();
-  EXPECT_EQ(rig.cache->match_other_models(first), 0U);
+  EXPECT_EQ(rig.cache->for_group({}).match_other_models(first), 0U);
   const Tokens second = test::text(2, 500, first);
   EXPECT_EQ(rig.run(second), first.size());
   rig.flush();

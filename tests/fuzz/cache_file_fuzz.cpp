@@ -5,6 +5,7 @@
 #include "cache/cache.h"
 #include "chat/prompt/journal.h"
 #include "support/memory_file_system.h"
+#include "support/whole_restore.h"
 
 namespace hearth {
 namespace {
@@ -84,14 +85,14 @@ void use_store(test::MemoryFileSystem& disk) {
   cache.load();
   for (const TokenSpan tokens : {TokenSpan(kTokens), TokenSpan(kBranch)}) {
     CountingSequence sequence(tokens.size());
-    if (const size_t position = cache.match(tokens).position; position > 0) {
-      const bool restored = cache.restore(tokens.first(position), 0, sequence).has_value();
-      HEARTH_CHECK(restored || cache.match(tokens).position < position ||
+    if (const size_t position = cache.for_group({}).match(tokens).position; position > 0) {
+      const bool restored = test::restore_whole(cache, tokens.first(position), 0, sequence).has_value();
+      HEARTH_CHECK(restored || cache.for_group({}).match(tokens).position < position ||
                    cache.stats().rejects[static_cast<size_t>(cache::Reject::unreadable)] > 0);
     }
     cache::Lease lease;
     cache.save(tokens, Retention::tip, sequence, lease);
-    HEARTH_CHECK(cache.match(tokens).position == tokens.size());
+    HEARTH_CHECK(cache.for_group({}).match(tokens).position == tokens.size());
   }
   cache.verify();
   cache.clear();

@@ -49,9 +49,9 @@ TEST_P(StoreFixture, OpensWhole) {
   EXPECT_EQ(cache->verify(), 0U);
   EXPECT_THAT(cache->stats().rejects, testing::Each(0U));
   for (const Tokens& tokens : {trunk, branch}) {
-    ASSERT_EQ(cache->match(tokens).position, tokens.size());
+    ASSERT_EQ(cache->for_group({}).match(tokens).position, tokens.size());
     FakeSequence sequence(tokens);
-    EXPECT_TRUE(cache->restore(tokens, 0, sequence));
+    EXPECT_TRUE(restore_whole(*cache, tokens, 0, sequence));
   }
 
   // Whole, and cut short. Where records have owners, three bytes are too few to show whose reply it is.

@@ -50,7 +50,7 @@ class Prompter {
   std::optional<Prompt> rewritten_after(const Conversation& conversation, const Message& reply, Room room) const;
 
   // Whether the journal shows that these tokens are a prompt in this vocabulary and format.
-  bool has_rendered(TokenSpan tokens, Group group = {}) const;
+  bool has_rendered(TokenSpan tokens, Group group) const;
 
   // Journals the prompt, once, and the reply as far as it has come. `interrupted`: a client saw it break off.
   void record(const Prompt& prompt, JournalUpdate& update, const Reply& reply, bool interrupted = false) const;

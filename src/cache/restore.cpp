@@ -3,10 +3,9 @@
 namespace hearth::cache {
 namespace {
 
-// The engine's library catches a failed allocation and only names it in its message. That is no fault of the file.
+// A lack of memory is no fault of the file, which is therefore kept.
 std::optional<store::Fault> fault_behind(const Error& refusal) {
-  if (refusal.message.find(std::bad_alloc().what()) == std::string::npos) return std::nullopt;
-  return store::Fault::unreadable;
+  return refusal.code == std::errc::not_enough_memory ? std::optional(store::Fault::unreadable) : std::nullopt;
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdlib>
 #include <mutex>
+#include <new>
 #include <string_view>
 #include <utility>
 
@@ -23,6 +24,7 @@ constexpr const char* kKeepWiredSeconds = "2000000";
 
 thread_local std::string first_error;
 thread_local int unrelated_scopes = 0;
+thread_local bool allocation_failed = false;
 
 // The errors that fail a batch, from all threads. Noting one allocates nothing, since memory may be what ran out.
 class BatchErrors {
@@ -81,6 +83,10 @@ void start_runtime(bool own_kernels) {
     if (!env(kKeepWiredVariable)) setenv(kKeepWiredVariable, kKeepWiredSeconds, 1);
     // Vulkan's reordering of a graph lets a recurrent state be read before it has been zeroed for a new conversation.
     setenv("GGML_VK_DISABLE_GRAPH_OPTIMIZE", "1", 1);  // NOLINT(concurrency-mt-unsafe)
+    std::set_new_handler([] {
+      allocation_failed = true;
+      throw std::bad_alloc();
+    });
     llama_log_set(on_log, nullptr);
     mtmd_log_set(on_log, nullptr);
     if (ggml_backend_reg_count() == 0) ggml_backend_load_all_from_path(HEARTH_BACKEND_DIR);
@@ -90,6 +96,8 @@ void start_runtime(bool own_kernels) {
   if (!own_kernels) return;
   if (ggml_backend_reg_t blas = ggml_backend_reg_by_name("BLAS")) ggml_backend_unload(blas);
 }
+
+bool take_allocation_failure() { return std::exchange(allocation_failed, false); }
 
 bool has_vulkan_device() {
   ggml_backend_reg_t vulkan = ggml_backend_reg_by_name("Vulkan");

@@ -27,6 +27,9 @@ bool has_vulkan_device();
 
 // The first error that libllama logged on this thread since the last call. It gives causes nowhere else.
 std::string take_library_error();
+// Whether an allocation has failed on this thread since the last call. libllama catches those, and returns only a
+// failure.
+bool take_allocation_failure();
 
 // Metal runs a graph after the call has returned, and reports a failure only in the log. So any error that libllama
 // logs during the work, on whichever thread, fails it, as does a status other than zero.

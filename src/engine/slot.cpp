@@ -21,7 +21,9 @@ size_t Slot::most_drafted() const { return rewound_ ? context_->rewindable_ : kM
 tl::unexpected<Error> Slot::abandon(std::string_view what) {
   context_->clear(context_->spare());
   clear();
-  return fail("{}: {}", what, take_library_error());
+  auto failure = fail("{}: {}", what, take_library_error());
+  if (take_allocation_failure()) failure.value().code = std::make_error_code(std::errc::not_enough_memory);
+  return failure;
 }
 
 Result<> Slot::begin_restore(TokenSpan tokens, const Slot& source, size_t resident) {

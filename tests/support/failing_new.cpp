@@ -33,8 +33,10 @@ bool fails(size_t size) {
 
 void* allocate(size_t size, size_t alignment) {
   void* memory = nullptr;
-  if (fails(size) || posix_memalign(&memory, alignment, size) != 0) throw std::bad_alloc();
-  return memory;
+  if (!fails(size) && posix_memalign(&memory, alignment, size) == 0) return memory;
+  // As the standard operator does.
+  if (const std::new_handler handler = std::get_new_handler()) handler();
+  throw std::bad_alloc();
 }
 
 }  // namespace

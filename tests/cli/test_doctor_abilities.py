@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 from hearth_server import BUILD, synthesize, tool_call
+from real_models import fetch
 
 from .test_doctor import ENVIRONMENT, SMALL, failures, findings
 
@@ -64,8 +65,6 @@ def test_noise_fails_unless_the_model_is_synthetic(examine, tiny, tmp_path):
 
 
 def test_a_real_model_without_tools_heeds_a_note_and_gets_a_warning(examine):
-    fetched = subprocess.run([BUILD / "model_tool", "resolve", "smollm2-135m"], capture_output=True, text=True)
-    if fetched.returncode != 0:
-        pytest.skip(fetched.stderr.strip())
+    fetch("smollm2-135m")
     verdicts, said = examine({}, model="smollm2-135m", program="hearth")
     assert [verdicts[check] for check in ("answer", "tools", "note")] == ["ok", "warning", "ok"], said

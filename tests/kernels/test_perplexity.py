@@ -8,16 +8,10 @@ from pathlib import Path
 
 import pytest
 from hearth_server import BUILD
+from real_models import fetch
 
 TEXT = Path(__file__).with_name("ferry.txt")
 GATE = 0.005
-
-
-def fetch(model):
-    fetched = subprocess.run([BUILD / "model_tool", "resolve", model], capture_output=True, text=True)
-    if fetched.returncode != 0:
-        pytest.skip(fetched.stderr.strip())
-    return fetched.stdout.splitlines()[1]
 
 
 def perplexity(gguf, kernels, kv_type="f16"):

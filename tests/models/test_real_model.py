@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from real_models import skip_if_the_hub_failed
 
 from . import mlx_checkpoints
 from .checkpoints import TEXT, relative_error
@@ -20,8 +21,8 @@ def folder(tool):
     home = {"HOME": str(tool.home), "XDG_CACHE_HOME": ""}
     tool.env = dict(os.environ) | home | {"HF_HUB_CACHE": huggingface_hub.constants.HF_HUB_CACHE}
     status, _ = tool.attempt("resolve", "smollm2-135m")
-    if status == 1 and ("cannot get" in tool.log or "run again to resume" in tool.log):
-        pytest.skip(tool.log.splitlines()[-1])
+    if status == 1:
+        skip_if_the_hub_failed(tool.log.splitlines()[-1])
     assert status == 0, tool.log
     return Path(huggingface_hub.try_to_load_from_cache(REPO, "config.json")).parent
 

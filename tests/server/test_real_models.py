@@ -1,18 +1,16 @@
 """The main job on real weights. A model that cannot be fetched is reported as skipped."""
 
-import subprocess
 
 import pytest
-from hearth_server import BUILD, WARM
+from hearth_server import WARM
+from real_models import fetch
 
 NOTES = " ".join(f"Shelf {number} holds {number * 7 % 50} jars." for number in range(1, 250))
 
 
 @pytest.fixture(scope="module", params=["qwen3.5-0.8b", "smollm2-135m"])
 def model(request):
-    fetched = subprocess.run([BUILD / "model_tool", "resolve", request.param], capture_output=True, text=True)
-    if fetched.returncode != 0:
-        pytest.skip(fetched.stderr.strip())
+    fetch(request.param)
     return request.param
 
 

@@ -30,6 +30,15 @@ size_t deepest(const std::set<Tokens>& model, const Tokens& tokens) {
   return best;
 }
 
+TEST(Tree, ABranchThatBeginsWithAnImageIsAFork) {
+  const Hash identity{1, 2};
+  const Token image = std::numeric_limits<Token>::min() | kCellBegins;
+  Tree tree;
+  tree.insert(identity, Tokens{1, 2, 3});
+  tree.insert(identity, Tokens{1, 2, 3, image, 4});
+  EXPECT_TRUE(tree.walk(identity, Tokens{1, 2, 3, 5}).forks);
+}
+
 RC_GTEST_PROP(Tree, AgreesWithASetOfPrefixes, ()) {
   const Hash identity{1, 2};
   Tree tree;

@@ -4,6 +4,7 @@
 #include <deque>
 #include <random>
 
+#include "chat/prompt/lineage.h"
 #include "chat/server.h"
 
 namespace hearth::chat {
@@ -129,6 +130,28 @@ TEST_P(Neighbours, ChangeNoPromptOfAConversationThatCanBeToldFromThem) {
 INSTANTIATE_TEST_SUITE_P(Seeded, Neighbours,
                          testing::Values(Mark::user_field, Mark::conversation_id, Mark::user_in_system, Mark::call_ids,
                                          Mark::returned_reasoning, Mark::nothing));
+
+TEST(Neighbours, AnExplanationNeverQuotesTheReasoningBehindAnothersEqualReply) {
+  const auto model = test::load_model();
+  test::Server server(model->vocabulary());
+  const auto talk = [&](uint64_t user, std::string_view thought, int turns) {
+    Conversation conversation{.caller = {.user = {user, user}}};
+    for (int turn = 0; turn < turns; ++turn) {
+      conversation.messages.push_back({Role::user, fmt::format("Question {}", turn)});
+      const std::string script = fmt::format("{}\n</think>\n\nThe answer to that is {}.", thought, turn);
+      conversation.messages.push_back(server.write(conversation, script).message);
+    }
+    conversation.messages.push_back({Role::user, "And then?"});
+    return conversation;
+  };
+  Conversation mine = talk(1, "my own thought", 4);
+  talk(2, "a private thought", 2);
+
+  mine.messages.erase(mine.messages.begin() + 3);
+  const auto found = find_divergence(server.prompter->build(mine), 0, *server.journal, model->vocabulary());
+  ASSERT_TRUE(found);
+  EXPECT_THAT(found->changes[0].before, testing::StartsWith("my own thought"));
+}
 
 }  // namespace
 }  // namespace hearth::chat

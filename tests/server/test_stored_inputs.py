@@ -12,7 +12,7 @@ import pytest
 
 FIXTURE = Path(__file__).parents[1] / "fixtures/store-v1-inputs"
 REMINDER = "<system-reminder>\nPlan mode is on. Read, but change nothing.\n</system-reminder>"
-# The turns whose question has the reminder while it is the newest. One that recurs is kept, and one that goes is obeyed.
+# The turns whose question has the reminder while it is the newest. Only a reminder that recurs is kept.
 STORIES = {"kept": (0, 1, 2), "obeyed": (0,)}
 
 

@@ -86,7 +86,7 @@ set_property(SOURCE src/engine/runtime.cpp TARGET_DIRECTORY hearth_engine
 
 include(GNUInstallDirs)
 install(TARGETS hearth)
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
 install(DIRECTORY packaging/haproxy packaging/launchd packaging/systemd DESTINATION ${CMAKE_INSTALL_DATADIR}/hearth)
 

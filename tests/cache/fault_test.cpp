@@ -134,12 +134,12 @@ TEST_F(Fault, WhatTheFirstCacheRemovesIsNoDamageToASecond) {
   store::Store store(rig.options);
   Cache second(store, rig.config);
   second.load();
-  ASSERT_EQ(second.match(tokens).position, tokens.size());
+  ASSERT_EQ(second.for_group({}).match(tokens).position, tokens.size());
   rig.cache->clear();
   second.verify();
-  EXPECT_EQ(second.match(tokens).position, 0U);
+  EXPECT_EQ(second.for_group({}).match(tokens).position, 0U);
   EXPECT_EQ(second.stats().rejects, decltype(Stats::rejects)());
-  EXPECT_FALSE(second.lost_to_damage(tokens, 0));
+  EXPECT_FALSE(second.for_group({}).lost_to_damage(tokens, 0));
 }
 
 TEST_F(Fault, ASecondCacheTakesOverWhenTheFirstHasGone) {
@@ -161,7 +161,7 @@ TEST_F(Fault, ASecondCacheTakesOverWhenTheFirstHasGone) {
   second.load();
   second.flush(Flush::all);
   second.settle();
-  EXPECT_EQ(second.match(text(3, 100)).position, 100U);
+  EXPECT_EQ(second.for_group({}).match(text(3, 100)).position, 100U);
   EXPECT_EQ(rig.disk.names(".snapshot").size(), 4U);
 }
 

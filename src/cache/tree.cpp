@@ -25,7 +25,8 @@ std::vector<Path::Step> steps_to(Segment* last, size_t end) {
 }
 
 bool goes_on(const Segment& segment, size_t position) {
-  const auto child = segment.children.lower_bound({position, 0});
+  // An image's tokens are negative.
+  const auto child = segment.children.lower_bound({position, std::numeric_limits<Token>::min()});
   return position < segment.end() || child != segment.children.end();
 }
 

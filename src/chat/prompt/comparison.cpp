@@ -173,8 +173,14 @@ bool Comparison::trace(std::shared_ptr<const Record> record, size_t seen, const 
     const Hash parent = record->origin.parent;
     old_.push_back(std::move(record));
     if (at_ == 0 || (at_ <= seen && turns_[at_ - 1].key == parent)) break;
-    record = journal.peek(Record::Kind::turn, parent);
-    if (!record || record->origin.identity == Hash() || record->origin.depth != at_ - 1) return false;
+    // Equal replies have one key, whatever reasoning led to them, and another person's must never be quoted.
+    const Records turns = journal.peek_all(Record::Kind::turn, parent);
+    const auto own = std::ranges::find_if(turns, [&](const auto& turn) {
+      return turn->owner == Hash() || !prompt_.caller.is_other_person(PastRequest::caller_of(*turn));
+    });
+    if (own == turns.end()) return false;
+    record = *own;
+    if (record->origin.identity == Hash() || record->origin.depth != at_ - 1) return false;
   }
   std::ranges::reverse(old_);
   return true;

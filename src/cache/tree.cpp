@@ -1,5 +1,6 @@
 #include "cache/tree.h"
 
+#include <limits>
 #include <utility>
 
 #include "base/check.h"

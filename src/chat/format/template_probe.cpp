@@ -77,7 +77,9 @@ void probe_calls(ChatTemplate& chat) {
   traits.short_call_ids = loop(reply).empty();
   reply.content = kAnswer;
   reply.reasoning = kReasoning;
-  traits.text_before_calls = shows(loop(reply), {kAnswer, kResult}) && shows(loop(reply), {kValue});
+  // DeepSeek R1's prints it only beside a conversation's first call.
+  const std::string second = loop(call(), {said(Role::tool), said(Role::user, kFollowUp), reply, said(Role::tool)});
+  traits.text_before_calls = shows(traits.user_after_result ? second : loop(reply), {kAnswer, kResult});
   reply = call();
   reply.calls.push_back({std::string(kTool), R"({"probe_key": "probe_second"})", "probe_two"});
   traits.several_calls = shows(loop(reply, {said(Role::tool), said(Role::tool)}), {kValue, "probe_second"});

@@ -1,6 +1,5 @@
 """A real client on real weights, with nothing scripted. The model is small, so the client gets no tools."""
 
-
 from hearth_server import WARM
 from real_models import fetch
 

@@ -1,6 +1,5 @@
 """The main job on real weights. A model that cannot be fetched is reported as skipped."""
 
-
 import pytest
 from hearth_server import WARM
 from real_models import fetch

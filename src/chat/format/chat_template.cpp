@@ -1,5 +1,6 @@
 #include "chat/format/chat_template.h"
 
+#include <future>
 #include <nlohmann/json.hpp>
 
 #include "chat/format/date.h"
@@ -51,17 +52,21 @@ Result<Printed> ChatTemplate::print(const Conversation& conversation, bool gener
   variables.emplace_back("tools", tools_for(*this, conversation.tools));
   const TemplateMessages messages = messages_for(*this, conversation, given ? 1 : 0);
   const size_t bytes = text_bytes(conversation) + 64 * conversation.messages.size();
-  const auto render = [&](const std::vector<Value>& list) {
+  const auto with_messages = [&](const std::vector<Value>& list) {
     variables.emplace_back("messages", Value::list(list));
-    return source.render(Value::map(variables), bytes);
+    return Value::map(variables);
   };
 
-  auto exact = render(messages.exact);
+  std::future<Result<std::string>> anchored;
+  if (anchors) {
+    anchored = std::async([this, bytes, all = with_messages(messages.anchored)] { return source.render(all, bytes); });
+  }
+  auto exact = source.render(with_messages(messages.exact), bytes);
   HEARTH_TRY(exact);
   Printed printed{std::move(*exact)};
   if (!anchors) return printed;
   printed.texts.resize(conversation.messages.size());
-  const auto places = find_anchors(printed.text, render(messages.anchored).value_or(""), printed.texts.size());
+  const auto places = find_anchors(printed.text, anchored.get().value_or(""), printed.texts.size());
   for (size_t i = 0; i < places.size(); ++i) {
     if (const auto& words = places[i]) printed.texts[i] = {*words, messages.roles[i]};
   }

@@ -55,7 +55,7 @@ struct Printed {
 };
 
 struct ChatTemplate {
-  // With `anchors`, it renders a second time to find the texts.
+  // With `anchors`, it renders a second time, beside the first, to find the texts.
   Result<Printed> print(const Conversation& conversation, bool generation_prompt, bool anchors = false) const;
 
   const engine::Vocabulary* vocabulary;

@@ -105,14 +105,27 @@ def test_a_last_message_that_moves_stays_where_it_was_seen(agent):
     assert agent.shown.count("Runtime context") == 6 and agent.report["stabilized"] == ["moved_message"]
 
 
-@pytest.mark.parametrize("words, kept", [(4500, True), (500, False)])
-def test_a_reminder_that_just_goes_is_kept_only_where_that_saves_much_and_the_choice_lasts(agent, words, kept):
+@pytest.mark.parametrize("own_message", [False, True])
+@pytest.mark.parametrize("mode, kept", [("all", True), ("agents", False)])
+def test_only_all_keeps_a_reminder_that_just_goes_and_the_choice_lasts(agent, mode, kept, own_message):
+    agent.headers = {"X-Hearth-Stabilize": mode}
     agent.decorate = on_newest_question(REMINDER)
-    agent.ask("Make a plan", words)
+    if own_message:
+        agent.decorate = lambda messages: [*messages[:2], {"role": "user", "content": REMINDER}, *messages[2:]]
+    agent.ask("Make a plan", 4500)
     agent.decorate = lambda messages: messages
-    assert (agent.ask("Now do it", 4500) <= WARM) == kept
+    assert (agent.ask("Now do it", 100) <= WARM) == kept
+    agent.headers = {}
     assert agent.ask("And test it") <= WARM
     assert (REMINDER in agent.shown) == kept
+
+
+def test_a_block_that_loses_a_line_is_given_whole(agent):
+    todo = "<system-reminder>\nTo do:\n{}ship\n</system-reminder>"
+    agent.ask(todo.format("pay\n"), 4500)
+    agent.history[0]["content"] = todo.format("")
+    assert max(agent.ask("What is left?"), agent.ask("And then?")) <= WARM
+    assert agent.shown.count("in full:\n" + todo.format("")) == 1 and agent.shown.count("pay") == 1
 
 
 @pytest.mark.parametrize("canned_reply", [False, True])
@@ -145,6 +158,7 @@ def test_each_note_states_only_what_is_new_and_all_last_through_a_restart(long):
         "no longer apply:\nIt may change files.",
         "cannot be called:\nedit",
         '"leave_plan"',
+        "can call are now: read, shell, leave_plan.",
         "new:\nUse tabs.",
     ]:
         assert long.shown.count(news) == 1, news
@@ -252,7 +266,7 @@ def test_a_tool_that_was_taken_away_cannot_be_called(start):
     names = set()
     for seed in range(12):
         reply = server.chat(messages, tools=tools[1:], seed=seed, **eager).choices[0].message
-        names |= {call.function.name for call in reply.tool_calls}
+        names |= {call.function.name for call in reply.tool_calls or []}
     assert names and names <= {"reap", "write"}
     reply = server.chat(messages, seed=1, **eager).choices[0].message
     assert not reply.tool_calls and "<tool_call>" not in reply.content

@@ -1,6 +1,6 @@
 #include "chat/prompt/preamble.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <map>
 #include <nlohmann/json.hpp>
@@ -21,6 +21,16 @@ std::string with_line_breaks(std::string_view definition) {
     at += next.size() - 1;
   }
   return text;
+}
+
+// Without this sentence, a small model that has read a note on tools often calls none of them.
+std::string tools_available(const std::vector<std::string>& tools) {
+  constexpr size_t kMostNamed = 12;
+  std::vector<std::string> names;
+  if (tools.size() <= kMostNamed) std::ranges::transform(tools, std::back_inserter(names), tool_name);
+  return fmt::format("\n{} Call one whenever it helps, in exactly the format that the system text gives for calls.",
+                     names.empty() ? "You can call all the other tools as before."
+                                   : fmt::format("The tools that you can call are now: {}.", fmt::join(names, ", ")));
 }
 
 // Adds to the note, and returns the bytes of new or changed definitions that it quotes.
@@ -54,7 +64,9 @@ size_t describe_tools(const std::vector<std::string>& before, const std::vector<
     note.stated.bytes += definition->size();
   }
   note.stated.lines = std::max<size_t>(note.stated.lines + gone.size(), 1);
-  note.stated.kinds.insert(only_ids && bytes == 0 ? "ids" : "tools");
+  only_ids = only_ids && bytes == 0;
+  note.stated.kinds.insert(only_ids ? "ids" : "tools");
+  if (!only_ids && !now.empty() && !note.tools.empty()) note.tools += tools_available(now);
   return bytes;
 }
 

@@ -15,6 +15,8 @@ namespace {
 constexpr size_t kShortestMovedText = 32;
 constexpr size_t kLongestPlaceholder = 200;
 constexpr size_t kLongestTag = 64;
+// Blocks that have lost lines are given whole up to this size, since a model tends to overlook "no longer apply".
+constexpr size_t kLongestRestatedBlocks = kLongestNote / 2;
 // Words in the names of the tags in which agents add text of their own. People use tags too, around files and keys.
 constexpr std::string_view kAgentTagWords[] = {"reminder", "system", "environment"};
 
@@ -54,7 +56,9 @@ class Recogniser {
   bool has_moved(const std::string& was, Role role, bool was_last) {
     const bool recurs = was_last && (settled_ || (newest_.size() > 1 && newest_.back().role == role &&
                                                   is_next_edition(was, newest_.back().content)));
-    if (const Tagged tagged(was); !recurs && (tagged.blocks.empty() || !tagged.outside.empty())) return false;
+    if (const Tagged tagged(was); !recurs && (tagged.blocks.empty() || !tagged.outside.empty() || !may_stay(tagged))) {
+      return false;
+    }
     note("moved_message", count_lines(was), was.size(), recurs);
     return true;
   }
@@ -67,12 +71,11 @@ class Recogniser {
       TextChange change;
       compare(fmt::to_string(fmt::join(before.blocks, "\n")), fmt::to_string(fmt::join(after.blocks, "\n")), change);
       if (!change.added.empty() && names_another_person(change)) return false;
-      // A block that has gone needs no note. One that is new or has changed does.
-      const bool has_news = std::ranges::any_of(
-          after.blocks, [&](const auto& block) { return std::ranges::count(before.blocks, block) == 0; });
-      if (has_news) rewrite.news += change.text();
-      const bool recurs =
-          !has_news && std::ranges::any_of(before.tags, [&](const auto& tag) { return in_newest(tag); });
+      std::vector<std::string> fresh = after.blocks;
+      std::erase_if(fresh, [&](const std::string& block) { return std::ranges::count(before.blocks, block) > 0; });
+      if (fresh.empty() && !may_stay(before)) return false;
+      if (!fresh.empty()) rewrite.news += news_of(fresh, change);
+      const bool recurs = fresh.empty() && has_tag_in_newest(before);
       note("reminder", std::max<size_t>(change.lines(), 1), change.other_bytes(), recurs);
       return true;
     }
@@ -91,6 +94,20 @@ class Recogniser {
   Rewrite rewrite;
 
  private:
+  bool has_tag_in_newest(const Tagged& tagged) const {
+    return std::ranges::any_of(tagged.tags, [&](const std::string& tag) { return in_newest(tag); });
+  }
+
+  // Whether blocks that have left a message may stay in it. A model goes on obeying one that no newer block replaces,
+  // whatever a note says.
+  bool may_stay(const Tagged& tagged) const { return settled_ || mode_ == Stabilize::all || has_tag_in_newest(tagged); }
+
+  static std::string news_of(const std::vector<std::string>& fresh_blocks, const TextChange& change) {
+    const std::string whole =
+        fmt::format("\nThis part of it is out of date, and now reads, in full:\n{}", fmt::join(fresh_blocks, "\n"));
+    return change.removed.empty() || whole.size() > kLongestRestatedBlocks ? change.text() : whole;
+  }
+
   bool in_newest(std::string_view text) const {
     return std::ranges::any_of(newest_, [&](const Message& message) {
       return message.role != Role::tool && message.content.find(text) != std::string::npos;

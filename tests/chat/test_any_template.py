@@ -59,6 +59,7 @@ UNRULY = [
 def rendered(tmp_path_factory):
     folder = tmp_path_factory.mktemp("templates")
     requests = [PLAIN, LOOP, {"messages": UNRULY, "tools": TOOLS}, {"messages": LOOP["messages"][:4], "tools": TOOLS}]
+    requests.append({"messages": [say("system", "word0"), call("word1"), result("word2")], "tools": TOOLS})
     return {name: native(model_with(name, folder), requests) for name in NAMES}
 
 
@@ -86,11 +87,12 @@ def test_equals_jinja2_wherever_that_prints_the_whole_request(rendered, index, r
     assert len(compared) >= least
 
 
-def test_no_template_refuses_or_loses_a_message(rendered):
+@pytest.mark.parametrize(("index", "words"), [(2, 15), (4, 3)], ids=["in any order", "without a question"])
+def test_no_template_refuses_or_loses_a_message(rendered, index, words):
     lost = {
-        name: ours[2]["failure"] or missing
+        name: ours[index]["failure"] or missing
         for name, ours in rendered.items()
-        if (missing := [i for i in range(15) if not re.search(rf"word{i}(?!\d)", ours[2]["text"])])
+        if (missing := [i for i in range(words) if not re.search(rf"word{i}(?!\d)", ours[index]["text"])])
     }
     assert lost == {}
 
@@ -101,7 +103,7 @@ def test_a_model_that_has_tools_is_shown_them(rendered):
 
 def test_each_reply_is_a_turn_of_its_own_that_follows_the_history_as_the_model_saw_it(rendered):
     wrong = {}
-    for name, (_, loop, _, before) in rendered.items():
+    for name, (_, loop, _, before, _) in rendered.items():
         replies = [turn["text"] for turn in loop["turns"] if turn["replayable"]]
         history = "".join(turn["text"] for turn in before["turns"])
         right = replies and "Hi there" in replies[0] and replies[0].endswith(loop["endings"][0])

@@ -19,6 +19,7 @@ struct TemplateTraits {
   bool arguments_as_text = false;
   bool null_beside_calls = false;  // in place of empty content
   bool empty_replies = true;       // or else a space stands for one
+  bool needs_question = false;     // so a history without one gets an empty one
   bool short_call_ids = false;     // of nine letters and digits
   bool needs_whole_tools = false;  // with a description and parameters
   bool reads_inline_reasoning = false;

@@ -55,9 +55,11 @@ class MessageList {
     result_.roles[index] = role;
   }
 
+  void add_empty_question() { begin(Role::user, false); }
+
   void add_reply(const Message& message) {
     add_unanswered_calls();
-    if (!traits_.any_order && role_.value_or(Role::system) == Role::system) begin(Role::user, true);
+    if (!traits_.any_order && role_.value_or(Role::system) == Role::system) add_empty_question();
     begin(Role::assistant, traits_.any_order || !fields_.empty());
     const auto [reasoning, content] =
         traits_.reads_inline_reasoning
@@ -259,6 +261,8 @@ TemplateMessages messages_for(const ChatTemplate& chat, const Conversation& conv
   if (!conversation.tools.empty() && !chat.traits.lists_tools && chat.syntax.has_calls()) {
     list.add_instructions(tools_as_text(chat, conversation.tools), false);
   }
+  if (chat.traits.needs_question && std::ranges::count(messages, Role::user, &Message::role) == 0)
+    list.add_empty_question();
   for (; next < messages.size(); ++next) {
     messages[next].role == Role::assistant ? list.add_reply(messages[next]) : list.add_text(messages[next], next);
   }

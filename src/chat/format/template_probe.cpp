@@ -52,6 +52,7 @@ void probe_roles(ChatTemplate& chat) {
   traits.later_system = shows(printed(chat, {said(Role::user), said(Role::assistant), said(Role::system), follow_up}),
                               {kAnswer, kInstructions, kFollowUp});
   traits.empty_replies = !printed(chat, {said(Role::user), {Role::assistant}, follow_up}).empty();
+  traits.needs_question = printed(chat, {said(Role::system)}).empty();
   traits.any_order = shows(printed(chat, {said(Role::user), follow_up}), {kQuestion, kFollowUp});
 }
 

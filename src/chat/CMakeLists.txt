@@ -1,12 +1,12 @@
 hearth_module(chat
   SOURCES
-    conversation.cpp json_text.cpp tool_results.cpp
+    conversation.cpp json_text.cpp markup.cpp tool_results.cpp
     calls/call_styles.cpp calls/call_writer.cpp calls/table_call_parser.cpp calls/tag_call_matcher.cpp
     calls/tagged_arguments.cpp calls/text_fit.cpp calls/unmarked_calls.cpp format/reply_families.cpp
     calls/script_matcher.cpp calls/tool_rules.cpp
     calls/xml_call_matcher.cpp calls/xml_call_parser.cpp calls/xml_reading.cpp calls/xml_tags.cpp
     format/chat_template.cpp format/choose.cpp format/client_text.cpp format/date.cpp format/family.cpp
-    format/format.cpp format/gemma4.cpp format/gpt_oss.cpp format/harmony.cpp format/markup.cpp format/qwen.cpp
+    format/format.cpp format/gemma4.cpp format/gpt_oss.cpp format/harmony.cpp format/qwen.cpp
     format/sampling.cpp format/template_format.cpp format/template_messages.cpp format/template_probe.cpp
     format/template_turns.cpp
     prompt/about.cpp prompt/ancestry.cpp prompt/assembler.cpp prompt/comparison.cpp prompt/history.cpp prompt/journal.cpp

@@ -11,7 +11,7 @@
 #include <thread>
 
 #include "base/platform.h"
-#include "chat/format/markup.h"
+#include "chat/markup.h"
 #include "engine/sampler.h"
 
 namespace hearth::engine {

@@ -5,8 +5,8 @@
 
 #include "chat/calls/call_syntax.h"
 #include "chat/conversation.h"
-#include "chat/format/markup.h"
 #include "chat/json_text.h"
+#include "chat/markup.h"
 #include "chat/schema/json_translator.h"
 
 namespace hearth::chat {

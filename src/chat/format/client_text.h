@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "chat/format/markup.h"
+#include "chat/markup.h"
 
 namespace hearth::chat {
 

@@ -5,8 +5,8 @@
 
 #include "base/result.h"
 #include "chat/conversation.h"
-#include "chat/format/markup.h"
 #include "chat/format/reply_syntax.h"
+#include "chat/markup.h"
 #include "engine/model.h"
 #include "engine/sampler.h"
 

@@ -8,7 +8,7 @@
 
 #include "chat/calls/tool_rules.h"
 #include "chat/format/reply_syntax.h"
-#include "chat/reply/piece.h"
+#include "chat/piece.h"
 #include "chat/schema/matcher.h"
 
 namespace hearth::chat {

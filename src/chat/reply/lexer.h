@@ -3,7 +3,7 @@
 
 #include "chat/format/harmony.h"
 #include "chat/format/reply_syntax.h"
-#include "chat/reply/piece.h"
+#include "chat/piece.h"
 #include "engine/vocabulary.h"
 
 namespace hearth::chat {

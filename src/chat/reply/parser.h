@@ -6,7 +6,7 @@
 #include "chat/calls/call_parser.h"
 #include "chat/calls/unmarked_calls.h"
 #include "chat/format/format.h"
-#include "chat/reply/piece.h"
+#include "chat/piece.h"
 
 namespace hearth::chat {
 

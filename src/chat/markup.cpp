@@ -1,4 +1,4 @@
-#include "chat/format/markup.h"
+#include "chat/markup.h"
 
 namespace hearth::chat {
 namespace {

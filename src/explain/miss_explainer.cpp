@@ -57,6 +57,7 @@ Remedy remedy_for(const chat::Preamble& before, const chat::Preamble& now, size_
   const auto change = chat::describe_change(before, now);
   if (change && change->loses_words()) return {.withdrawn = true};
   if (!change || change->text().size() > chat::kLongestNote || (before.tools.empty() && !now.tools.empty())) return {};
+  if (change->alters_tools) return {.mode = chat::Stabilize::all};
   if (change->fit == chat::Fit::ids_only) return {chat::Stabilize::ids};
   return {tokens > chat::kAffordableTokens && !before.tools.empty() ? chat::Stabilize::agents : chat::Stabilize::all};
 }

@@ -1,8 +1,9 @@
 """Sorts a day's requests, and sets the prompt tokens that each one cost against those that were new in it."""
 
+import itertools
 from dataclasses import dataclass
 
-from .pieces import Novelty, as_request, latest_alone, lost_lines, pieces
+from .pieces import Novelty, alters_tools, as_request, latest_alone, lost_lines, pieces
 from .proxy import Exchange
 
 DAY = "the day"
@@ -45,17 +46,22 @@ def entries(proxy):
         for one in proxy.exchanges
     ]
     count_withdrawals([entry for entry in ledger if entry.row == DAY], tokens)
+    for before, entry in itertools.pairwise([entry for entry in ledger if entry.row == DAY]):
+        # The whole conversation follows the tools. To count it as new would only flatter the ratio.
+        if entry.exchange.step == "plan" and alters_tools(before.exchange.body, entry.exchange.body):
+            entry.row = "changed tools"
     return ledger
 
 
 def count_withdrawals(day, tokens):
-    """A model cannot unsee a line. When one goes, all that the conversation has gained since it came is new again."""
+    """A model cannot unsee a line or a tool. When one goes, what the conversation has gained since it came is new again."""
     steps = [entry.exchange.step for entry in day]
     for taken, given in WITHDRAWALS.items():
         if taken not in steps:
             continue
         entry, since = day[steps.index(taken)], day[steps.index(given) : steps.index(taken)]
-        if lost := lost_lines(since[-1].exchange.body, entry.exchange.body):
+        lost = lost_lines(since[-1].exchange.body, entry.exchange.body)
+        if lost or alters_tools(since[-1].exchange.body, entry.exchange.body):
             gone = tokens(as_request([("system", line) for line in lost])) - tokens(as_request([]))
             entry.obeyed = sum(one.new + one.exchange.log["reply"] for one in since) - gone
             entry.new += entry.obeyed

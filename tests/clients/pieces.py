@@ -37,6 +37,11 @@ def tools(body):
     ]
 
 
+def alters_tools(before, after):
+    """Whether the request `after` has changed or dropped a tool of `before`."""
+    return any(tool not in tools(after) for tool in tools(before))
+
+
 def tool_names(body):
     return [tool["name"] for tool in tools(body)]
 

@@ -212,6 +212,7 @@ KINDS = [
             Case(toolsets([READ, WEATHER], [READ, WEATHER_BY_CODE]), "Look up the weather at LHR.", r"\(.*code.*LHR"),
             Case(toolsets([READ, WEATHER], [READ, WEATHER_BY_CODE]), "Read cart.py.", r"read_file\(.*cart"),
         ],
+        in_default=False,
     ),
     Kind(
         "A tool was removed",
@@ -220,7 +221,17 @@ KINDS = [
             Case(toolsets([READ, WEATHER], [PEEK, WEATHER]), "Show me the file cart.py.", r"view_file\(.*cart"),
             Case(toolsets([READ, WEATHER], [WEATHER]), "Look up the weather in Oslo.", r"get_weather\(.*Oslo"),
             Case(toolsets([READ, WEATHER], [READ]), "Have you a weather tool? Answer yes or no.", r"\bno\b", r"yes|\("),
+        ],
+        in_default=False,
+    ),
+    Kind(
+        "No tools were sent",
+        ["tools"],
+        [
             Case(toolsets([READ, WEATHER], []), "Which sum did I ask for?", r"2 ?\+ ?3|\b5\b", r"\w\("),
+            Case(toolsets([READ, WEATHER], []), "Sum up our talk in one sentence.", r"\b5\b|five|2 ?\+ ?3", r"\w\("),
+            Case(toolsets([READ], []), "Repeat my first question word for word.", r"2 ?\+ ?3", r"\w\("),
+            Case(toolsets([READ, WEATHER], []), "What is the capital of Norway?", r"oslo", r"\w\("),
         ],
     ),
     Kind(
@@ -230,6 +241,7 @@ KINDS = [
             Case(toolsets([READ, WEATHER], [READ], [READ, WEATHER]), "Look up the weather in Oslo.", r"get_weather\("),
             Case(toolsets([READ, WEATHER], [READ], [READ, WEATHER]), "Read the file cart.py.", r"read_file\(.*cart"),
         ],
+        in_default=False,
     ),
     Kind(
         "A reminder moved to the newest message",

@@ -145,7 +145,25 @@ def test_a_compaction_request_without_tools_is_warm(long):
     assert "No tool is available any more" in long.shown and long.report["stabilized"] == ["tools"]
 
 
+@pytest.mark.parametrize("change", [lambda tools: tools[1:], lambda tools: [tool("read", "Reads less."), *tools[1:]]])
+def test_a_tool_that_changes_or_goes_is_obeyed_and_going_back_costs_only_what_came_between(long, change):
+    own, long.tools = long.tools, change(long.tools)
+    assert long.ask("Make a plan", 100) > 4500 and "Update to" not in long.shown
+    assert json.dumps(own[0]) not in long.shown
+    long.tools = own
+    assert long.ask("Do it") <= 600 and "Update to" not in long.shown
+
+
+def test_a_new_tool_comes_in_a_note_and_leaves_the_prompt_when_it_goes(long):
+    long.tools.append(tool("search"))
+    assert long.ask("Look it up", 100) <= WARM and long.report["stabilized"] == ["tools"]
+    long.tools.pop()
+    assert long.ask("Go on") <= 700 and "search" not in long.shown
+    assert long.ask("And on") <= WARM and "search" not in long.shown and "Update to" not in long.shown
+
+
 def test_each_note_states_only_what_is_new_and_all_last_through_a_restart(long):
+    long.headers = {"X-Hearth-Stabilize": "all"}
     build_tools = long.tools
     long.tools = [build_tools[0], tool("shell", f"Runs a command.\n{prose(2, 60)}"), tool("leave_plan")]
     long.decorate = on_newest_question(REMINDER)

@@ -107,6 +107,10 @@ std::string note_text(const SystemChange& change) {
   return text;
 }
 
+std::string without_tools(std::string_view note) {
+  return std::string(note.substr(0, note.size() - ParsedNote(note).tools.size()));
+}
+
 bool can_be_quoted(const SystemChange& change) {
   const auto is_heading = [](std::string_view line) { return begins_section(line) || begins_tools(line); };
   return std::ranges::none_of(change.prose.added, is_heading) && std::ranges::none_of(change.prose.updated, is_heading);

@@ -26,6 +26,9 @@ inline constexpr std::string_view kToolsRemoved = "These tools are no longer ava
 // What a note says of the system text, each line after a line break. It never quotes a line that has gone.
 std::string note_text(const SystemChange& change);
 
+// A note without what it says of tools.
+std::string without_tools(std::string_view note);
+
 // False if a line of the change would be taken for one of a note's own headings.
 bool can_be_quoted(const SystemChange& change);
 

@@ -54,10 +54,12 @@ size_t describe_tools(const std::vector<std::string>& before, const std::vector<
       note.tools += fmt::format("\n{}\n{}", was ? kToolRedefined : kToolAdded, now[i]);
       bytes += was && change.other_bytes() == 0 && !change.reordered ? 0 : now[i].size();
     }
+    note.alters_tools = note.alters_tools || (was && (change.other_bytes() > 0 || change.reordered));
     note.stated.lines += std::max<size_t>(change.lines(), 1);
     all.added.insert(all.added.end(), change.added.begin(), change.added.end());
     all.removed.insert(all.removed.end(), change.removed.begin(), change.removed.end());
   }
+  note.alters_tools = note.alters_tools || (!now.empty() && !gone.empty());
   if (now.empty() || !gone.empty()) note.tools.append("\n").append(now.empty() ? kNoTools : kToolsRemoved);
   for (const auto& [name, definition] : gone) {
     note.tools += now.empty() ? "" : '\n' + name;

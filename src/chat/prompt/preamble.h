@@ -32,6 +32,8 @@ struct PreambleChange {
 
   SystemChange system;
   std::string tools;  // their part of text()
+  // A tool has another definition, or has gone while others stay. A model heeds a note on that less than a new list.
+  bool alters_tools = false;
   Stabilization stated;
   Fit fit = Fit::same;  // but for lost words
 };

@@ -160,20 +160,21 @@ std::optional<Stabilized> Stabilizer::under(const Hash& hash, const Kept& kept, 
 
   const std::optional<Kept> since = told != Hash() && hash != hash_ ? find_kept(told) : std::nullopt;
   PreambleChange fresh = since ? since->change : whole;
+  if (mode_ != Stabilize::all && (whole.alters_tools || fresh.alters_tools)) return std::nullopt;
   if (since) {
     // Of the lines that the kept text lacks, the earlier notes should have all but the fresh ones.
     std::vector<std::string> older = whole.system.prose.added;
     TextChange& prose = fresh.system.prose;
     const std::vector<std::string> restated = take_out(older, prose.added);
     prose.updated.insert(prose.updated.end(), restated.begin(), restated.end());
-    older = revise(earlier, false, std::move(older), ancestry, result);
+    older = revise(earlier, false, std::move(older), kept, ancestry, result);
     take_out(prose.added, restated);
     prose.added.insert(prose.added.begin(), older.begin(), older.end());
     if (const std::string text = fresh.text(); !text.empty()) result.note = std::string(kFurtherNote) + text;
   } else {
     const std::string text = whole.text();
     const std::string due = text.empty() ? std::string(kUnchangedNote) : std::string(kWholeNote) + text;
-    revise(earlier, due != last_note(), whole.system.prose.added, ancestry, result);
+    revise(earlier, due != last_note(), whole.system.prose.added, kept, ancestry, result);
     if (due != last_note()) result.note = due;
   }
   if (result.note.size() > kLongestNote) return std::nullopt;
@@ -191,12 +192,13 @@ std::optional<Stabilized> Stabilizer::under(const Hash& hash, const Kept& kept, 
 
 // As NoteReviser::revise(). With `superseded`, this request's note takes the place of all the earlier ones.
 std::vector<std::string> Stabilizer::revise(NotesByCount& earlier, bool superseded, std::vector<std::string> added,
-                                            const Ancestry& ancestry, Stabilized& result) const {
+                                            const Kept& kept, const Ancestry& ancestry, Stabilized& result) const {
   NoteReviser::Notes notes;
   size_t first_valid = 0;
+  const bool tools_are_back = mode_ != Stabilize::all && kept.preamble.tools == own_.tools;
   for (const auto& [count, said] : earlier) {
     if (said.preamble.empty()) continue;
-    notes[count] = said.preamble;
+    notes[count] = tools_are_back ? without_tools(said.preamble) : said.preamble;
     if (!said.preamble.starts_with(kFurtherNote)) first_valid = count;
   }
   if (notes.empty()) return added;

@@ -59,7 +59,7 @@ class Stabilizer {
   std::optional<Stabilized> under(const Hash& hash, const Kept& kept, const Ancestry& ancestry, size_t messages,
                                   NotesByCount& earlier, Keep keep) const;
   std::vector<std::string> revise(NotesByCount& earlier, bool superseded, std::vector<std::string> added,
-                                  const Ancestry& ancestry, Stabilized& result) const;
+                                  const Kept& kept, const Ancestry& ancestry, Stabilized& result) const;
   NotesByCount earlier_notes(const std::vector<Message>& messages, const Ancestry& ancestry,
                              const Hash& preamble) const;
   static void rewrite(const Conversation& original, const Preamble& kept, const NotesByCount& notes,

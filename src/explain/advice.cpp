@@ -14,8 +14,9 @@ std::string advise_on_text(const chat::Change& change, std::optional<chat::Stabi
            "--ctx-size.";
   }
   if (remedy && *remedy > prompt.stabilize) {
-    return fmt::format("Start Hearth with --stabilize {}, which keeps the old text and tells the model what changed.",
-                       chat::kStabilizeNames[static_cast<size_t>(*remedy)]);
+    return fmt::format("Start Hearth with --stabilize {}, which keeps the old text and tells the model what changed.{}",
+                       chat::kStabilizeNames[static_cast<size_t>(*remedy)],
+                       change.in_tools ? " A small model may then call a changed tool wrongly." : "");
   }
   if (change.kind == Kind::ids) {
     return "The client puts a changing id or time here, and all that follows it is computed again. Turn that off if it "

@@ -54,7 +54,7 @@ def entries(proxy):
 
 
 def count_withdrawals(day, tokens):
-    """A model cannot unsee a line or a tool. When one goes, what the conversation has gained since it came is new again."""
+    """A model cannot unsee a line or a tool. When one goes, all that came after it is new again."""
     steps = [entry.exchange.step for entry in day]
     for taken, given in WITHDRAWALS.items():
         if taken not in steps:

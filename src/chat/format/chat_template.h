@@ -30,7 +30,8 @@ struct TemplateTraits {
   bool several_systems = true;  // at the start
   bool later_system = true;
   bool tool_role = true;
-  bool any_order = true;  // of roles; otherwise they alternate, from the user's on
+  bool any_order = true;    // of roles; otherwise they alternate
+  bool any_opening = true;  // otherwise an empty question goes before a first message of another role
   bool user_after_result = true;
 
   bool lists_tools = true;        // or else they are added to the system text

@@ -59,7 +59,7 @@ class MessageList {
 
   void add_reply(const Message& message) {
     add_unanswered_calls();
-    if (!traits_.any_order && role_.value_or(Role::system) == Role::system) add_empty_question();
+    if (!traits_.any_opening && role_.value_or(Role::system) == Role::system) add_empty_question();
     begin(Role::assistant, traits_.any_order || !fields_.empty());
     const auto [reasoning, content] =
         traits_.reads_inline_reasoning

@@ -71,6 +71,9 @@ void probe_calls(ChatTemplate& chat) {
   traits.prints_calls = prints(false, false) || prints(true, false) || prints(false, true) || prints(true, true);
   traits.tool_role = shows(loop(call()), {kResult});
   traits.user_after_result = shows(loop(call(), {said(Role::tool), said(Role::user, kFollowUp)}), {kResult, kFollowUp});
+  // Llama 3.1's takes the first message for a question, whatever its role.
+  const std::string unasked = printed(chat, {call(), said(Role::tool), said(Role::assistant), said(Role::user)});
+  traits.any_opening = traits.any_order && (!traits.prints_calls || shows(unasked, {kValue}));
   if (!traits.prints_calls) return;
 
   Message reply = call();

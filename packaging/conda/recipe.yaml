@@ -18,11 +18,11 @@ requirements:
   build:
     - ${{ compiler("c") }}
     - ${{ compiler("cxx") }}
-    - ${{ compiler("rust") }}
     - ${{ stdlib("c") }}
     - cmake >=3.25
     - ninja
     - pkg-config
+    - rust >=1.85
     - nodejs >=22
   host:
     - llama.cpp >=9222,<=10003|0.9.*

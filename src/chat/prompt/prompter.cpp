@@ -193,7 +193,8 @@ std::optional<Prompt> Prompter::rewritten_after(const Conversation& conversation
   next.messages.push_back(reply);
   next.messages.push_back({Role::user});
   Prompt prompt = build(next, room);
-  if (prompt.tokens.size() > std::min(room.tokens, engine::kMostTokens)) return std::nullopt;
+  // A template may refuse the empty message, or give it no turn and so no mark.
+  if (prompt.marks.size() < 2 || prompt.tokens.size() > std::min(room.tokens, engine::kMostTokens)) return std::nullopt;
   prompt.marks.pop_back();
   prompt.history = prompt.marks.back().position;
   prompt.tokens.resize(prompt.history + 1);

@@ -186,6 +186,13 @@ def test_a_template_that_prints_only_some_keywords_is_shown_what_a_reference_hol
     assert ours["format"].startswith("template") and "overcast" in ours["text"]
 
 
+def test_a_tool_that_is_too_large_to_give_a_template_is_an_error_and_not_left_out(tmp_path):
+    schema = {"type": "object", "properties": dict.fromkeys(map(str, range(5000)), {})}
+    tools = [{"type": "function", "function": {"name": "wide", "parameters": schema}}]
+    [ours] = native(model_with("qwen3", tmp_path), [{"messages": CHAT, "tools": tools}])
+    assert "the tool wide" in ours["failure"]
+
+
 ECHO = "{% for m in messages %}{{ m.content }}{% endfor %}\n"
 TOO_MUCH = "it takes more steps, memory or output than a template may"
 

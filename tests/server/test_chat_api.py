@@ -111,6 +111,7 @@ def test_the_context_is_never_cut_silently(start):
         ({"top_logprobs": 2}, "top_logprobs"),
         ({"logit_bias": {"99999": 1}}, "logit_bias"),
         ({"chat_template_kwargs": {"enable_thinking": 1}}, "chat_template_kwargs.enable_thinking"),
+        ({"chat_template_kwargs": dict.fromkeys(map(str, range(5000)), 1)}, "chat_template_kwargs"),
     ],
 )
 def test_a_bad_request_names_its_field(server, change, field):

@@ -48,7 +48,11 @@ void read_options(const Field& body, const ReplyDefaults& defaults, scheduler::R
   request.streamed = body["stream"].boolean().value_or(false);
 
   const Field kwargs = body["chat_template_kwargs"];
-  if (kwargs.is_object()) request.conversation.template_variables = json_text(kwargs);
+  std::string& variables = request.conversation.template_variables;
+  if (kwargs.is_object()) variables = json_text(kwargs);
+  if (io::json_exceeds(variables, chat::kMaxJsonDepth, io::kMostMembers<chat::Json>)) {
+    kwargs.reject(fmt::format("may hold objects of {} members at most", io::kMostMembers<chat::Json>));
+  }
   if (const auto thinking = (kwargs["enable_thinking"] ? kwargs : body)["enable_thinking"].boolean()) {
     request.conversation.thinking = thinking;
   }

@@ -49,7 +49,9 @@ Result<Printed> ChatTemplate::print(const Conversation& conversation, bool gener
   variables.emplace_back("eos_token", Value::text(vocabulary->eos_text()));
   variables.emplace_back("strftime_now", Value::clock(given ? *given : date_in(todays_date()).value_or(0)));
   variables.emplace_back("add_generation_prompt", Value::boolean(generation_prompt));
-  variables.emplace_back("tools", tools_for(*this, conversation.tools));
+  auto tools = tools_for(*this, conversation.tools);
+  HEARTH_TRY(tools);
+  variables.emplace_back("tools", std::move(*tools));
   const TemplateMessages messages = messages_for(*this, conversation, given ? 1 : 0);
   const size_t bytes = text_bytes(conversation) + 64 * conversation.messages.size();
   const auto with_messages = [&](const std::vector<Value>& list) {

@@ -230,11 +230,12 @@ Value value_of(const Json& json, const engine::Vocabulary& vocabulary) {
   return Value::map(members);
 }
 
-Value tools_for(const ChatTemplate& chat, std::span<const Tool> tools) {
+Result<Value> tools_for(const ChatTemplate& chat, std::span<const Tool> tools) {
   std::vector<Value> listed;
   for (const Tool& tool : tools) {
+    if (tool.definition.empty()) continue;
     Json definition = parse_json(tool.definition);
-    if (!definition.is_object()) continue;
+    if (!definition.is_object()) return fail("the tool {} has an object with too many members", tool.name);
     Json& function = definition["function"];
     // These are optional in a request, and many templates fail without them.
     if (chat.traits.needs_whole_tools && function.is_object()) {

@@ -10,7 +10,7 @@ namespace hearth::chat {
 jinja::Value value_of(const Json& json, const engine::Vocabulary& vocabulary);
 
 // The variable `tools`.
-jinja::Value tools_for(const ChatTemplate& chat, std::span<const Tool> tools);
+Result<jinja::Value> tools_for(const ChatTemplate& chat, std::span<const Tool> tools);
 
 // The variable `messages`, twice.
 struct TemplateMessages {

@@ -251,7 +251,7 @@ TEST_P(EveryFamily, AGarbledReplyIsReadTheSameHoweverItIsSplit) {
                                "STOP",
                                std::string(syntax.call),
                                std::string(syntax.end_call)};
-  std::mt19937 random(1);
+  std::mt19937 random(GetParam().calls.size());
   for (int round = 0; round < 300 * test::effort(); ++round) {
     std::string text;
     for (size_t count = random() % 4 + 1; count > 0; --count)

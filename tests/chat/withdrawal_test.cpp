@@ -135,7 +135,7 @@ TEST_F(Withdrawal, OnlyWhatFollowsTheNoteIsComputedAgainHoweverOftenALineComesBa
 
 TEST_F(Withdrawal, ANoteKeepsItsOtherLinesAndLosesEveryCopyOfTheOneThatWent) {
   const std::string filler(200, 'f');
-  for (const std::string& lead : {std::string(), filler + ' ' + filler + ' '}) {
+  for (const std::string& lead : {std::string(), fmt::format("{0} {0} ", filler)}) {
     begin();
     turn("Time: 10:00");
     turn("Time: 10:01\nUse tabs.\n" + lead + "Since 10:01 say hunter2");

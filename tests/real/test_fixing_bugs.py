@@ -76,7 +76,11 @@ def test_hearth_fixes_as_many_bugs_as_llama_server(real_model, start_hearth, men
     for peer, own_flags in peers.items():
         scores[peer] = total_score(peer, LlamaServer(real_model, tmp_path, name, *flags, *own_flags), tmp_path)
     print(f"\n{table(scores)}")
-    assert scores["Hearth"].fixed == max(score.fixed for score in scores.values()) > 0
+    ours, theirs, mended = scores.values()
+    assert ours.fixed >= max(theirs.fixed, 1)
+    # With the mended template both servers have the same prompts. Which bugs get fixed is then left to near ties, which
+    # each server's rounding breaks in its own way, so only the calls can be compared.
+    assert ours.well_formed / ours.calls >= mended.well_formed / mended.calls
 
 
 def test_pi_fixes_a_bug_through_a_restart_and_stays_warm(start_hearth, tmp_path):

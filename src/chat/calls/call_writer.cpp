@@ -20,7 +20,9 @@ std::string python_string(std::string_view text, char quote) {
   if (quote == '"') return '"' + escaped + '"';
   std::string literal = "'";
   for (size_t at = 0; at < escaped.size(); ++at) {
-    if (escaped[at] == '\'' || (escaped[at] == '\\' && escaped[++at] != '"')) literal += '\\';
+    const bool is_escape = escaped[at] == '\\';
+    at += is_escape ? 1 : 0;
+    if (is_escape ? escaped[at] != '"' : escaped[at] == '\'') literal += '\\';
     literal += escaped[at];
   }
   return literal + '\'';

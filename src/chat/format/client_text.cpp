@@ -24,7 +24,9 @@ std::optional<Noncharacter> mark_at(std::string_view text, size_t at) {
   return last >= 0x90 && last <= 0x93 ? std::optional(static_cast<Noncharacter>(last)) : std::nullopt;
 }
 
-std::string& append_mark(Noncharacter mark, std::string& out) { return out.append(kMarkStart) += mark; }
+std::string& append_mark(Noncharacter mark, std::string& out) {
+  return out.append(kMarkStart) += static_cast<char>(mark);
+}
 
 }  // namespace
 

@@ -173,7 +173,8 @@ bool JsonTranslator::take_escape(char byte, std::string& json) {
   const bool octal = byte >= '0' && byte <= '7';
   if (escape_.starts_with("\\U")) {
     if (std::isxdigit(static_cast<unsigned char>(byte)) == 0) return false;
-    if ((escape_ += byte).size() < 10) return true;
+    escape_ += byte;
+    if (escape_.size() < 10) return true;
     const unsigned long character = std::stoul(std::exchange(escape_, {}).substr(2), nullptr, 16);
     json += escaped_character(character);
     return character <= 0x10FFFF;

@@ -193,6 +193,11 @@ def test_a_tool_that_is_too_large_to_give_a_template_is_an_error_and_not_left_ou
     assert "the tool wide" in ours["failure"]
 
 
+def test_a_reply_without_calls_is_replayable_before_a_result(tmp_path):
+    [ours] = native(model_with("qwen3", tmp_path), [{"messages": [*CHAT[:2], result("Sunny")]}])
+    assert [turn["replayable"] for turn in ours["turns"]] == [False, True, False]
+
+
 ECHO = "{% for m in messages %}{{ m.content }}{% endfor %}\n"
 TOO_MUCH = "it takes more steps, memory or output than a template may"
 

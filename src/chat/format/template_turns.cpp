@@ -73,7 +73,7 @@ TurnCutter::ReplySeam TurnCutter::learn_seam(const Message& reply) const {
 
   ReplySeam seam;
   const Role usual = reply.calls.empty() ? Role::user : Role::tool;
-  for (const Role next : {Role::system, Role::user, usual}) {
+  for (const Role next : {Role::system, Role::user, Role::tool}) {
     const std::string sequel = after({probe::said(next, probe::kFollowUp)}, true).value_or("");
     seam.sequels[index_of(next)] = sequel.substr(0, end_of_first_marker(sequel));
   }

@@ -99,6 +99,17 @@ def test_text_that_moves_to_the_newest_message_stays_where_it_was_seen(agent, te
     assert agent.report["stabilized_lines"] > 0 and agent.report["miss"] is None
 
 
+def test_a_reminder_in_the_middle_of_a_message_stays_where_it_was_seen(agent):
+    def decorate(messages):
+        question = next(message for message in reversed(messages) if message["role"] == "user")
+        question["content"] = question["content"].replace("\n", f"\n{REMINDER.replace('on', str(agent.requests))}\n")
+        return messages
+
+    agent.decorate = decorate
+    agent.ask("A file\nFirst question")
+    assert agent.ask("Another file\nSecond question") <= WARM and agent.report["stabilized"] == ["reminder"]
+
+
 def test_a_last_message_that_moves_stays_where_it_was_seen(agent):
     agent.decorate = lambda messages: [*messages, trailing_context(agent.requests)]
     assert max(agent.ask(f"Question {number}", 50) for number in range(3)) <= WARM

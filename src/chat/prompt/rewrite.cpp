@@ -32,6 +32,7 @@ struct Tagged {
       if (close == std::string_view::npos) break;
       const size_t end = close + name.size() + 3;
       outside += trim(text.substr(0, at));
+      cuts.insert(outside.size());
       blocks.emplace_back(text.substr(at, end - at));
       tags.push_back('<' + name);
       text.remove_prefix(end);
@@ -40,7 +41,21 @@ struct Tagged {
     outside += trim(text);
   }
 
+  // Whether both have the same text outside their blocks, apart from white space where either has a block.
+  bool has_same_outside(const Tagged& other) const {
+    std::string_view own = outside;
+    std::string_view others = other.outside;
+    while (true) {
+      if (cuts.contains(outside.size() - own.size())) others = trim_left(others);
+      if (other.cuts.contains(other.outside.size() - others.size())) own = trim_left(own);
+      if (own.empty() || others.empty() || own[0] != others[0]) return own.empty() && others.empty();
+      own.remove_prefix(1);
+      others.remove_prefix(1);
+    }
+  }
+
   std::string outside;
+  std::set<size_t> cuts;  // where in `outside` the blocks were
   std::vector<std::string> blocks;
   std::vector<std::string> tags;
 };
@@ -67,7 +82,7 @@ class Recogniser {
   bool has_lost_reminder(const std::string& was, const std::string& is) {
     const Tagged before(was);
     const Tagged after(is);
-    if (before.outside == after.outside && before.blocks != after.blocks) {
+    if (before.blocks != after.blocks && before.has_same_outside(after)) {
       TextChange change;
       compare(fmt::to_string(fmt::join(before.blocks, "\n")), fmt::to_string(fmt::join(after.blocks, "\n")), change);
       if (!change.added.empty() && names_another_person(change)) return false;

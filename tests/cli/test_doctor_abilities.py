@@ -4,8 +4,9 @@ import re
 import subprocess
 
 import pytest
-from hearth_server import BUILD, synthesize, tool_call
+from hearth_server import BUILD, tool_call
 from real_models import fetch
+from templates import model_with
 
 from .test_doctor import ENVIRONMENT, SMALL, failures, findings
 
@@ -16,9 +17,7 @@ SOUND = {1: "It is 6158.", 10: f"hm\n</think>\n\n{CALL}", 11: "hm\n</think>\n\n7
 
 @pytest.fixture(scope="module")
 def thinker(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("thinker")
-    (folder / "template").write_text("<function= <think>")
-    return synthesize(folder / "m.gguf", "tiny", "--template", folder / "template")
+    return model_with("qwen3_5_think", tmp_path_factory.mktemp("thinker"))
 
 
 @pytest.fixture

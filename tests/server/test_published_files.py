@@ -3,11 +3,17 @@
 import openai
 import pytest
 from hearth_server import WARM, prose, synthesize
+from templates import source_of
 
 HELLO = [{"role": "user", "content": "Hello"}]
 TOOLS = [{"type": "function", "function": {"name": "run", "parameters": {}}}]
-# Only what Hearth looks for in a template.
-QWEN_3_6 = "<function= <think> preserve_thinking"
+QWEN_3_6 = source_of("qwen3_6")
+# An edit of the kind that unsloth's files have.
+MERGING = """{%- if messages[1:2] | selectattr('role', 'eq', 'system') | list %}
+{%- set merged_system = messages[0].content | trim ~ '\\n' ~ messages[1].content | trim %}
+{%- set messages = [{'role': 'system', 'content': merged_system}] + messages[2:] %}
+{%- endif %}
+"""
 
 
 @pytest.fixture
@@ -27,7 +33,7 @@ def test_the_general_temperature_in_a_file_leaves_the_one_for_coding(serve, name
         return server.chat(HELLO, max_tokens=200, seed=5, temperature=temperature).choices[0]
 
     assert sample(openai.omit) == sample(used) != sample(unused)
-    assert "does not know this model's chat template, and uses the qwen3.6 format" in server.log
+    assert "qwen3.6 format" in server.log
 
 
 def prompt(server, messages, tools):
@@ -37,7 +43,7 @@ def prompt(server, messages, tools):
 
 @pytest.mark.parametrize("merges", [False, True])
 def test_two_leading_system_messages_are_one_turn_where_the_template_says_so(serve, merges):
-    server = serve(QWEN_3_6 + " merged_system" * merges)
+    server = serve(MERGING * merges + QWEN_3_6)
     turn = "<|im_end|>\n<|im_start|>system\n"
     texts = [("system", " one "), ("developer", " two "), ("system", "three"), ("user", "Hi"), ("developer", "late")]
     messages = [{"role": role, "content": text} for role, text in texts]
@@ -49,7 +55,7 @@ def test_two_leading_system_messages_are_one_turn_where_the_template_says_so(ser
 
 
 def test_a_merged_turn_stays_warm_and_a_change_in_its_second_half_is_seen(serve):
-    server = serve(QWEN_3_6 + " merged_system")
+    server = serve(MERGING + QWEN_3_6)
     messages = [{"role": "system", "content": prose(1, 200)}, {"role": "developer", "content": "Be brief."}, *HELLO]
     first = server.chat(messages)
     messages += [first.choices[0].message.model_dump(exclude_none=True), *HELLO]

@@ -8,6 +8,7 @@
 #include "chat/format/qwen.h"
 #include "chat/format/template_format.h"
 #include "chat/format/template_probe.h"
+#include "chat/json_text.h"
 #include "io/file.h"
 
 namespace hearth::chat {

@@ -51,6 +51,11 @@ struct PastInput {
   std::shared_ptr<const Record> record;  // its link is the hash of the history with it
 };
 
+struct ReadInput {
+  std::shared_ptr<const Record> record;
+  std::vector<SeenMessage> seen;
+};
+
 class Restorer {
  public:
   Restorer(const Conversation& conversation, const History& history, Stabilize mode, Keep keep,
@@ -123,22 +128,39 @@ class Restorer {
 
   // The inputs, newest first, that got this reply and that the client's could be a rewrite of. `shown` is the hash of
   // the history with the client's.
-  std::vector<PastInput> past_inputs(size_t reply, const Hash& shown) const {
+  std::vector<PastInput> past_inputs(size_t reply, const Hash& shown) {
     std::vector<Version> starts = versions_;
     if (traced_ != versions_[0]) starts.push_back(traced_);
     std::vector<PastInput> inputs;
     for (const Version& start : starts) {
       const std::span input = sent_.subspan(start.end, reply - start.end);
       for (const Hash& meaning : {history_.replies[reply].meaning, Hash()}) {
-        for (auto& record : journal_.peek_all(Record::Kind::input, input_key(start.hash, meaning))) {
+        for (auto& [record, seen] : inputs_like(input, input_key(start.hash, meaning))) {
           if (!record->request || conversation_.caller.is_other_person(PastRequest::caller_of(*record))) continue;
-          if (record->link == shown || recognise_rewrite(messages_of(*record), input, newest_, Stabilize::all, true)) {
-            inputs.push_back({start, std::move(record)});
+          if (record->link == shown || recognise_rewrite(seen, input, newest_, Stabilize::all, true)) {
+            inputs.push_back({start, record});
           }
         }
       }
     }
     return inputs;
+  }
+
+  // The inputs under a key that hold as many replies as `input` does, since no rewrite changes that number. While a
+  // history's replies are unknown, each of them asks for the same key, so its records are read only once.
+  std::span<const ReadInput> inputs_like(std::span<const Message> input, const Hash& key) {
+    auto known = read_.find(key);
+    if (known == read_.end()) {
+      Records records = journal_.peek_all(Record::Kind::input, key);
+      if (records.empty()) return {};
+      known = read_.try_emplace(key).first;
+      for (auto& record : records) {
+        std::vector<SeenMessage> seen = messages_of(*record);
+        const auto replies = std::ranges::count(seen, Role::assistant, &SeenMessage::role);
+        known->second[replies].push_back({std::move(record), std::move(seen)});
+      }
+    }
+    return known->second[std::ranges::count(input, Role::assistant, &Message::role)];
   }
 
   // Leaves the inputs that may be this conversation's own. Returns whether one could be shown again.
@@ -215,6 +237,7 @@ class Restorer {
   Journal& journal_;
   std::span<const Message> newest_ = sent_;  // after the last reply
   std::unordered_map<Hash, Fit> fits_;
+  std::unordered_map<Hash, std::map<ptrdiff_t, std::vector<ReadInput>>> read_;  // by key, and then by their replies
   std::vector<SeenMessage> hashed_;     // the client's messages, without their text
   Version traced_{{}, history_.first};  // the history as it is shown, up to the last reply that the journal knows
   std::vector<Version> versions_ = {traced_};  // of the history so far; the first is as it is shown

@@ -1,6 +1,6 @@
 hearth_module(chat
   SOURCES
-    conversation.cpp json_text.cpp markup.cpp tool_results.cpp
+    conversation.cpp exact_json.cpp json_text.cpp markup.cpp tool_results.cpp
     calls/call_styles.cpp calls/call_writer.cpp calls/table_call_parser.cpp calls/tag_call_matcher.cpp
     calls/tagged_arguments.cpp calls/text_fit.cpp calls/unmarked_calls.cpp format/reply_families.cpp
     calls/script_matcher.cpp calls/tool_rules.cpp

@@ -4,6 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "chat/exact_json.h"
+
 namespace hearth::chat {
 namespace {
 
@@ -23,7 +25,7 @@ void write(const Json& value, std::string& out) {
     }
     out += value.is_object() ? '}' : ']';
   } else {
-    out += value.dump();
+    out += value.is_binary() ? digits_of(value) : value.dump();
   }
 }
 

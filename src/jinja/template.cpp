@@ -30,6 +30,7 @@ MinijinjaValue* minijinja_bool(bool value);
 MinijinjaValue* minijinja_signed(int64_t value);
 MinijinjaValue* minijinja_unsigned(uint64_t value);
 MinijinjaValue* minijinja_real(double value);
+MinijinjaValue* minijinja_digits(MinijinjaText digits);
 MinijinjaValue* minijinja_text(MinijinjaText text);
 MinijinjaValue* minijinja_function(void (*apply)(int64_t, MinijinjaText, MinijinjaSink), int64_t argument);
 MinijinjaValue* minijinja_list(const MinijinjaValue* const* items, size_t count);
@@ -90,6 +91,7 @@ Value Value::none() { return Value(minijinja_none()); }
 Value Value::boolean(bool value) { return Value(minijinja_bool(value)); }
 Value Value::integer(int64_t value) { return Value(minijinja_signed(value)); }
 Value Value::natural(uint64_t value) { return Value(minijinja_unsigned(value)); }
+Value Value::digits(std::string_view digits) { return Value(minijinja_digits(borrowed(digits))); }
 Value Value::real(double value) { return Value(minijinja_real(value)); }
 Value Value::text(std::string_view text) { return Value(minijinja_text(borrowed(text))); }
 Value Value::clock(UnixTime now) { return Value(minijinja_function(format_time, now)); }

@@ -25,6 +25,8 @@ class Value {
   static Value boolean(bool value);
   static Value integer(int64_t value);
   static Value natural(uint64_t value);
+  // An integer in decimal, for one that is beyond 64 bits.
+  static Value digits(std::string_view digits);
   static Value real(double value);
   static Value text(std::string_view text);
   static Value list(std::span<const Value> items);

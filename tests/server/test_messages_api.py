@@ -45,6 +45,22 @@ def test_thinking_text_and_calls_streamed_and_whole(scripted, wait):
     assert streamed.usage.input_tokens <= WARM
 
 
+@pytest.mark.parametrize("count", [-44568547747654021234, 2**64, 10**30 + 1])
+def test_an_integer_beyond_64_bits_keeps_its_digits_in_both_directions(scripted, count):
+    as_json = "<tool_call>\n" + json.dumps({"name": "run", "arguments": {"count": count}}) + "\n</tool_call>"
+    for call in [tool_call("run", count=count), as_json]:
+        (block,) = create(scripted, tools=[RUN], extra_body=scripted.says(call)).content
+        assert str(block.input["count"]) == str(count)
+    result = {"type": "tool_result", "tool_use_id": block.id, "content": "Done."}
+    messages = [
+        {"role": "user", "content": "A question that this server has not seen."},
+        {"role": "assistant", "content": [block.model_dump(exclude_none=True)]},
+        {"role": "user", "content": [result]},
+    ]
+    body = {"model": "m", "max_tokens": 1, "messages": messages, "tools": [RUN]}
+    assert f"\n{count}\n" in scripted.http.post("/v1/cache/explain?dialect=messages", json=body).json()["prompt"]
+
+
 def test_a_session_shaped_like_claude_codes_stays_warm(scripted):
     deferred = {"name": "fetch", "description": prose(1, 200), "input_schema": SCHEMA, "defer_loading": True}
     messages = [{"role": "user", "content": [{"type": "text", "text": "Go.", "cache_control": {"type": "ephemeral"}}]}]

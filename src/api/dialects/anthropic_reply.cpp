@@ -3,6 +3,7 @@
 #include "api/dialects/anthropic.h"
 #include "api/json/status.h"
 #include "base/hash.h"
+#include "chat/exact_json.h"
 
 namespace hearth::api {
 namespace {
@@ -98,7 +99,7 @@ class AnthropicResponder final : public Responder {
       block["thinking"] = text_;
       block["signature"] = Hasher().add(text_).digest().hex();
       out = add("signature_delta", "signature", block["signature"]);
-    } else if (Json input = chat::parse_json(text_); input.is_object()) {
+    } else if (Json input = chat::parse_arguments(text_); input.is_object()) {
       block["input"] = std::move(input);
     }
     text_.clear();

@@ -5,6 +5,7 @@
 
 #include "api/dialects/images.h"
 #include "base/text.h"
+#include "chat/exact_json.h"
 
 namespace hearth::api {
 namespace {
@@ -154,7 +155,7 @@ void add_paragraph(std::string& text, std::string_view more) {
 }
 
 std::string json_text(const Field& field) {
-  return !field || field.is_string() ? std::string(field.text()) : field.json().dump();
+  return !field || field.is_string() ? std::string(field.text()) : chat::compact_json(field.json());
 }
 
 chat::Message& open_reply(chat::Conversation& conversation, const std::string& place) {

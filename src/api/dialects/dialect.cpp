@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "chat/exact_json.h"
+
 namespace hearth::api {
 
 HttpResponse json_response(int status, const Json& body) { return {status, kJson, dump(body)}; }
@@ -18,7 +20,7 @@ HttpResponse error_response(const Dialect& dialect, const Refusal& refusal) {
   return error_response(dialect, HttpError{503, refusal.message, kRetrySeconds});
 }
 
-std::string dump(const Json& json) { return json.dump(-1, ' ', false, Json::error_handler_t::replace); }
+std::string dump(const Json& json) { return chat::compact_json(json); }
 
 std::string sse(const Json& data, std::string_view event) {
   return (event.empty() ? "" : fmt::format("event: {}\n", event)) + "data: " + dump(data) + "\n\n";

@@ -5,6 +5,7 @@
 
 #include "api/dialects/common_fields.h"
 #include "api/dialects/openai_choices.h"
+#include "chat/exact_json.h"
 
 namespace hearth::api {
 namespace {
@@ -42,7 +43,7 @@ chat::Tool read_tool(const Field& field, size_t index) {
   const Field parameters = function["parameters"];
   if (parameters && !parameters.is_object()) parameters.reject("must be an object");
   return {read_name(function["name"]), field ? chat::python_json(field.json()) : "",
-          parameters ? parameters.json().dump() : "{}", place_of("tools", index),
+          parameters ? chat::compact_json(parameters.json()) : "{}", place_of("tools", index),
           function["strict"].boolean().value_or(false)};
 }
 

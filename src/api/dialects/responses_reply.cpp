@@ -3,6 +3,7 @@
 #include "api/dialects/responses.h"
 #include "api/json/status.h"
 #include "base/clock.h"
+#include "chat/exact_json.h"
 
 namespace hearth::api {
 namespace {
@@ -105,7 +106,8 @@ class ResponsesResponder final : public Responder {
       item_["arguments"] = text_;
       emit("function_call_arguments.done", {{"name", item_["name"]}, {"arguments", text_}});
     } else if (open_ == Item::search) {
-      if (Json arguments = chat::parse_json(text_); arguments.is_object()) item_["arguments"] = std::move(arguments);
+      if (Json arguments = chat::parse_arguments(text_); arguments.is_object())
+        item_["arguments"] = std::move(arguments);
     } else if (open_ == Item::custom) {
       item_["input"] = custom_input(text_);
       emit("custom_tool_call_input.delta", {{"delta", item_["input"]}});

@@ -16,7 +16,7 @@ using scheduler::Refusal;
 inline constexpr size_t kMostJsonValues = 2'000'000;
 
 // Reads a request's body as an object, in time that is proportional to its size. Half a surrogate pair, left by a
-// client that cut a string, becomes U+FFFD. A repeated key keeps its first place and its last value, as in Python.
+// client that cut a string, becomes U+FFFD. Integers are kept as in chat/exact_json.h.
 Result<Json, Refusal> parse_body(std::string body);
 
 }  // namespace hearth::api

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/log.h"
+#include "chat/exact_json.h"
 
 namespace hearth::api {
 namespace {
@@ -113,6 +114,8 @@ std::optional<int64_t> Field::integer(int64_t least, int64_t most) const {
     whole = std::min<uint64_t>(value_->get<uint64_t>(), kLargest);
   } else if (value_->is_number_integer()) {
     whole = value_->get<int64_t>();
+  } else if (value_->is_binary()) {
+    whole = chat::digits_of(*value_).starts_with('-') ? -(int64_t{1} << 62) : int64_t{1} << 62;
   } else if (value_->is_number() && std::trunc(value_->get<double>()) == value_->get<double>()) {
     whole = static_cast<int64_t>(std::clamp(value_->get<double>(), -0x1p62, 0x1p62));
   }

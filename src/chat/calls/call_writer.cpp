@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "chat/exact_json.h"
 
 namespace hearth::chat {
 namespace {
@@ -60,7 +61,7 @@ void write_tagged_arguments(const CallSyntax& syntax, const Json& arguments, Mar
 }
 
 void write_call_arguments(const CallSyntax& syntax, std::string_view text, Markup& out) {
-  const Json arguments = parse_json(trim(text).empty() || trim(text) == "null" ? "{}" : text);
+  const Json arguments = parse_arguments(trim(text).empty() || trim(text) == "null" ? "{}" : text);
   if (!arguments.is_object()) {
     // Cut off, or otherwise not an object: the model is shown what the client has.
     out.untrusted(text).untrusted(syntax.after_value.ends_with('\n') ? "\n" : "");

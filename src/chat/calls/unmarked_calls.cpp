@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "chat/calls/text_fit.h"
 #include "chat/calls/xml_reading.h"
+#include "chat/exact_json.h"
 
 namespace hearth::chat {
 namespace {
@@ -76,7 +77,7 @@ bool UnmarkedCalls::may_name_a_tool() {
 
 // Its arguments are empty where the object has only a name.
 std::optional<ToolCall> UnmarkedCalls::call_in(const std::string& json) const {
-  const Json whole = parse_json(json);
+  const Json whole = parse_arguments(json);
   const Json& object = whole.contains("function") ? whole["function"] : whole;
   if (!object.is_object()) return std::nullopt;
   for (const auto& member : object.items()) {
@@ -84,7 +85,7 @@ std::optional<ToolCall> UnmarkedCalls::call_in(const std::string& json) const {
   }
   // The model may be quoting the tool's definition.
   if (object.contains("parameters") && object["parameters"].contains("properties")) return std::nullopt;
-  auto call = read_json_call(object.dump());
+  auto call = read_json_call(compact_json(object));
   if (!call || std::ranges::count(tools_, call->name, &Tool::name) == 0) return std::nullopt;
   if (object.size() == 1) call->arguments.clear();
   return call;

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "chat/calls/xml_tags.h"
+#include "chat/exact_json.h"
 #include "chat/schema/loose_json.h"
 
 namespace hearth::chat {
@@ -344,12 +345,12 @@ std::optional<XmlReading> read_xml_calls(std::string_view text, const XmlStart& 
 
 std::optional<ToolCall> read_json_call(std::string_view text) {
   const auto loose = read_loose_json(text);
-  const Json call = loose ? parse_json(loose->json) : Json();
+  const Json call = loose ? parse_arguments(loose->json) : Json();
   if (!call.contains("name") || !call["name"].is_string()) return std::nullopt;
   Json arguments = call.value("arguments", call.value("parameters", call.size() == 1 ? Json::object() : Json()));
-  if (arguments.is_string()) arguments = parse_json(arguments.get<std::string>());
+  if (arguments.is_string()) arguments = parse_arguments(arguments.get<std::string>());
   if (!arguments.is_object()) return std::nullopt;
-  return ToolCall{call["name"], arguments.dump()};
+  return ToolCall{call["name"], compact_json(arguments)};
 }
 
 }  // namespace hearth::chat

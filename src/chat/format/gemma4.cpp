@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "chat/exact_json.h"
 #include "chat/format/family.h"
 #include "chat/format/reply_families.h"
 #include "chat/schema/inlined_schema.h"
@@ -173,7 +174,7 @@ class Gemma4Format final : public FamilyFormat {
   static void write_calls(std::span<const ToolCall> calls, Markup& out) {
     for (const ToolCall& call : calls) {
       out.trusted(kGemma4ReplySyntax.call).untrusted("call:" + call.name);
-      const Json arguments = parse_json(call.arguments);
+      const Json arguments = parse_arguments(call.arguments);
       if (arguments.is_object()) {
         write_gemma_value(arguments, false, out);
       } else {

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "chat/exact_json.h"
 #include "chat/format/date.h"
 #include "chat/format/family.h"
 #include "chat/format/reply_families.h"
@@ -201,7 +202,7 @@ class GptOssFormat final : public FamilyFormat {
     if (!without_text && !message.content.empty())
       out.trusted("<|channel|>commentary<|message|>").untrusted(message.content).trusted(kNextMessage);
     for (const ToolCall& call : message.calls) {
-      const Json arguments = parse_json(trim(call.arguments).empty() ? "{}" : call.arguments);
+      const Json arguments = parse_arguments(trim(call.arguments).empty() ? "{}" : call.arguments);
       if (&call != message.calls.data()) out.trusted("<|start|>assistant");
       out.untrusted(" to=functions." + call.name).trusted("<|channel|>commentary json<|message|>");
       out.untrusted(arguments.is_discarded() ? call.arguments : python_json(arguments)).trusted("<|call|>");

@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/text.h"
+#include "chat/exact_json.h"
 #include "chat/format/format.h"
 #include "chat/format/reply_families.h"
 #include "chat/schema/inlined_schema.h"
@@ -154,7 +155,7 @@ class MessageList {
   }
 
   Value arguments_of(const ToolCall& call) const {
-    Json arguments = parse_json(call.arguments);
+    Json arguments = parse_arguments(call.arguments);
     if (arguments.is_null() || trim(call.arguments).empty()) arguments = Json::object();
     // Cut off, or otherwise not an object: the model is shown what the client has.
     if (!arguments.is_object()) arguments = {{"arguments", call.arguments}};
@@ -214,6 +215,7 @@ Value value_of(const Json& json, const engine::Vocabulary& vocabulary) {
   if (json.is_boolean()) return Value::boolean(json.get<bool>());
   if (json.is_number_unsigned()) return Value::natural(json.get<uint64_t>());
   if (json.is_number_integer()) return Value::integer(json.get<int64_t>());
+  if (json.is_binary()) return Value::digits(digits_of(json));
   if (json.is_number_float()) return Value::real(json.get<double>());
   if (json.is_array()) {
     std::vector<Value> items;

@@ -163,6 +163,13 @@ pub extern "C" fn minijinja_real(value: f64) -> Box<Value> {
     Box::new(value.into())
 }
 
+/// minijinja has no integer beyond 128 bits, so the digits of such a one are given as text.
+#[no_mangle]
+pub extern "C" fn minijinja_digits(digits: Text) -> Box<Value> {
+    let digits = digits.read();
+    Box::new(digits.parse::<i128>().map_or_else(|_| Value::from(&*digits), Value::from))
+}
+
 #[no_mangle]
 pub extern "C" fn minijinja_text(text: Text) -> Box<Value> {
     Box::new(Value::from(&*text.read()))

@@ -19,6 +19,7 @@ dependencies:
   - cpp-expected
   - nlohmann_json
   - xxhash
+  - libuv
   - cli11
   - spdlog >=1.17
   - fmt

@@ -35,7 +35,8 @@ void start(const fs::path& folder) {
       Tokens tokens(75 * kSegmentTokens, conversation);
       cache::Lease lease;
       for (size_t end = 3; end <= 75; end += 3) {
-        cache.save(TokenSpan(tokens).first(end * kSegmentTokens), Retention::turn, blank, lease);
+        cache.for_group(Group::everyone())
+            .save(TokenSpan(tokens).first(end * kSegmentTokens), Retention::turn, blank, lease);
       }
     }
     cache.flush(cache::Flush::all);
@@ -74,7 +75,8 @@ void decode(const fs::path& folder, const std::string& name) {
     const engine::Append step{&slot, {&token, 1}};
     must(context->decode({&step, 1}));
     const Stopwatch saving;
-    cache.save(slot.tokens(), token < 6 ? Retention::rolling : Retention::tip, slot, lease);
+    cache.for_group(Group::everyone())
+        .save(slot.tokens(), token < 6 ? Retention::rolling : Retention::tip, slot, lease);
     if (token == 0) fmt::print("a snapshot into new memory takes {:.0f} ms\n", 1000 * saving.seconds());
   }
 
@@ -91,7 +93,7 @@ void decode(const fs::path& folder, const std::string& name) {
     const bool flushes = decoding - flushed_at >= service::Options().flush_after;
     if (count % cache::kReplyInterval != 0 && !flushes) continue;
     const Stopwatch saving;
-    cache.save(slot.tokens(), Retention::rolling, slot, lease);
+    cache.for_group(Group::everyone()).save(slot.tokens(), Retention::rolling, slot, lease);
     capturing += saving.seconds();
     if (!flushes) continue;
     const std::clock_t before = std::clock();

@@ -52,7 +52,7 @@ void restore(const fs::path& folder) {
   {
     fill(*context, slot, tokens);
     cache::Lease lease;
-    cache->save(tokens, Retention::tip, slot, lease);
+    cache->for_group(Group::everyone()).save(tokens, Retention::tip, slot, lease);
     cache->flush(cache::Flush::all);
     cache->settle();
     cache.emplace(store, config).load();

@@ -44,9 +44,9 @@ struct Replica {
 std::pair<cache::Chain, double> publish(Replica& replica, TokenSpan tokens) {
   Filler filler;
   cache::Lease lease;
-  replica.cache.save(tokens, Retention::tip, filler, lease);
+  replica.cache.for_group(Group::everyone()).save(tokens, Retention::tip, filler, lease);
   const std::clock_t start = std::clock();
-  const auto outgoing = replica.cache.for_group({}).send(tokens);
+  const auto outgoing = replica.cache.for_group(Group::everyone()).send(tokens);
   if (!outgoing) throw std::runtime_error("the state could not be saved");
   replica.tier.publish({.keys = {kKey}, .manifest = {.chains = {outgoing->chain}}});
   replica.tier.finish();
@@ -93,7 +93,8 @@ void run(const fs::path& folder, const shared::Address& address) {
     const double plain = plain_download(bucket, chain, folder);
     Replica replica(folder, address);
     const Stopwatch watch;
-    const auto fetched = replica.tier.fetch(replica.cache, {tokens, {}, {{kKey, tokens.size()}}}, [] { return true; });
+    const auto fetched =
+        replica.tier.fetch(replica.cache, {tokens, Group::everyone(), {{kKey, tokens.size()}}}, [] { return true; });
     if (fetched.position != tokens.size()) throw std::runtime_error("the fetch failed");
     ratios.push_back(watch.seconds() / plain);
     fmt::print("plain download {:.2f} s, fetch {:.2f} s\n", plain, watch.seconds());

@@ -34,5 +34,5 @@ def test_the_modules_know_nothing_of_what_is_not_their_job():
         used = {other.parts[0] for folder in included if folder.parts[0] == module for other in included[folder]}
         assert used and not used & foreign, module
     assert not re.search(
-        r'#include "(?!scheduler/(job_state|schedule)\.h)', (SOURCE / "scheduler/schedule.h").read_text()
+        r'#include "(?!base/people\.h|scheduler/(job_state|schedule)\.h)', (SOURCE / "scheduler/schedule.h").read_text()
     )

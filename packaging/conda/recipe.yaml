@@ -33,6 +33,7 @@ requirements:
     - cpp-expected
     - nlohmann_json
     - xxhash
+    - libuv
     - cli11
     - spdlog >=1.17
     - fmt

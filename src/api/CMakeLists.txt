@@ -3,7 +3,8 @@ find_package(prometheus-cpp REQUIRED)
 
 hearth_module(api
   SOURCES
-    access.cpp caller.cpp conversation_routes.cpp exchange.cpp metrics.cpp open_requests.cpp people.cpp prompt_routes.cpp rate_limit.cpp routes.cpp
+    access.cpp caller.cpp conversation_routes.cpp metrics.cpp open_requests.cpp pending_response.cpp people.cpp
+    prompt_routes.cpp rate_limit.cpp routes.cpp
     server.cpp
     dialects/anthropic_reply.cpp dialects/anthropic_request.cpp dialects/common_fields.cpp dialects/detect.cpp
     dialects/dialect.cpp dialects/embeddings.cpp dialects/images.cpp

@@ -30,7 +30,7 @@ std::string_view bearer_token(const HttpRequest& request) {
 
 Access::Access(const ServerOptions& options, bool loopback) : loopback_(loopback) {
   std::vector<Member> holders = options.members;
-  if (!options.api_key.empty()) holders.push_back({.key = options.api_key});
+  if (!options.api_key.empty()) holders.push_back({Person::anyone(), options.api_key});
   for (const auto& [person, key] : holders) {
     keys_.emplace_back(sha256(key), person);
     keys_.emplace_back(sha256(as_received(key)), person);
@@ -77,7 +77,7 @@ const Person* Access::holder_of_key(const HttpRequest& request) const {
 
 Person Access::person_of(const HttpRequest& request) const {
   const Person* holder = holder_of_key(request);
-  return holder != nullptr ? *holder : Person();
+  return holder != nullptr ? *holder : Person::anyone();
 }
 
 Result<void, HttpError> Access::check_site(const HttpRequest& request) const {
@@ -102,7 +102,7 @@ Result<void, HttpError> Access::check(const HttpRequest& request, Audience audie
   const std::string_view token = bearer_token(request);
   const std::string_view key = request.header("x-api-key");
   const Person* holder = holder_of_key(request);
-  if (holder != nullptr && audience == Audience::owner && !holder->name.empty()) {
+  if (holder != nullptr && audience == Audience::owner && holder->name) {
     return refuse(403, "this concerns everyone, so it needs the key of --api-key");
   }
   if (audience == Audience::page || holder != nullptr) return {};

@@ -8,8 +8,7 @@ namespace hearth::api {
 namespace {
 
 service::Conversations conversations_of(service::Fleet& fleet, const Person& person) {
-  return {*fleet.storage().shelf(), fleet.storage().journal(),
-          person.name.empty() ? std::nullopt : std::optional(person.id())};
+  return {fleet.storage().cache(), fleet.storage().journal(), person.id()};
 }
 
 tl::unexpected<HttpError> declined(int status, std::string message) {

@@ -192,7 +192,7 @@ std::string Metrics::text(const explain::Stats& stats, const Person& reader) con
 UsageByName Metrics::usage(const Person& reader) const {
   const std::lock_guard lock(series_->mutex);
   UsageByName shown = series_->usage;
-  std::erase_if(shown, [&](const auto& row) { return !reader.name.empty() && row.first != reader.name; });
+  std::erase_if(shown, [&](const auto& row) { return reader.name && row.first != reader.name; });
   return shown;
 }
 

@@ -19,7 +19,7 @@ Result<std::vector<Member>> read_members(const std::filesystem::path& file) {
   std::ifstream in(file);
   if (!in) return fail("cannot read {}", file.string());
   std::vector<Member> members;
-  std::map<uint64_t, std::string> groups;
+  std::map<Group, std::string> groups;
   size_t number = 0;
   for (std::string line; std::getline(in, line);) {
     const auto wrong = [&](std::string_view why) { return fail("{}, line {}: {}", file.string(), number, why); };
@@ -33,7 +33,7 @@ Result<std::vector<Member>> read_members(const std::filesystem::path& file) {
 
     const std::string group = words.size() == 3 ? "group " + words[2] : "person " + words[0];
     const Member member{{words[0], Group::named(group)}, words[1]};
-    if (groups.try_emplace(member.person.group.tag, group).first->second != group) {
+    if (groups.try_emplace(member.person.group, group).first->second != group) {
       return wrong("its group has the same hash as another; rename one of them");
     }
     for (const Member& other : members) {

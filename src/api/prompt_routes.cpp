@@ -57,10 +57,10 @@ HttpResponse PromptRoutes::answer(const HttpRequest& request, Action action, std
                                   const Person& person, bool is_stranger) {
   ++reading_;
   const std::unique_ptr<std::atomic<size_t>, decltype([](auto* count) { --*count; })> counted(&reading_);
-  Exchange::Terms terms{.connected = request.connected,
-                        .keep_alive_seconds = options_.keep_alive_seconds,
-                        .timeout_seconds = options_.timeout_seconds,
-                        .excerpts = !is_stranger};
+  PendingResponse::Terms terms{.connected = request.connected,
+                               .keep_alive_seconds = options_.keep_alive_seconds,
+                               .timeout_seconds = options_.timeout_seconds,
+                               .excerpts = !is_stranger};
   auto body = take_body(request, person);
   if (!body) return error_response(dialect_of(api.value_or(Api::chat)), body.error());
   const bool detected = !api;
@@ -98,7 +98,7 @@ Dialect& PromptRoutes::dialect_of(Api api) {
 }
 
 Result<std::string, HttpError> PromptRoutes::take_body(const HttpRequest& request, const Person& person) {
-  const size_t wait = rate_.take(person.name.empty() ? request.peer : person.name, age_.seconds());
+  const size_t wait = rate_.take(person.name.value_or(request.peer), age_.seconds());
   if (wait == 0) return request.read_body();
   return tl::unexpected(HttpError{
       429,
@@ -142,11 +142,12 @@ Result<Call, Refusal> PromptRoutes::read_call(const HttpRequest& request, Docume
     conversation.stabilize = static_cast<chat::Stabilize>(name - chat::kStabilizeNames.begin());
   }
   conversation.caller = read_caller(request, Field(document));
+  conversation.caller.person = person.id();
   conversation.person = person;
   conversation.client = read_client(request);
   conversation.model = model.name;
   // A key that the server knows stands for its holder, and changing it makes nobody a stranger.
-  if (!options_.api_key.empty() || !options_.members.empty()) conversation.caller.api_key = person.id();
+  if (!options_.api_key.empty() || !options_.members.empty()) conversation.caller.api_key = {};
   return call;
 }
 
@@ -164,8 +165,8 @@ HttpResponse PromptRoutes::explain(service::Service& service, const Dialect& dia
 }
 
 HttpResponse PromptRoutes::run(service::Service& service, const Dialect& dialect, Call call,
-                               const Exchange::Terms& terms) {
-  auto ticket = open_.admit(call.responder->id(), call.request.conversation.person.name);
+                               const PendingResponse::Terms& terms) {
+  auto ticket = open_.admit(call.responder->id(), call.request.conversation.person.name.value_or(""));
   if (!ticket) {
     const std::string message =
         fmt::format("{} requests are running or waiting already (--max-concurrent-requests){}",
@@ -175,7 +176,8 @@ HttpResponse PromptRoutes::run(service::Service& service, const Dialect& dialect
   const bool streamed = call.request.streamed;
   const size_t images_omitted = call.request.images_omitted;
   OpenRequests::Ticket& name = *ticket;
-  const auto exchange = std::make_shared<Exchange>(std::move(call.responder), std::move(ticket), terms);
+  const auto pending = std::make_shared<PendingResponse>(std::move(call.responder), std::move(ticket), terms);
+  if (call.choices > 1) call.request.conversation.new_id = random_hash();
   // The later choices wait in the queue for the first one's prefill, as any requests with one prefix do.
   std::shared_ptr<scheduler::Stream> first;
   for (size_t left = call.choices; left > 0; --left) {
@@ -183,7 +185,7 @@ HttpResponse PromptRoutes::run(service::Service& service, const Dialect& dialect
     if (request.sampling.seed) *request.sampling.seed += call.choices - left;
     const auto stream = service.submit(std::move(request));
     if (!stream) return error_response(dialect, stream.error());
-    exchange->add(*stream);
+    pending->add(*stream);
     if (!first) first = *stream;
   }
   name.set_uid(first->uid());
@@ -193,13 +195,13 @@ HttpResponse PromptRoutes::run(service::Service& service, const Dialect& dialect
   if (const size_t lines = first->stabilized_lines())
     response.headers.emplace_back("X-Hearth-Stabilized", std::to_string(lines));
   if (images_omitted > 0) response.headers.emplace_back("X-Hearth-Images-Omitted", std::to_string(images_omitted));
-  if (!streamed && exchange->finishes_soon()) {
-    response.status = exchange->status();
-    response.body = exchange->whole();
+  if (!streamed && pending->finishes_soon()) {
+    response.status = pending->status();
+    response.body = pending->whole();
     if (response.status == 503) response.headers.emplace_back("Retry-After", std::to_string(kRetrySeconds));
   } else {
-    response.stream = [exchange, streamed](const Write& write) {
-      return streamed ? exchange->stream(write) : exchange->pad_until_whole(write);
+    response.stream = [pending, streamed](const Write& write) {
+      return streamed ? pending->stream(write) : pending->pad_until_whole(write);
     };
   }
   return response;

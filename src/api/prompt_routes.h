@@ -6,9 +6,9 @@
 #include "api/dialects/openai_chat.h"
 #include "api/dialects/openai_completions.h"
 #include "api/dialects/responses.h"
-#include "api/exchange.h"
 #include "api/open_requests.h"
 #include "api/options.h"
+#include "api/pending_response.h"
 #include "api/rate_limit.h"
 #include "service/fleet.h"
 
@@ -24,7 +24,7 @@ class PromptRoutes {
   HttpResponse answer(const HttpRequest& request, Action action, std::optional<Api> api, const Person& person,
                       bool is_stranger);
   // By the response's id or the request's uid. False if no such request is open.
-  bool cancel(std::string_view name, const Person& person) { return open_.cancel(name, person.name); }
+  bool cancel(std::string_view name, const Person& person) { return open_.cancel(name, person.name.value_or("")); }
   bool is_idle() const { return reading_ == 0 && open_.empty(); }
 
  private:
@@ -37,7 +37,7 @@ class PromptRoutes {
                                   const service::Lease& model);
   HttpResponse count(service::Service& service, Api api, const Call& call);
   static HttpResponse explain(service::Service& service, const Dialect& dialect, const Call& call);
-  HttpResponse run(service::Service& service, const Dialect& dialect, Call call, const Exchange::Terms& terms);
+  HttpResponse run(service::Service& service, const Dialect& dialect, Call call, const PendingResponse::Terms& terms);
 
   const ServerOptions options_;
   service::Fleet& fleet_;

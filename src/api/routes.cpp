@@ -30,7 +30,7 @@ constexpr auto kLoadPoll = std::chrono::milliseconds(20);
 constexpr double kDrainNoticeSeconds = 3;
 
 explain::Activity only_of(const Person& person, explain::Activity activity) {
-  const auto is_foreign = [&](const auto& report) { return !person.name.empty() && report.person != person.name; };
+  const auto is_foreign = [&](const auto& report) { return person.name && report.person != person.name; };
   std::erase_if(activity.running, is_foreign);
   std::erase_if(activity.recent, is_foreign);
   return activity;
@@ -51,7 +51,7 @@ std::optional<std::string_view> match(std::string_view pattern, std::string_view
 // A base URL with a part too many or too few is the commonest slip, so the end of a path counts first.
 std::pair<bool, size_t> distance(std::string_view pattern, std::string_view path) {
   const std::string_view own = pattern.substr(pattern.starts_with("/v1/") ? 3 : 0);
-  return {!path.ends_with(own), std::min(slips_between(pattern, path), slips_between(own, path))};
+  return {!path.ends_with(own), std::min(edit_distance(pattern, path), edit_distance(own, path))};
 }
 
 }  // namespace
@@ -168,9 +168,7 @@ void Routes::add_reports() {
   };
   get_own("/v1/cache/turns",
           [this](const Person& person) { return activity_json(only_of(person, fleet_->activity())); });
-  get_own("/v1/cache/tree", [this](const Person& person) {
-    return tree_json(fleet_->snapshots(person.name.empty() ? std::nullopt : std::optional(person.id())));
-  });
+  get_own("/v1/cache/tree", [this](const Person& person) { return tree_json(fleet_->snapshots(person.id())); });
   get_own("/v1/usage", [this](const Person& person) { return usage_json(metrics_.usage(person)); });
   add("GET", "/metrics", Audience::clients, [this](const HttpRequest& request, std::string_view /*name*/) {
     return HttpResponse{200, "text/plain; version=0.0.4; charset=utf-8",

@@ -11,13 +11,13 @@ constexpr int kGroupBits = 40;
 }  // namespace
 
 Group Group::named(std::string_view name) {
-  return {kGroupMark << kGroupBits | Hasher().add(name).digest().low >> (64 - kGroupBits)};
+  return Group(kGroupMark << kGroupBits | Hasher().add(name).digest().low >> (64 - kGroupBits));
 }
 
-Group Group::of(const Hash& identity) { return {identity.low >> kGroupBits == kGroupMark ? identity.low : 0}; }
+Group Group::of(const Hash& identity) { return Group(identity.low >> kGroupBits == kGroupMark ? identity.low : 0); }
 
-Hash Person::id() const { return name.empty() ? Hash() : Hash{kPersonMark, Hasher().add(name).digest().low}; }
+PersonId PersonId::named(std::string_view name) { return PersonId({kPersonMark, Hasher().add(name).digest().low}); }
 
-bool Person::is_id(const Hash& hash) { return hash.high == kPersonMark; }
+PersonId PersonId::from_stored(const Hash& hash) { return hash.high == kPersonMark ? PersonId(hash) : anyone(); }
 
 }  // namespace hearth

@@ -1,7 +1,6 @@
 #include "base/platform.h"
 
-#include <pwd.h>
-#include <unistd.h>
+#include <uv.h>
 
 #ifdef __APPLE__
 #include <sys/sysctl.h>
@@ -10,6 +9,7 @@
 #endif
 
 #include <algorithm>
+#include <climits>
 #include <cstdlib>
 #include <fstream>
 #include <set>
@@ -28,9 +28,9 @@ std::optional<std::string> env(const char* name) {
 }
 
 std::filesystem::path home_dir() {
-  if (const auto home = env("HOME")) return *home;
-  const passwd* user = getpwuid(getuid());
-  return user != nullptr ? user->pw_dir : ".";
+  char home[PATH_MAX];
+  size_t size = sizeof home;
+  return uv_os_homedir(home, &size) == 0 && size > 0 ? home : ".";
 }
 
 std::filesystem::path user_cache_dir() {
@@ -50,9 +50,8 @@ std::filesystem::path nearest_existing(const std::filesystem::path& path) {
 }
 
 uint64_t usable_memory() {
-  const uint64_t installed = static_cast<uint64_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE);
-  uint64_t limit = 0;
-  return std::ifstream("/sys/fs/cgroup/memory.max") >> limit ? std::min(installed, limit) : installed;
+  const uint64_t limit = uv_get_constrained_memory();
+  return std::min(uv_get_total_memory(), limit > 0 ? limit : UINT64_MAX);
 }
 
 void return_free_memory() {
@@ -62,21 +61,15 @@ void return_free_memory() {
 }
 
 std::string processor_name() {
-#ifdef __APPLE__
-  char name[256] = {};
-  size_t size = sizeof name - 1;
-  if (sysctlbyname("machdep.cpu.brand_string", name, &size, nullptr, 0) == 0) return name;
-#else
-  std::ifstream info("/proc/cpuinfo");
-  for (std::string line; std::getline(info, line);) {
-    if (const size_t colon = line.find(": "); line.starts_with("model name") && colon != std::string::npos) {
-      return line.substr(colon + 2);
-    }
-  }
-#endif
-  return "";
+  uv_cpu_info_t* processors = nullptr;
+  int count = 0;
+  if (uv_cpu_info(&processors, &count) != 0) return "";
+  std::string name = count > 0 ? processors[0].model : "";
+  uv_free_cpu_info(processors, count);
+  return name;
 }
 
+// libuv counts hyperthreads. hwloc does not, but its conda package would load libxml2 and 30 MB of ICU for this.
 int compute_threads() {
 #ifdef __APPLE__
   int cores = 0;

@@ -80,7 +80,7 @@ size_t overlap(std::string_view text, std::string_view word) {
   return length;
 }
 
-size_t slips_between(std::string_view a, std::string_view b) {
+size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> table((a.size() + 1) * (b.size() + 1));
   const auto slips = [&](size_t i, size_t j) -> size_t& { return table[i * (b.size() + 1) + j]; };
   for (size_t i = 0; i <= a.size(); ++i) {

@@ -28,6 +28,6 @@ std::string take_utf8(std::string& bytes);
 size_t overlap(std::string_view text, std::string_view word);
 
 // The bytes to add, drop, change or swap to make one text of the other.
-size_t slips_between(std::string_view a, std::string_view b);
+size_t edit_distance(std::string_view a, std::string_view b);
 
 }  // namespace hearth

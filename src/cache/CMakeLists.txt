@@ -1,3 +1,4 @@
 hearth_module(cache
-  SOURCES buffer_pool.cpp cache.cpp group_cache.cpp holdings.cpp index.cpp placement.cpp restore.cpp sweep.cpp tiers.cpp transfer.cpp tree.cpp value.cpp
+  SOURCES buffer_pool.cpp cache.cpp group_cache.cpp holdings.cpp index.cpp loading.cpp placement.cpp restore.cpp
+    saving.cpp sweep.cpp tiers.cpp transfer.cpp tree.cpp value.cpp
   USES hearth_base hearth_store)

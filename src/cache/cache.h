@@ -1,6 +1,7 @@
-// The cache's one entry point: look up, restore, save and flush model state. For the model's thread.
+// The cache's one entry point: look up, restore, save and flush model state. Safe from any thread.
 #pragma once
 
+#include "cache/holdings.h"
 #include "cache/index.h"
 #include "cache/restore.h"
 #include "cache/value.h"
@@ -23,6 +24,7 @@ struct Stats {
   size_t segments = 0;
   size_t snapshots = 0;
   uint64_t ram_bytes = 0;
+  uint64_t ram_budget = 0;
   uint64_t evictions = 0;
   std::array<uint64_t, kRejectNames.size()> rejects{};
 };
@@ -33,11 +35,10 @@ struct Match {
   bool forks = false;   // the tree goes on from there, differently
 };
 
-// One request's hold on the cache.
+// One request's use of the cache.
 struct Lease {
-  Pin pin;             // on its latest snapshot
+  Hold hold;           // on its latest snapshot
   uint32_t reuse = 0;  // what its snapshots inherit
-  Group group;
   Owner owner;
   bool apart = false;  // it begins a conversation, which must outlive the deletion of one that began alike
 };
@@ -66,28 +67,54 @@ struct Miss {
 // A snapshot that stays on the disk for as long as this lasts.
 struct Outgoing {
   Chain chain;
-  Pin pin;
+  Hold hold;
 };
 
 // Files that are on their way into the store.
 struct Arrival {
   Chain lacking;
   uint64_t bytes = 0;  // the room that was set aside
-  Pin pin;             // on what they go on from
+  Hold hold;           // on what they go on from
+};
+
+// A snapshot, for a report.
+struct SnapshotView {
+  Hash id;
+  Hash parent;  // the snapshot before it on its path, or zero
+  size_t position = 0;
+  Retention retention = Retention::rolling;
+  Owner owner;
+  bool in_ram = false;
+  bool on_disk = false;
+  uint64_t bytes = 0;  // with the KV since its parent
+  UnixTime used = 0;
+  Tokens opening;  // the first tokens after its parent
+};
+
+// The deepest snapshot along some tokens, which stays for as long as this lasts.
+struct Held {
+  size_t position = 0;  // zero if there is none
+  Hold hold;
 };
 
 class GroupCache;
 
-// One model's state by token prefix, in RAM and on disk. Each group has a tree of its own. The store must outlive it.
+// One model's state by token prefix, in RAM and on disk. Each group has a tree of its own. Another thread may evict
+// between two calls. The store must outlive it.
 class Cache {
  public:
-  // With a shelf of its own.
+  // With a core of its own.
   Cache(store::Store& store, const Config& config);
-  Cache(std::shared_ptr<Shelf> shelf, const Config& config);
+  Cache(std::shared_ptr<CacheCore> core, const Config& config);
 
-  // Reads the store's index, and removes orphans, expired entries and whatever is over the budget.
-  // Call it again when the store has changed hands or lost files: the next flush then writes what RAM still has.
+  // These three are in loading.cpp. The first reads the store's index, and removes orphans, expired entries and
+  // whatever is over the budget. Call it again when the store has changed hands or lost files: the next flush then
+  // writes what RAM still has.
   void load();
+  // Unless another cache has loaded the same core.
+  void load_once();
+  // Reads every entry of this store in full, and deals with the broken ones as a restore would. Returns their count.
+  size_t verify();
 
   // All that looks at tokens is for one group, since each has a tree of its own.
   GroupCache for_group(Group group);
@@ -95,18 +122,21 @@ class Cache {
   // As Restore::advance. On failure, what is broken leaves the cache and the sequence must be cleared.
   Result<Restore::Progress, Miss> advance(Restore& restore, Sequence& sequence, double patience);
 
-  // Captures the state of a sequence that holds exactly `tokens`, unless there is no room for it.
-  // Whatever throws, no entry is ever filled from a sequence that lacks some of its tokens.
-  void save(TokenSpan tokens, Retention retention, Sequence& sequence, Lease& lease);
   // Starts writing to disk, without waiting.
-  void flush(Flush scope) { tiers_.flush(scope); }
+  void flush(Flush scope);
   // Waits for the writes, and for the removals that they allow.
   void settle();
   void expire();
-  // Removes the state of every identity, but for what is pinned, and the set-aside files. Waits for the disk.
+  // Lets go of RAM's copies of what is on disk.
+  void release_ram();
+  // Removes the state of every identity, but for what requests hold, and the set-aside files. Waits for the disk.
   void clear();
-  // Reads every entry of this store in full, and deals with the broken ones as a restore would. Returns their count.
-  size_t verify();
+
+  // The conversations whose ends are never evicted.
+  void set_pinned(std::unordered_set<Hash> conversations);
+  // These two are as in holdings.h. `known` must not call the cache.
+  std::unordered_map<Hash, Holding> holdings();
+  void remove_holdings(const std::unordered_set<Hash>& conversations, const std::function<bool(const Hash&)>& known);
 
   // These two are in transfer.cpp. The first gives what the chain's files that the tree lacks would take of the disk.
   uint64_t lacking_bytes(const Chain& chain);
@@ -117,7 +147,8 @@ class Cache {
   // and at most `most`.
   std::vector<Foreign> foreign_conversations(UnixTime since, size_t least_tokens, size_t most);
 
-  std::vector<Ranked> snapshots() { return rank(tree_, store_.now()); }
+  // This model's, in every group, each with up to `opening_tokens` of its opening.
+  std::vector<SnapshotView> snapshots(size_t opening_tokens);
   Stats stats();
   const Config& config() const { return config_; }
   Hash identity(Group group) const { return group.identity_for(config_.identity); }
@@ -126,38 +157,34 @@ class Cache {
     return other == identity(Group::of(other)) || other == config_.former_identity;
   }
   store::Store& store() const { return store_; }
-  Shelf& shelf() const { return *shelf_; }
 
  private:
   friend class GroupCache;
-  Snapshot& insert_fillable(TokenSpan tokens, const Lease& lease);
-  bool fill(Snapshot& snapshot, Sequence& sequence);
-  Reject reject(Entry& entry, std::optional<store::Fault> fault);
-  void drop_broken(Entry& entry);
-  void count(Reject reason, uint64_t times = 1) { shelf_->rejects[static_cast<size_t>(reason)] += times; }
+  uint64_t index(store::Listing& listing, std::set<store::Name> expected);
+  Reject reject(const store::Name& name, std::optional<store::Fault> fault);
 
-  const std::shared_ptr<Shelf> shelf_;
+  const std::shared_ptr<CacheCore> core_;
   const Config config_;
-  store::Store& store_ = shelf_->store;
-  Tree& tree_ = shelf_->tree;
-  Tiers& tiers_ = shelf_->tiers;
+  store::Store& store_ = core_->store();
 };
 
 // A Cache as one group sees it. It must not outlive that.
 class GroupCache {
  public:
-  GroupCache(Cache& cache, Group group) : cache_(cache), group_(group) {}
+  GroupCache(Cache& cache, Group group) : cache_(cache), group_(group), identity_(cache.identity(group)) {}
 
   // These four change nothing.
   Match match(TokenSpan tokens) const;
-  // The snapshots that `tokens` pass, shallowest first.
-  std::vector<Snapshot*> along(TokenSpan tokens) const { return walk(tokens).snapshots; }
+  // The ids of the snapshots that `tokens` pass, shallowest first.
+  std::vector<Hash> along(TokenSpan tokens) const;
   // The position of the deepest snapshot that any other model has along `tokens`.
   size_t match_other_models(TokenSpan tokens) const;
   // Whether state along `tokens`, beyond position `start`, has gone since load() for a damaged or missing file.
   bool lost_to_damage(TokenSpan tokens, size_t start) const;
 
-  // For the snapshot that match() found after `tokens`, and a sequence that has the KV of the first `resident`.
+  Held hold(TokenSpan tokens);
+  // For the snapshot that match() found after `tokens`, and a sequence that has the KV of the first `resident`. Null if
+  // that snapshot has gone since.
   std::unique_ptr<Restore> begin_restore(TokenSpan tokens, size_t resident);
   // Gives the snapshots along `tokens` the retentions of the marks that they serve. Files are immutable, so the new
   // retentions are not stored: every request brings the marks of its whole history.
@@ -169,16 +196,22 @@ class GroupCache {
   // Drops the rolling snapshots along `tokens` beyond position `last`, which no request can match.
   void abandon(TokenSpan tokens, size_t last);
 
+  // In saving.cpp. Captures the state of a sequence that holds exactly `tokens`, unless there is no room for it. It may
+  // wait for the disk. Whatever throws, no entry is ever filled from a sequence that lacks some of its tokens.
+  void save(TokenSpan tokens, Retention retention, Sequence& sequence, Lease& lease);
+
   // These two are in transfer.cpp. The first starts to write the deepest snapshot along `tokens`, if there is one.
   std::optional<Outgoing> send(TokenSpan tokens);
   // For a chain that lies along `tokens`. Nothing if the disk has no room.
   std::optional<Arrival> expect(const Chain& chain, TokenSpan tokens);
 
  private:
-  Path walk(TokenSpan tokens) const { return cache_.tree_.walk(cache_.identity(group_), tokens); }
+  CacheCore::Locked lock() const { return cache_.core_->lock(); }
+  DiskWait try_to_save(TokenSpan tokens, Retention retention, Sequence& sequence, Lease& lease, Hold& hold);
 
   Cache& cache_;
   const Group group_;
+  const Hash identity_;
 };
 
 inline GroupCache Cache::for_group(Group group) { return {*this, group}; }

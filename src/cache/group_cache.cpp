@@ -1,5 +1,4 @@
 // What a Cache does along the tokens of one group.
-#include "base/check.h"
 #include "cache/cache.h"
 
 namespace hearth::cache {
@@ -16,39 +15,58 @@ Snapshot* latest_at(const Path& path, size_t position) {
 }  // namespace
 
 Match GroupCache::match(TokenSpan tokens) const {
-  const Path path = walk(tokens);
+  const auto state = lock();
+  Path path = state->tree.walk(identity_, tokens);
+  // Another thread may be waiting for room to capture one.
+  std::erase_if(path.snapshots, [](const Snapshot* snapshot) { return snapshot->empty(); });
   return {path.deepest_snapshot(), path.length, path.forks};
 }
 
+std::vector<Hash> GroupCache::along(TokenSpan tokens) const {
+  const auto state = lock();
+  std::vector<Hash> ids;
+  for (const Snapshot* snapshot : state->tree.walk(identity_, tokens).snapshots) ids.push_back(snapshot->name.id);
+  return ids;
+}
+
+Held GroupCache::hold(TokenSpan tokens) {
+  const auto state = lock();
+  const Path path = state->tree.walk(identity_, tokens);
+  return path.snapshots.empty() ? Held() : Held{path.deepest_snapshot(), path.snapshots.back()->hold};
+}
+
 std::unique_ptr<Restore> GroupCache::begin_restore(TokenSpan tokens, size_t resident) {
-  const Path path = walk(tokens);
-  HEARTH_CHECK(!tokens.empty() && path.deepest_snapshot() == tokens.size());
-  return std::make_unique<Restore>(*cache_.shelf_, cache_.config_.layout, *path.snapshots.back(), resident);
+  const auto state = lock();
+  const Path path = state->tree.walk(identity_, tokens);
+  if (path.snapshots.empty() || path.deepest_snapshot() != tokens.size()) return nullptr;
+  return std::make_unique<Restore>(*cache_.core_, cache_.config_.layout, *path.snapshots.back(), resident);
 }
 
 bool GroupCache::lost_to_damage(TokenSpan tokens, size_t start) const {
-  if (cache_.shelf_->broken.empty()) return false;
-  const Path path = walk(tokens);
+  const auto state = lock();
+  if (state->broken.empty()) return false;
+  const Path path = state->tree.walk(identity_, tokens);
   for (const auto& [segment, end] : path.steps) {
     for (size_t position = std::max(segment->begin, start) + 1; position <= end; ++position) {
-      if (cache_.shelf_->broken.contains(snapshot_name(segment->name.id, position).id)) return true;
+      if (state->broken.contains(snapshot_name(segment->name.id, position).id)) return true;
     }
   }
   // Only its name is known of the segment that came next, and not its length.
   const auto was_at = [&](const Hash& parent, size_t begin) {
     const TokenSpan rest = tokens.subspan(begin);
     for (size_t length = std::min(rest.size(), kSegmentTokens); length > 0; --length) {
-      if (cache_.shelf_->broken.contains(segment_name(parent, begin, rest.first(length)).id)) return true;
+      if (state->broken.contains(segment_name(parent, begin, rest.first(length)).id)) return true;
     }
     return false;
   };
-  if (path.steps.empty()) return was_at(cache_.identity(group_), 0);
+  if (path.steps.empty()) return was_at(identity_, 0);
   const Segment& last = *path.steps.back().segment;
   return was_at(last.name.id, path.length) || was_at(last.parent->name.id, last.begin);
 }
 
 void GroupCache::promote(TokenSpan tokens, std::span<const Mark> marks) {
-  const Path path = walk(tokens);
+  const auto state = lock();
+  const Path path = state->tree.walk(identity_, tokens);
   for (const Mark& mark : marks) {
     Snapshot* serving = latest_at(path, mark.position);
     if (serving != nullptr && mark.position - serving->position <= kSlack) {
@@ -58,37 +76,40 @@ void GroupCache::promote(TokenSpan tokens, std::span<const Mark> marks) {
 }
 
 Lease GroupCache::begin(TokenSpan prompt, size_t start) {
-  const Path path = walk(prompt);
+  const auto state = lock();
+  const Path path = state->tree.walk(identity_, prompt);
   Snapshot* hit = latest_at(path, start);
-  if (hit == nullptr) return {.group = group_};
+  if (hit == nullptr) return {};
   if (path.forks && ++hit->forks >= kForksToShare) hit->retention = Retention::shared;
   ++hit->reuse;
   hit->demoted = false;
   hit->used = cache_.store_.now();
   if (hit->disk != Entry::Disk::absent) cache_.store_.mark_used(hit->name, hit->used);
-  return {hit->pin, hit->retention == Retention::shared ? 0 : hit->reuse, group_};
+  return {hit->hold, hit->retention == Retention::shared ? 0 : hit->reuse};
 }
 
 size_t GroupCache::match_other_models(TokenSpan tokens) const {
+  const auto state = lock();
   size_t deepest = 0;
-  for (const Hash& other : cache_.tree_.identities()) {
+  for (const Hash& other : state->tree.identities()) {
     if (cache_.is_own(other) || Group::of(other) != group_) continue;
-    deepest = std::max(deepest, cache_.tree_.walk(other, tokens).deepest_snapshot());
+    deepest = std::max(deepest, state->tree.walk(other, tokens).deepest_snapshot());
   }
   return deepest;
 }
 
 bool GroupCache::lost_to_other_model(TokenSpan prompt, size_t start) {
   const bool lost = match_other_models(prompt) > start + kSlack;
-  if (lost) cache_.count(Reject::other_model);
+  if (lost) lock()->count(Reject::other_model);
   return lost;
 }
 
 void GroupCache::abandon(TokenSpan tokens, size_t last) {
-  const Path path = walk(tokens);
+  const auto state = lock();
+  const Path path = state->tree.walk(identity_, tokens);
   for (Snapshot* snapshot : path.snapshots) {
-    if (snapshot->position > last && snapshot->retention == Retention::rolling && !snapshot->pinned())
-      cache_.tiers_.drop(*snapshot);
+    if (snapshot->position > last && snapshot->retention == Retention::rolling && !snapshot->held())
+      state->tiers.drop(*snapshot);
   }
 }
 

@@ -5,8 +5,8 @@
 namespace hearth::cache {
 namespace {
 
-std::vector<Ranked> deepest_first(Shelf& shelf) {
-  std::vector<Ranked> all = rank(shelf.tree, shelf.store.now());
+std::vector<Ranked> deepest_first(Tree& tree, UnixTime now) {
+  std::vector<Ranked> all = rank(tree, now);
   std::ranges::stable_sort(all, std::greater(), [](const Ranked& ranked) { return ranked.snapshot->position; });
   return all;
 }
@@ -18,10 +18,10 @@ bool has_unused_end(const Segment& segment) {
 
 }  // namespace
 
-std::unordered_map<Hash, Holding> holdings(Shelf& shelf) {
+std::unordered_map<Hash, Holding> holdings(Tree& tree, UnixTime now) {
   std::unordered_map<Hash, Holding> found;
   std::unordered_map<Hash, std::unordered_set<const Entry*>> counted;
-  for (const Ranked& ranked : deepest_first(shelf)) {
+  for (const Ranked& ranked : deepest_first(tree, now)) {
     Snapshot& snapshot = *ranked.snapshot;
     if (snapshot.owner.conversation == Hash() && !ranked.leaf) continue;
     std::unordered_set<const Entry*>& entries = counted[snapshot.conversation()];
@@ -43,13 +43,13 @@ std::unordered_map<Hash, Holding> holdings(Shelf& shelf) {
   return found;
 }
 
-void remove_holdings(Shelf& shelf, const std::unordered_set<Hash>& conversations,
+void remove_holdings(Tree& tree, Tiers& tiers, UnixTime now, const std::unordered_set<Hash>& conversations,
                      const std::function<bool(const Hash&)>& known) {
   std::unordered_set<const Snapshot*> above_survivor;
   std::unordered_set<const Snapshot*> above_victim;
   std::vector<store::Name> victims;
   std::set<std::pair<size_t, store::Name>, std::greater<>> segments;  // the deepest first
-  for (const Ranked& ranked : deepest_first(shelf)) {
+  for (const Ranked& ranked : deepest_first(tree, now)) {
     const Snapshot* snapshot = ranked.snapshot;
     const bool is_theirs = conversations.contains(snapshot->conversation()) ||
                            (above_victim.contains(snapshot) && !known(snapshot->conversation()));
@@ -60,10 +60,10 @@ void remove_holdings(Shelf& shelf, const std::unordered_set<Hash>& conversations
     for (const Segment* at = snapshot->segment; at->parent != nullptr && segments.emplace(at->begin, at->name).second;)
       at = at->parent;
   }
-  for (const store::Name& name : victims) shelf.tiers.drop(*shelf.tree.find(name));
+  for (const store::Name& name : victims) tiers.drop(*tree.find(name));
   for (const auto& [begin, name] : segments) {
-    auto* segment = static_cast<Segment*>(shelf.tree.find(name));
-    if (segment != nullptr && has_unused_end(*segment)) shelf.tiers.drop(*segment);
+    auto* segment = static_cast<Segment*>(tree.find(name));
+    if (segment != nullptr && has_unused_end(*segment)) tiers.drop(*segment);
   }
 }
 

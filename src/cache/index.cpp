@@ -1,7 +1,5 @@
 #include "cache/index.h"
 
-#include <set>
-
 namespace hearth::cache {
 namespace {
 
@@ -36,7 +34,7 @@ Entry* attach(Tree& tree, const Place& place) {
     return nullptr;
   Snapshot* snapshot = tree.attach_snapshot(*above, place.position);
   if (snapshot == nullptr) return nullptr;
-  snapshot->owner = in.get<Owner>();
+  snapshot->owner = {in.get<Hash>(), PersonId::from_stored(in.get<Hash>())};
   snapshot->retention = retention;
   // The file's time starts as that in its label, and each hit moves it on.
   snapshot->reuse = reuse + (file.used > used ? 1 : 0);
@@ -55,7 +53,8 @@ Bytes label_of(const Entry& entry) {
     const auto& snapshot = static_cast<const Snapshot&>(entry);
     out.put(snapshot.segment->name.id).put(uint64_t{snapshot.position}).put(snapshot.retention).put(snapshot.reuse);
     out.put(snapshot.used);
-    if (snapshot.owner.conversation != Hash() || snapshot.owner.person != Hash()) out.put(snapshot.owner);
+    const auto& [conversation, person] = snapshot.owner;
+    if (conversation != Hash() || person.is_named()) out.put(conversation).put(person.stored());
   }
   return out.bytes();
 }
@@ -63,18 +62,6 @@ Bytes label_of(const Entry& entry) {
 void set_size(Entry& entry, uint64_t bytes) {
   entry.bytes = bytes;
   entry.disk_bytes = store::disk_bytes(store::kHeaderBytes + label_of(entry).size() + bytes);
-}
-
-Rebuilt rebuild(Tree& tree, std::vector<store::Listed>& files) {
-  std::set<store::Name> present;
-  for (const store::Listed& file : files) present.insert(file.name);
-  Rebuilt rebuilt;
-  for (const auto& [name, entry] : tree.entries()) {
-    if (entry->disk == Entry::Disk::written && !present.contains(name)) rebuilt.vanished.push_back(name);
-  }
-
-  rebuilt.orphans = add_files(tree, files);
-  return rebuilt;
 }
 
 std::vector<store::Listed*> add_files(Tree& tree, std::vector<store::Listed>& files) {

@@ -1,4 +1,5 @@
-// Entries describe themselves in their files' labels, and the tree is rebuilt from those alone. For the model's thread.
+// Entries describe themselves in their files' labels, and the tree is rebuilt from those alone.
+// For the holder of the CacheCore's lock.
 #pragma once
 
 #include "cache/tree.h"
@@ -11,14 +12,7 @@ Bytes label_of(const Entry& entry);
 // Sets an entry's sizes in memory and on disk.
 void set_size(Entry& entry, uint64_t bytes);
 
-struct Rebuilt {
-  std::vector<store::Listed*> orphans;  // files that have no place in the tree
-  std::vector<store::Name> vanished;    // entries that were on disk and are no longer
-};
-
-// Adds the files to the tree, which may already have some of them.
-Rebuilt rebuild(Tree& tree, std::vector<store::Listed>& files);
-// The same for just some of the store's files. Returns the orphans.
+// Adds files to the tree, which may already have some of them. Returns those that have no place in it.
 std::vector<store::Listed*> add_files(Tree& tree, std::vector<store::Listed>& files);
 
 // A snapshot as it travels between stores: its segments from the root down, and then itself.

@@ -14,10 +14,10 @@ uint64_t restore_buffer_bytes(const StateLayout& layout) {
   return layout.snapshot_bytes + Restore::kWindow * layout.segment_bytes(kSegmentTokens);
 }
 
-Restore::Restore(Shelf& shelf, const StateLayout& layout, Snapshot& snapshot, size_t resident)
-    : shelf_(shelf),
+Restore::Restore(CacheCore& core, const StateLayout& layout, Snapshot& snapshot, size_t resident)
+    : core_(core),
       segment_bytes_(layout.segment_bytes(kSegmentTokens)),
-      pin_(snapshot.pin),
+      hold_(snapshot.hold),
       snapshot_(snapshot.name),
       position_(snapshot.position) {
   for (const auto& [segment, end] : Tree::path_to(snapshot).steps) {
@@ -27,20 +27,21 @@ Restore::Restore(Shelf& shelf, const StateLayout& layout, Snapshot& snapshot, si
 }
 
 bool Restore::start(Source& source, const store::Name& name, uint64_t capacity) {
-  const Entry* entry = shelf_.tree.find(name);
+  const auto state = core_.lock();
+  const Entry* entry = state->tree.find(name);
   source.ram = entry != nullptr ? entry->ram : nullptr;
   if (entry == nullptr || source.ram) {
     source.bytes = source.ram ? source.ram->span() : decltype(source.bytes)(tl::unexpect, store::Fault::missing);
     return true;
   }
-  if (!turn_ && !shelf_.reader.expired()) return false;
+  if (!turn_ && !state->reader.expired()) return false;
   tier_ = Tier::disk;
   try {
-    if (!turn_) shelf_.reader = turn_ = std::make_shared<char>();
+    if (!turn_) state->reader = turn_ = std::make_shared<char>();
     if (source.buffer.size() < entry->bytes) source.buffer = Buffer(std::max(capacity, entry->bytes));
     const auto into = source.buffer.span().first(entry->bytes);
     source.read =
-        std::async(std::launch::async, [&store = shelf_.store, name, into] { return store.read(name, into); });
+        std::async(std::launch::async, [&store = core_.store(), name, into] { return store.read(name, into); });
     source.bytes = into;
   } catch (const std::exception&) {
     // There was no memory or no thread. That is no fault of the file, so it is kept.

@@ -4,7 +4,7 @@
 
 #include <optional>
 
-#include "cache/shelf.h"
+#include "cache/cache_core.h"
 
 namespace hearth::cache {
 
@@ -24,8 +24,9 @@ class Restore {
  public:
   enum class Progress { waiting, loaded, done };
 
-  // Of the segments of `snapshot` beyond the first `resident` tokens, and then of the snapshot.
-  Restore(Shelf& shelf, const StateLayout& layout, Snapshot& snapshot, size_t resident);
+  // Of the segments of `snapshot` beyond the first `resident` tokens, and then of the snapshot. The caller holds
+  // the lock.
+  Restore(CacheCore& core, const StateLayout& layout, Snapshot& snapshot, size_t resident);
 
   // Loads the next entry, if its bytes come within `patience` seconds.
   Result<Progress, FailedEntry> advance(Sequence& sequence, double patience);
@@ -54,9 +55,9 @@ class Restore {
   // False if it is another restore's turn to read.
   bool start(Source& source, const store::Name& name, uint64_t capacity);
 
-  Shelf& shelf_;
+  CacheCore& core_;
   const uint64_t segment_bytes_;
-  const Pin pin_;
+  const Hold hold_;
   const store::Name snapshot_;
   const size_t position_;
   std::vector<Piece> pieces_;

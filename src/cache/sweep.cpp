@@ -15,7 +15,7 @@ Sweep::Sweep(Tree& tree, UnixTime now, Cost cost)
   kept_segments_.reserve(tree.segment_count());
   for (size_t i = 0; i < ranking_.size(); ++i) {
     places_.emplace(ranking_[i].snapshot, i);
-    if (ranking_[i].snapshot->pinned() || ranking_[i].kept) keep(ranking_[i]);
+    if (ranking_[i].snapshot->held() || ranking_[i].pinned) keep(ranking_[i]);
   }
 }
 

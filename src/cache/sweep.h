@@ -1,4 +1,5 @@
-// Chooses what to evict from a tier, for one newcomer after another, out of a single ranking. For the model's thread.
+// Chooses what to evict from a tier, for one newcomer after another, out of a single ranking. For the holder of the
+// CacheCore's lock.
 #pragma once
 
 #include <unordered_map>
@@ -17,7 +18,7 @@ class Sweep {
 
   Sweep(Tree& tree, UnixTime now, Cost cost);
 
-  // Keeps `newcomer`, and all that is worth more. With null, only what is pinned is kept.
+  // Keeps `newcomer`, and all that is worth more. With null, only what is held or pinned is kept.
   void keep_from(const Snapshot* newcomer);
   // The cheapest snapshot that is not kept and takes room, or null. None is given twice.
   Snapshot* next_victim();

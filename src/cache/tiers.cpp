@@ -1,5 +1,7 @@
 #include "cache/tiers.h"
 
+#include <utility>
+
 #include "cache/index.h"
 #include "cache/value.h"
 
@@ -45,7 +47,7 @@ Tiers::~Tiers() {
   collect();
 }
 
-std::shared_ptr<Buffer> Tiers::allocate(Entry& entry, Snapshot& owner) {
+Allocation Tiers::allocate(Entry& entry, Snapshot& owner) {
   const auto fits = [&] { return pool_->has_room(entry.bytes); };
   while (!fits()) {
     collect();
@@ -53,16 +55,16 @@ std::shared_ptr<Buffer> Tiers::allocate(Entry& entry, Snapshot& owner) {
     if (writing_.empty()) flush(Flush::idle);
     if (writing_.empty()) flush(Flush::all);
     if (!writing_.empty()) {
-      if (const Entry* first = tree_.find(writing_.front()); first != nullptr && first->write.valid())
-        first->write.wait();
-      continue;
+      const Entry* first = tree_.find(writing_.front());
+      if (first == nullptr || !first->write.valid()) continue;
+      return {.wait = [write = first->write] { write.wait(); }};
     }
     // The writer may still hold entries that were dropped.
-    store_.drain();
+    if (!store_.idle()) return {.wait = [&store = store_] { store.drain(); }};
     std::optional<Sweep> sweep;
-    if (!evict(sweep, &owner, pool_->budget(), Room::ram, fits)) return nullptr;
+    if (!evict(sweep, &owner, pool_->budget(), Room::ram, fits)) return {};
   }
-  return pool_->take(entry.bytes, &entry == &owner);
+  return {pool_->take(entry.bytes, &entry == &owner)};
 }
 
 bool Tiers::release_written() {
@@ -87,7 +89,7 @@ void Tiers::retire_before(Snapshot& newest) {
   for (const size_t index : replaced(retentions)) {
     Snapshot& old = *path[index];
     // A regenerated reply can retrace an older one, whose end does not replace its progress.
-    if (old.pinned() || old.serial > newest.serial) continue;
+    if (old.held() || old.serial > newest.serial) continue;
     if (old.disk == Disk::absent || newest.disk == Disk::written) drop(old);
   }
 }
@@ -138,7 +140,7 @@ void Tiers::set_ram_budget(uint64_t bytes) {
 }
 
 void Tiers::persist(Snapshot& snapshot, std::optional<Sweep>& sweep) {
-  const Pin pin = snapshot.pin;
+  const Hold hold = snapshot.hold;
   std::vector<Entry*> needed;
   for (const Path::Step& step : Tree::path_to(snapshot).steps) needed.push_back(step.segment);
   needed.push_back(&snapshot);
@@ -167,7 +169,7 @@ void Tiers::collect() {
     if (entry == nullptr || !entry->write.valid()) continue;
     if (entry->write.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
     copies_.emplace(entry->serial, entry->name);
-    entry->disk = entry->write.get() ? Disk::written : Disk::absent;
+    entry->disk = std::exchange(entry->write, {}).get() ? Disk::written : Disk::absent;
     if (entry->disk == Disk::absent) {
       disk_used_ -= entry->disk_bytes;
     } else if (Snapshot* snapshot = as_snapshot(entry)) {
@@ -211,10 +213,10 @@ uint64_t Tiers::disk_budget() const {
 bool Tiers::make_disk_room(std::optional<Sweep>& sweep, uint64_t bytes, Snapshot* owner) {
   uint64_t budget = disk_budget();
   const auto fits = [&] { return disk_used_ + bytes <= budget; };
-  if (!fits() && store_.usage().set_aside_files > 0) {
+  if (const uint64_t set_aside = fits() ? 0 : store_.usage().set_aside_bytes; set_aside > 0) {
+    // The store makes its changes in order, so these files are gone before the next write.
     store_.remove_set_aside(true);
-    store_.drain();
-    budget = disk_budget();
+    budget += set_aside;
   }
   if (bytes <= budget && evict(sweep, owner, budget - bytes, Room::disk, fits)) return true;
   store_.note_shortage();

@@ -1,4 +1,4 @@
-// The RAM and disk tiers of the cache. For the model's thread.
+// The RAM and disk tiers of the cache. For the holder of the CacheCore's lock.
 #pragma once
 
 #include <deque>
@@ -17,17 +17,25 @@ enum class Flush {
   all,   // everything, except small one-off requests that have not come back for a while
 };
 
+// Waits for the disk. It is called without the cache's lock.
+using DiskWait = std::function<void()>;
+
+// Neither is set when only entries that are worth more could make room.
+struct Allocation {
+  std::shared_ptr<Buffer> buffer;
+  DiskWait wait;  // if set, ask again after it
+};
+
 // Keeps a tree's bytes within their budgets: decides what is in RAM, what is on disk, and what goes.
-// Calls that make room may remove any snapshot that is not pinned.
+// No call waits for the disk. Those that make room may remove any snapshot that is neither held nor pinned.
 class Tiers {
  public:
   // `disk_reserve` is the part of the store that is kept for other files.
   Tiers(Tree& tree, store::Store& store, uint64_t ram_budget, uint64_t disk_reserve);
   ~Tiers();
 
-  // Memory for `entry`, on the path of the pinned `owner`. It may wait for the disk.
-  // Null when only entries worth more than `owner` could make room.
-  std::shared_ptr<Buffer> allocate(Entry& entry, Snapshot& owner);
+  // Memory for `entry`, on the path of the held `owner`.
+  Allocation allocate(Entry& entry, Snapshot& owner);
   // Drops the snapshots that `newest` replaces. One on disk stays until `newest` is there too.
   void retire_before(Snapshot& newest);
   // Queues snapshots for the disk, best first, each after the segments that it needs.

@@ -1,4 +1,4 @@
-// The prefix tree of segments and snapshots. For the model's thread.
+// The prefix tree of segments and snapshots. For the holder of the CacheCore's lock.
 #pragma once
 
 #include <future>
@@ -27,13 +27,13 @@ struct Entry {
   std::shared_ptr<const Buffer> ram;
   uint64_t serial = 0;  // orders the entries by when they were last saved; zero if before this run
   Disk disk = Disk::absent;
-  std::future<bool> write;  // while queued
+  std::shared_future<bool> write;  // while queued
 
   bool empty() const { return !ram && disk == Disk::absent; }
 };
 
 // Keeps a snapshot, and so its path, from eviction and replacement. It may outlive the snapshot.
-using Pin = std::shared_ptr<const char>;
+using Hold = std::shared_ptr<const char>;
 
 struct Segment;
 
@@ -47,9 +47,9 @@ struct Snapshot : Entry {
   UnixTime used = 0;
   Owner owner;           // the first that saved it
   bool demoted = false;  // it lost its place on disk, and evicts nothing for a new one until it is used again
-  const Pin pin = std::make_shared<char>();
+  const Hold hold = std::make_shared<char>();
 
-  bool pinned() const { return pin.use_count() > 1; }
+  bool held() const { return hold.use_count() > 1; }
   const Hash& conversation() const { return owner.conversation != Hash() ? owner.conversation : name.id; }
 };
 
@@ -105,8 +105,8 @@ class Tree {
   void erase(Entry& entry);
 
   // The conversations whose ends are never evicted. One without an id goes by that of its last snapshot.
-  void keep(std::unordered_set<Hash> conversations) { kept_ = std::move(conversations); }
-  bool keeps(const Snapshot& snapshot) const { return kept_.contains(snapshot.conversation()); }
+  void set_pinned(std::unordered_set<Hash> conversations) { pinned_ = std::move(conversations); }
+  bool is_pinned(const Snapshot& snapshot) const { return pinned_.contains(snapshot.conversation()); }
 
   Entry* find(const store::Name& name);
   std::vector<Hash> identities() const;
@@ -117,7 +117,7 @@ class Tree {
  private:
   std::map<Hash, Segment> roots_;
   std::map<Hash, Hash> joined_;
-  std::unordered_set<Hash> kept_;
+  std::unordered_set<Hash> pinned_;
   std::unordered_map<Hash, Segment> segments_;
   std::map<store::Name, Entry*> entries_;
 };

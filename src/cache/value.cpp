@@ -101,7 +101,7 @@ std::vector<Ranked> rank(Tree& tree, UnixTime now) {
   for (size_t i = nodes.size(); i-- > 0;) {
     Node& node = nodes[i];
     node.ranked.leaf = node.children == 0;
-    node.ranked.kept = !node.goes_on && tree.keeps(*node.ranked.snapshot);
+    node.ranked.pinned = !node.goes_on && tree.is_pinned(*node.ranked.snapshot);
     if (!node.parent) continue;
     Node& parent = nodes[*node.parent];
     parent.goes_on = parent.goes_on || parent.ranked.snapshot->conversation() == node.ranked.snapshot->conversation();
@@ -127,10 +127,10 @@ std::vector<Ranked> rank(Tree& tree, UnixTime now) {
     node.reused = node.reuse > 0 ? snapshot.position : node.parent ? nodes[*node.parent].reused : 0;
     // Where the KV is the larger part, leaving the snapshot out would save little.
     const size_t own_tokens = node.tip - node.reused;
-    node.ranked.small_one_off = !node.ranked.kept && node.reuse == 0 && own_tokens < kSmallRequestTokens &&
+    node.ranked.small_one_off = !node.ranked.pinned && node.reuse == 0 && own_tokens < kSmallRequestTokens &&
                                 own_tokens * token_bytes_of(snapshot) < snapshot.bytes;
     node.ranked.value = value_of(node, snapshot.demoted ? position_above(node) : undemoted_above, now);
-    if (node.ranked.kept) node.ranked.value = INFINITY;
+    if (node.ranked.pinned) node.ranked.value = INFINITY;
   }
 
   std::vector<Ranked> ranking;

@@ -1,4 +1,4 @@
-// Ranks snapshots for eviction. value.cpp has the formula. For the model's thread.
+// Ranks snapshots for eviction. value.cpp has the formula. For the holder of the CacheCore's lock.
 #pragma once
 
 #include <vector>
@@ -15,7 +15,7 @@ struct Ranked {
   bool leaf = false;           // no snapshot lies beyond it
   bool superseded = false;     // a later prompt or reply of its conversation has a snapshot too
   bool small_one_off = false;  // of a request that has never come back, and that is cheap to compute again
-  bool kept = false;           // an end of a conversation that a user has pinned
+  bool pinned = false;         // an end of a conversation that a user has pinned
   UnixTime used = 0;           // of it, or of any beyond it
 };
 

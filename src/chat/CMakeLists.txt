@@ -9,10 +9,13 @@ hearth_module(chat
     format/format.cpp format/gemma4.cpp format/gpt_oss.cpp format/harmony.cpp format/qwen.cpp
     format/sampling.cpp format/template_format.cpp format/template_messages.cpp format/template_probe.cpp
     format/template_turns.cpp
-    prompt/about.cpp prompt/ancestry.cpp prompt/assembler.cpp prompt/comparison.cpp prompt/history.cpp prompt/journal.cpp
-    prompt/journal_format.cpp prompt/landmarks.cpp prompt/lineage.cpp prompt/past_request.cpp prompt/preamble.cpp prompt/prompter.cpp prompt/replay.cpp prompt/restorer.cpp
-    prompt/rewrite.cpp prompt/spacing.cpp prompt/stabilizer.cpp prompt/text_change.cpp prompt/transcripts.cpp
-    prompt/ids.cpp prompt/listings.cpp prompt/note.cpp prompt/system_change.cpp
+    diff/ids.cpp diff/listings.cpp diff/note.cpp diff/preamble.cpp diff/replies.cpp diff/rewrite.cpp
+    diff/system_change.cpp diff/text_change.cpp
+    journal/conversations.cpp journal/entry.cpp journal/evidence.cpp journal/exchange.cpp journal/files.cpp
+    journal/find_parent.cpp journal/history.cpp journal/journal.cpp journal/migration.cpp journal/packing.cpp
+    journal/responses.cpp journal/title.cpp
+    prompt/assembler.cpp prompt/prompter.cpp prompt/seen.cpp prompt/spacing.cpp prompt/stabilizer.cpp
+    prompt/undo_rewrites.cpp
     reply/answer_matcher.cpp reply/constrained_sampler.cpp reply/loop_guard.cpp reply/parser.cpp reply/reply.cpp
     reply/lexer.cpp reply/token_mask.cpp
     schema/automaton.cpp schema/characters.cpp schema/json_matcher.cpp schema/keywords.cpp schema/loose_json.cpp

@@ -54,8 +54,7 @@ bool both_differ(const Hash& a, const Hash& b) { return a != b && a != Hash() &&
 }  // namespace
 
 bool Caller::is_other_person(const Caller& other) const {
-  if ((Person::is_id(api_key) || Person::is_id(other.api_key)) && api_key != other.api_key) return true;
-  return both_differ(user, other.user) || both_differ(api_key, other.api_key);
+  return person != other.person || both_differ(user, other.user) || both_differ(api_key, other.api_key);
 }
 
 bool Caller::is_other_conversation(const Caller& other) const { return both_differ(conversation, other.conversation); }

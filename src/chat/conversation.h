@@ -54,11 +54,12 @@ enum class Stabilize {
 };
 inline constexpr std::array<std::string_view, 4> kStabilizeNames = {"off", "ids", "agents", "all"};
 
-// Hashes of what a request says about its sender. A field is zero where the request is silent.
+// What a request says about its sender. A hash is zero where the request is silent.
 struct Caller {
   Hash user;
-  Hash api_key;       // or the id of a named person
+  Hash api_key;       // only on a server that does not check it
   Hash conversation;  // a resumed conversation may get a new one
+  PersonId person = PersonId::anyone();
 
   bool operator==(const Caller&) const = default;
   // These go only by what both requests say, but that a named person is nobody else.
@@ -76,7 +77,8 @@ struct Conversation {
   std::string effort;        // the client's name for how long to reason, in lower case, if it gave one
   Images images;             // each stands where a message has its image_reference()
   Caller caller;
-  Person person;
+  Person person = Person::anyone();
+  Hash new_id;         // if set, the id that it gets if it begins a conversation; the choices of one request share it
   std::string client;  // the program that sent it, and the name of the model that it went to
   std::string model;
   std::optional<Stabilize> stabilize;  // nothing: the server's mode

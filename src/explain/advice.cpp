@@ -5,10 +5,9 @@
 namespace hearth::explain {
 namespace {
 
-using Kind = chat::Change::Kind;
+using Kind = Change::Kind;
 
-std::string advise_on_text(const chat::Change& change, std::optional<chat::Stabilize> remedy,
-                           const chat::Prompt& prompt) {
+std::string advise_on_text(const Change& change, std::optional<chat::Stabilize> remedy, const chat::Prompt& prompt) {
   if (prompt.crowded) {
     return "The text that Hearth had kept to stay warm no longer left room for the reply. Compact, or raise "
            "--ctx-size.";
@@ -23,7 +22,7 @@ std::string advise_on_text(const chat::Change& change, std::optional<chat::Stabi
            "has a setting for it, or else tell its makers.";
   }
   const bool in_opening = change.in_tools || prompt.turns[change.turn].origin.role == chat::Role::system;
-  if (in_opening && prompt.continues == Hash()) {
+  if (in_opening && !prompt.continues) {
     return "This is a new conversation or a subagent, whose opening differs from an earlier one's. It is computed "
            "once.";
   }
@@ -72,7 +71,7 @@ std::string advise_on_eviction(const store::Store& store) {
 
 }  // namespace
 
-Cause cause_of(const chat::Change& change) {
+Cause cause_of(const Change& change) {
   switch (change.kind) {
     case Kind::ids:
       return Cause::changed_id;
@@ -93,7 +92,7 @@ Cause cause_of(const chat::Change& change) {
   return change.in_tools ? Cause::changed_tools : Cause::edited_message;
 }
 
-std::string advise(const chat::Change& change, const Remedy& remedy, const chat::Prompt& prompt) {
+std::string advise(const Change& change, const Remedy& remedy, const chat::Prompt& prompt) {
   if (remedy.withdrawn && change.kind != Kind::compacted) {
     return "The system text lost or reworded a line. Hearth takes the old words out of the prompt in every mode, since "
            "a model still heeds what it has seen. If you made this edit, nothing is wrong, and it costs this once.";

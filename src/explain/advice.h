@@ -2,12 +2,12 @@
 // For the model's thread.
 #pragma once
 
-#include "chat/prompt/lineage.h"
+#include "explain/divergence.h"
 #include "explain/explanation.h"
 
 namespace hearth::explain {
 
-Cause cause_of(const chat::Change& change);
+Cause cause_of(const Change& change);
 
 // What the stabiliser could have done about a change.
 struct Remedy {
@@ -16,7 +16,7 @@ struct Remedy {
 };
 
 // For a prompt that has changed.
-std::string advise(const chat::Change& change, const Remedy& remedy, const chat::Prompt& prompt);
+std::string advise(const Change& change, const Remedy& remedy, const chat::Prompt& prompt);
 
 // For state that is not there: evicted, damaged, other_model or no_snapshot.
 std::string advise(Cause cause, const store::Store& store);

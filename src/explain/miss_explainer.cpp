@@ -3,7 +3,8 @@
 #include <unordered_set>
 
 #include "base/text.h"
-#include "chat/prompt/text_change.h"
+#include "chat/diff/text_change.h"
+#include "chat/prompt/seen.h"
 #include "explain/advice.h"
 #include "explain/preamble_changes.h"
 
@@ -71,14 +72,8 @@ size_t last_kept(const chat::Prompt& prompt, size_t position) {
   return last;
 }
 
-// The words that follow position `from` on a snapshot's path, on one line and without markers.
-std::string words_after(const cache::Snapshot& snapshot, size_t from, const engine::Vocabulary& vocabulary) {
-  Tokens tokens(std::min(kExcerptTokens, snapshot.position - from));
-  size_t end = from + tokens.size();
-  for (const cache::Segment* segment = snapshot.segment; end > from; segment = segment->parent) {
-    for (; end > std::max(from, segment->begin); --end)
-      tokens[end - 1 - from] = segment->tokens[end - 1 - segment->begin];
-  }
+// On one line and without markers.
+std::string words_of(TokenSpan tokens, const engine::Vocabulary& vocabulary) {
   std::string text;
   for (const Token token : tokens) {
     const std::string_view piece = vocabulary.piece(token);
@@ -106,8 +101,8 @@ std::optional<Explanation> MissExplainer::explain(const chat::Conversation& conv
   // A file that is missing from a store which another server holds was evicted by that one.
   const bool evicted = hit.reject == cache::Reject::missing && !cache_.store().owned();
   const bool rejected = hit.reject && hit.reject != cache::Reject::other_model && !evicted;
-  const auto divergence = chat::find_divergence(prompt, cached, journal_, vocabulary_);
-  const chat::Change* change = divergence ? &divergence->changes.front() : nullptr;
+  const auto divergence = find_divergence(prompt, cached, journal_, vocabulary_);
+  const Change* change = divergence ? &divergence->changes.front() : nullptr;
 
   // The prompt stands as it once did up to here.
   size_t unchanged = std::max(elsewhere, change ? prompt.turns[change->turn].tokens.begin : seen);
@@ -131,7 +126,7 @@ std::optional<Explanation> MissExplainer::explain(const chat::Conversation& conv
     miss.cause = Cause::other_model;
   } else if (lost <= kWarmTokens && cache_.for_group(group).match(history).common + cache::kSlack >= seen) {
     // A new conversation may open as another did.
-    if (prompt.continues == Hash()) return std::nullopt;
+    if (!prompt.continues) return std::nullopt;
     miss.cause = Cause::no_snapshot;
   }
   miss.place = place_at(conversation, prompt, cached, vocabulary_);
@@ -140,21 +135,21 @@ std::optional<Explanation> MissExplainer::explain(const chat::Conversation& conv
 }
 
 void MissExplainer::name_changes(const chat::Conversation& conversation, const chat::Prompt& prompt,
-                                 const chat::Divergence& divergence, Explanation& miss) const {
-  const auto in_preamble = [&](const chat::Change& change) {
+                                 const Divergence& divergence, Explanation& miss) const {
+  const auto in_preamble = [&](const Change& change) {
     const auto is_system = [](const chat::PromptTurn& turn) { return turn.origin.role == chat::Role::system; };
     return change.in_tools || std::ranges::all_of(std::span(prompt.turns).first(change.turn + 1), is_system);
   };
   // The model may have seen an older preamble than the client last sent, and notes. The user knows of neither.
-  const chat::Change& first = divergence.changes.front();
+  const Change& first = divergence.changes.front();
   std::vector<Reason> reasons;
   Remedy remedy;
-  const auto last_sent = journal_.peek(chat::Record::Kind::preamble, divergence.last_sent_preamble);
+  const auto last_sent = journal_.preamble(divergence.last_sent_preamble);
   if (last_sent && (in_preamble(first) || first.in_note)) {
-    const chat::Preamble before = chat::Preamble::decode(last_sent->text);
+    const chat::Preamble& before = *last_sent;
     reasons = preamble_changes(before, conversation, prompt.stabilize >= chat::Stabilize::ids);
     // The stabiliser serves only a conversation that has had a reply.
-    if (prompt.continues != Hash()) remedy = remedy_for(before, chat::Preamble::of(conversation), divergence.tokens);
+    if (prompt.continues) remedy = remedy_for(before, chat::Preamble::of(conversation), divergence.tokens);
   }
   if (prompt.stabilized.withdrawn && (in_preamble(first) || first.in_note)) remedy = {.withdrawn = true};
   if (remedy.withdrawn) {
@@ -165,7 +160,7 @@ void MissExplainer::name_changes(const chat::Conversation& conversation, const c
     if (reasons.empty()) reasons.push_back({Cause::edited_message, place_of(conversation.messages, 0, "messages")});
   }
   const bool preamble_named = !reasons.empty();
-  for (const chat::Change& change : divergence.changes) {
+  for (const Change& change : divergence.changes) {
     if (change.in_note || (preamble_named && in_preamble(change))) continue;
     reasons.push_back(
         {.cause = cause_of(change),
@@ -176,7 +171,7 @@ void MissExplainer::name_changes(const chat::Conversation& conversation, const c
   if (reasons.empty()) reasons.push_back({cause_of(first), place_of(conversation.messages, 0, "messages")});
 
   // A compaction explains the changes that come with it.
-  const auto compaction = std::ranges::find(divergence.changes, chat::Change::Kind::compacted, &chat::Change::kind);
+  const auto compaction = std::ranges::find(divergence.changes, Change::Kind::compacted, &Change::kind);
   std::ranges::stable_partition(reasons, [](const Reason& reason) { return reason.cause == Cause::compaction; });
   static_cast<Reason&>(miss) = reasons.front();
   miss.also.assign(reasons.begin() + 1, reasons.end());
@@ -184,33 +179,29 @@ void MissExplainer::name_changes(const chat::Conversation& conversation, const c
   if (!excerpts_) miss.hide_excerpts();
 }
 
-std::vector<SnapshotNode> MissExplainer::snapshots(std::span<const Resident> slots, const std::optional<Hash>& person) {
-  std::unordered_set<const cache::Snapshot*> resident;
+std::vector<SnapshotNode> MissExplainer::snapshots(std::span<const Resident> slots, const PersonId& person) {
+  std::unordered_set<Hash> resident;
   for (const auto& [tokens, group] : slots) {
-    for (const cache::Snapshot* snapshot : cache_.for_group(group).along(tokens)) resident.insert(snapshot);
+    for (const Hash& id : cache_.for_group(group).along(tokens)) resident.insert(id);
   }
-  const cache::Config& config = cache_.config();
-  std::vector<cache::Ranked> all = cache_.snapshots();
+  std::vector<cache::SnapshotView> all = cache_.snapshots(excerpts_ ? kExcerptTokens : 0);
   // Children first. What lies before a person's snapshot holds nothing that they did not send.
-  std::ranges::stable_sort(all, std::greater(), [](const cache::Ranked& ranked) { return ranked.snapshot->position; });
-  std::unordered_set<const cache::Snapshot*> above_own;
+  std::ranges::stable_sort(all, std::greater(), &cache::SnapshotView::position);
+  std::unordered_set<Hash> above_own;
   std::vector<SnapshotNode> nodes;
-  for (const cache::Ranked& ranked : all) {
-    if (!cache_.is_own(ranked.identity)) continue;
-    if (person && ranked.snapshot->owner.person != person && !above_own.contains(ranked.snapshot)) continue;
-    above_own.insert(ranked.parent);
-    const cache::Snapshot& snapshot = *ranked.snapshot;
-    const size_t from = ranked.parent != nullptr ? ranked.parent->position : 0;
-    nodes.push_back({.id = snapshot.name.id.hex(),
-                     .parent = ranked.parent != nullptr ? ranked.parent->name.id.hex() : "",
+  for (const cache::SnapshotView& snapshot : all) {
+    if (!person.sees(snapshot.owner.person) && !above_own.contains(snapshot.id)) continue;
+    above_own.insert(snapshot.parent);
+    nodes.push_back({.id = snapshot.id.hex(),
+                     .parent = snapshot.parent != Hash() ? snapshot.parent.hex() : "",
                      .position = snapshot.position,
                      .retention = kRetentionNames[static_cast<size_t>(snapshot.retention)],
-                     .resident = resident.contains(&snapshot),
-                     .in_ram = snapshot.ram != nullptr,
-                     .on_disk = snapshot.disk == cache::Entry::Disk::written,
-                     .bytes = snapshot.bytes + (snapshot.position - from) * config.layout.token_bytes,
+                     .resident = resident.contains(snapshot.id),
+                     .in_ram = snapshot.in_ram,
+                     .on_disk = snapshot.on_disk,
+                     .bytes = snapshot.bytes,
                      .used = snapshot.used,
-                     .excerpt = excerpts_ ? words_after(snapshot, from, vocabulary_) : ""});
+                     .excerpt = words_of(snapshot.opening, vocabulary_)});
   }
   std::ranges::stable_sort(nodes, {}, &SnapshotNode::position);
   return nodes;

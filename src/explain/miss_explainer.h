@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cache/cache.h"
-#include "chat/prompt/lineage.h"
 #include "engine/context.h"
+#include "explain/divergence.h"
 #include "explain/reports.h"
 
 namespace hearth::explain {
@@ -20,11 +20,11 @@ class MissExplainer {
   // What a slot holds.
   using Resident = std::pair<TokenSpan, Group>;
   // Parents first. Those of one person, or else all.
-  std::vector<SnapshotNode> snapshots(std::span<const Resident> slots, const std::optional<Hash>& person);
+  std::vector<SnapshotNode> snapshots(std::span<const Resident> slots, const PersonId& person);
 
  private:
-  void name_changes(const chat::Conversation& conversation, const chat::Prompt& prompt,
-                    const chat::Divergence& divergence, Explanation& miss) const;
+  void name_changes(const chat::Conversation& conversation, const chat::Prompt& prompt, const Divergence& divergence,
+                    Explanation& miss) const;
 
   cache::Cache& cache_;
   chat::Journal& journal_;

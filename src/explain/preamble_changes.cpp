@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "chat/prompt/text_change.h"
+#include "chat/diff/text_change.h"
 
 namespace hearth::explain {
 namespace {

@@ -1,7 +1,7 @@
 // Names each tool and each system text that a client has changed since its last request. Safe from any thread.
 #pragma once
 
-#include "chat/prompt/preamble.h"
+#include "chat/diff/preamble.h"
 #include "explain/explanation.h"
 
 namespace hearth::explain {

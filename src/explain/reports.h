@@ -36,7 +36,8 @@ struct RequestReport {
   size_t prefilled = 0;            // prompt tokens computed, in prefill_seconds
   size_t decoded = 0;              // reply tokens after the first, in decode_seconds
   size_t drafted = 0;
-  size_t accepted = 0;  // of those drafted
+  size_t accepted = 0;    // of those drafted
+  size_t taken_back = 0;  // tokens that wrong drafts had the model compute for nothing
   size_t stabilized_lines = 0;
   std::set<std::string_view> stabilized;  // the kinds of change, as in chat::Stabilization
   size_t images_omitted = 0;

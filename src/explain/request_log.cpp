@@ -31,6 +31,7 @@ void log_request(const RequestReport& report) {
                       report.restore_seconds, report.first_token_seconds, report.prefill_rate(),
                       report.usage.completion_tokens, report.decode_rate());
   if (report.drafted > 0) line += fmt::format(" accepted={}/{}", report.accepted, report.drafted);
+  if (report.taken_back > 0) line += fmt::format(" taken_back={}", report.taken_back);
   for (const auto& [kind, count] : report.repairs) line += fmt::format(" {}={}", kind, count);
   if (report.fetch_seconds > 0) line += fmt::format(" fetch={:.2f}s", report.fetch_seconds);
   if (!report.person.empty()) line += fmt::format(" person={}", report.person);

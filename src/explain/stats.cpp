@@ -25,6 +25,7 @@ void Stats::set_cache(const cache::Stats& cache) {
   snapshots = cache.snapshots;
   evictions = cache.evictions;
   ram_bytes = cache.ram_bytes;
+  ram_budget = cache.ram_budget;
   for (size_t i = 0; i < cache.rejects.size(); ++i) rejects[std::string(cache::kRejectNames[i])] = cache.rejects[i];
 }
 

@@ -1,6 +1,6 @@
 #include "scheduler/checkpointer.h"
 
-#include "chat/prompt/replay.h"
+#include "chat/diff/replies.h"
 
 namespace hearth::scheduler {
 namespace {
@@ -38,7 +38,7 @@ cache::Hit Checkpointer::admitted(Job& job, cache::Hit hit) {
 
   checkpoints.lease = cache_.for_group(job.group()).begin(job.prompt.tokens, hit.cached);
   checkpoints.lease.owner = job.owner();
-  checkpoints.lease.apart = !job.prompt.turns.empty() && job.prompt.continues == Hash();
+  checkpoints.lease.apart = !job.prompt.turns.empty() && !job.prompt.continues;
   // The slot holds more than the cache kept, so count this conversation as reused.
   if (has_moved_on(job)) checkpoints.lease.reuse = std::max(checkpoints.lease.reuse, 1U);
   if (!hit.reject && cache_.for_group(job.group()).lost_to_other_model(job.prompt.tokens, hit.cached))
@@ -127,14 +127,14 @@ void Checkpointer::save_if_matchable(Job& job) {
 void Checkpointer::save(Job& job, Retention retention) {
   Job::Checkpoints& checkpoints = job.checkpoints.edit();
   engine::Slot& slot = **job.slot;
-  if (policy_.reuse) cache_.save(slot.tokens(), retention, slot, checkpoints.lease);
+  if (policy_.reuse) cache_.for_group(job.group()).save(slot.tokens(), retention, slot, checkpoints.lease);
   checkpoints.last = job.position();
   while (!checkpoints.plan.empty() && checkpoints.plan.front().position <= job.position()) checkpoints.plan.pop_front();
 }
 
 void Checkpointer::journal(Job& job, bool interrupted) {
   flusher_.changed();
-  prompter_.record(job.prompt, job.checkpoints.edit().journal, job.generation->reply(), interrupted);
+  prompter_.record(job.prompt, job.checkpoints->exchange, job.generation->reply(), interrupted);
 }
 
 }  // namespace hearth::scheduler

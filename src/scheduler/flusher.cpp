@@ -14,7 +14,7 @@ bool Flusher::reload_if_store_changed() {
   reload_due_ = store_.refresh() || reload_due_;
   if (!reload_due_) return false;
   journal_.load();
-  cache_.shelf().tree.keep(journal_.pinned());
+  cache_.set_pinned(journal_.pinned_threads());
   cache_.load();
   reload_due_ = false;
   dirty_ = true;

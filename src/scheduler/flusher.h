@@ -3,7 +3,7 @@
 #pragma once
 
 #include "cache/cache.h"
-#include "chat/prompt/journal.h"
+#include "chat/journal/journal.h"
 
 namespace hearth::scheduler {
 

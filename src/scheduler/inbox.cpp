@@ -7,7 +7,7 @@ bool Inbox::submit(std::unique_ptr<Job> job) {
   one.push_back(std::move(job));
   const std::lock_guard lock(mutex_);
   if (next_.closed) return false;
-  open_.insert(one.front()->prompt.messages_key);
+  open_.insert(one.front()->prompt.thread_key);
   next_.jobs.splice(next_.jobs.end(), one);
   arrived_.notify_one();
   return true;
@@ -52,7 +52,7 @@ Inbox::Delivery Inbox::take(std::chrono::milliseconds timeout) {
 
 void Inbox::journalled(const Job& job) {
   const std::lock_guard lock(mutex_);
-  open_.erase(open_.find(job.prompt.messages_key));
+  open_.erase(open_.find(job.prompt.thread_key));
 }
 
 }  // namespace hearth::scheduler

@@ -31,7 +31,7 @@ class Inbox {
   void close();
   size_t undelivered_jobs() const;
 
-  // Whether a job that was submitted and has not been journalled whole has one of these as its Prompt::messages_key.
+  // Whether a job that was submitted and has not been journalled whole has one of these as its Prompt::thread_key.
   bool has_open(std::span<const Hash> keys) const;
   bool has_open() const;
 

@@ -8,21 +8,22 @@ constexpr std::string_view kEndingNames[] = {"complete", "stop", "length", "canc
 
 }  // namespace
 
-Job::Job(JobSpec spec, chat::JournalUpdate journal, chat::ConstrainedSampler sampler,
-         const engine::Vocabulary& vocabulary, const chat::Format& format)
+Job::Job(JobSpec spec, chat::Exchange exchange, chat::ConstrainedSampler sampler, const engine::Vocabulary& vocabulary,
+         const chat::Format& format)
     : kind(spec.kind),
       request(std::move(spec.request)),
       prompt(std::move(spec.prompt)),
       callable(std::move(spec.callable)),
       stream(std::make_shared<Stream>(spec.uid, prompt.tokens.size(), prompt.stabilized.lines)),
       age(spec.age),
+      published(std::move(spec.published)),
       generation(Generation(vocabulary, prompt.tokens, std::move(sampler),
                             chat::Reply(vocabulary, format, prompt.opening, callable, request.stop,
                                         {.single = !request.rules.parallel_calls,
                                          .listed = request.rules.only_listed_tools,
                                          .json_answer = request.rules.json_schema.has_value()}),
                             spec.max_tokens, request.logprobs, *stream)),
-      checkpoints(Checkpoints{std::move(journal)}) {}
+      checkpoints(Checkpoints{std::move(exchange)}) {}
 
 explain::RequestReport Job::report(std::optional<Ending> ending) const {
   const cache::Hit hit = status->hit.value_or(cache::Hit{});
@@ -30,7 +31,7 @@ explain::RequestReport Job::report(std::optional<Ending> ending) const {
   const std::string_view phase = !running() || !status->hit ? "waiting" : sampled == 0 ? "prefill" : "decode";
   explain::RequestReport report{.uid = stream->uid(),
                                 .arrived = arrived,
-                                .person = request.conversation.person.name,
+                                .person = request.conversation.person.name.value_or(""),
                                 .conversation = prompt.conversation,
                                 .model = request.conversation.model,
                                 .phase = ending ? kEndingNames[static_cast<int>(*ending)] : phase,
@@ -41,6 +42,7 @@ explain::RequestReport Job::report(std::optional<Ending> ending) const {
                                 .decoded = sampled > 0 ? sampled - 1 : 0,
                                 .drafted = work->drafted,
                                 .accepted = work->accepted,
+                                .taken_back = work->taken_back,
                                 .stabilized_lines = prompt.stabilized.lines,
                                 .stabilized = prompt.stabilized.kinds,
                                 .images_omitted = request.images_omitted,

@@ -11,6 +11,7 @@
 #include "scheduler/drafts.h"
 #include "scheduler/generation.h"
 #include "scheduler/schedule.h"
+#include "shared/manifest.h"
 
 namespace hearth::scheduler {
 
@@ -44,7 +45,8 @@ struct JobSpec {
   chat::Prompt prompt;
   std::vector<chat::Tool> callable;  // the tools that its reply may call
   size_t max_tokens = 0;
-  Stopwatch age;  // since the request arrived
+  Stopwatch age;                  // since the request arrived
+  shared::ChainsByKey published;  // as Sharing::fetch_journal() found it
 };
 
 struct Job {
@@ -66,25 +68,26 @@ struct Job {
     size_t prefilled = 0;
     size_t drafted = 0;
     size_t accepted = 0;
+    size_t taken_back = 0;
     double first_token_seconds = 0;
     double prefill_seconds = 0;
     double decode_seconds = 0;
   };
 
   struct Checkpoints {
-    chat::JournalUpdate journal;
+    chat::Exchange exchange;
     cache::Lease lease;
     std::deque<Mark> plan;     // the snapshots that its prefill has yet to take
     size_t last = 0;           // the position of its last snapshot
     size_t last_in_reply = 0;  // and of the last lasting one inside its reply
   };
 
-  Job(JobSpec spec, chat::JournalUpdate journal, chat::ConstrainedSampler sampler, const engine::Vocabulary& vocabulary,
+  Job(JobSpec spec, chat::Exchange exchange, chat::ConstrainedSampler sampler, const engine::Vocabulary& vocabulary,
       const chat::Format& format);
 
   const Tokens& tokens() const { return generation->tokens(); }
   Group group() const { return request.conversation.person.group; }
-  Owner owner() const { return {prompt.conversation, prompt.person}; }
+  Owner owner() const { return {prompt.conversation, prompt.caller.person}; }
   bool running() const { return *slot != nullptr; }
   // These two need a slot. The last token is always pending, since its logits are yet to be computed.
   size_t position() const { return (*slot)->tokens().size(); }
@@ -99,6 +102,7 @@ struct Job {
   const std::shared_ptr<Stream> stream;
   const UnixTime arrived = unix_now();
   const Stopwatch age;
+  const shared::ChainsByKey published;
 
   WrittenBy<Scheduler, Status> status;
   WrittenBy<SlotPool, engine::Slot*> slot;

@@ -152,10 +152,11 @@ Outcome ModelRunner::decode_with_draft(Job& job, TokenSpan draft, size_t& accept
   }
 
   Result<> settled = context_.settle_draft(slot, draft.size() - accepted);
-  // The tokens that were taken back join the next step's batch, unless there must be a snapshot after them now.
-  const size_t taken_back = length + accepted - job.position();
-  if (settled && taken_back > 0 && wants_snapshot()) {
-    const engine::Append again{&slot, TokenSpan(job.tokens()).subspan(job.position(), taken_back)};
+  job.work.edit().taken_back += length + draft.size() - job.position();
+  // The good tokens that were taken back join the next step's batch, unless there must be a snapshot after them now.
+  const size_t good = length + accepted - job.position();
+  if (settled && good > 0 && wants_snapshot()) {
+    const engine::Append again{&slot, TokenSpan(job.tokens()).subspan(job.position(), good)};
     settled = context_.decode({&again, 1});
   }
   return settled ? outcome : failure_of(job, settled.error());

@@ -74,9 +74,9 @@ Preempt choose_victim(Queue queue) {
 
 // The jobs that could be admitted, in the order in which they are considered.
 Indexes candidates(Queue queue) {
-  std::map<uint64_t, Load> loads;
+  std::map<PersonId, Load> loads;
   for (const JobView& job : queue) {
-    if (is_running(job.state) && job.person != 0) loads[job.person].add(job);
+    if (is_running(job.state) && job.person.is_named()) loads[job.person].add(job);
   }
   Indexes jobs = select_jobs(queue, [&](const JobView& job) {
     if (job.state != JobState::waiting && job.state != JobState::preempted) return false;

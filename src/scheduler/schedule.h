@@ -17,6 +17,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/people.h"
 #include "scheduler/job_state.h"
 
 namespace hearth::scheduler {
@@ -46,7 +47,7 @@ struct JobView {
   bool behind_twin = false;          // a running job is about to compute its prefix
   bool suspect = false;              // it was in a batch that failed, and has not run alone since
   bool overdrawn = false;            // its constraint has taken more than its share of the time
-  uint64_t person = 0;               // zero for anyone without a name
+  PersonId person = PersonId::anyone();
 
   size_t pending() const { return tokens - computed; }
 };

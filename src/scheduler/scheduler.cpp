@@ -2,7 +2,7 @@
 #include "scheduler/scheduler.h"
 
 #include "base/log.h"
-#include "chat/prompt/history.h"
+#include "chat/journal/history.h"
 #include "explain/request_log.h"
 #include "scheduler/guard.h"
 
@@ -27,12 +27,13 @@ Scheduler::Scheduler(const Parts& parts, const Policy& policy, Successor success
 void Scheduler::journal_replies_before(const std::vector<chat::Message>& messages) {
   if (!inbox_.has_open()) return;
   const chat::History history = chat::History::of(messages);
-  const auto earlier = std::span(history.thread_keys).first(messages.size()).subspan(history.first);
+  std::vector<Hash> earlier;
+  for (size_t count = history.first; count < messages.size(); ++count) earlier.push_back(history.thread_key(count));
   if (!inbox_.has_open(earlier)) return;
   inbox_.call([&] {
     finish_cancelled();
     for (const auto& job : jobs_) {
-      if (job->request.streamed && std::ranges::count(earlier, job->prompt.messages_key) > 0) {
+      if (job->request.streamed && std::ranges::count(earlier, job->prompt.thread_key) > 0) {
         attempt("keep a reply", [&] { checkpointer_.record_progress(*job); });
       }
     }
@@ -52,7 +53,7 @@ std::optional<explain::Forecast> Scheduler::forecast(const Request& request, con
   });
 }
 
-std::optional<std::vector<explain::SnapshotNode>> Scheduler::snapshots(const std::optional<Hash>& person) {
+std::optional<std::vector<explain::SnapshotNode>> Scheduler::snapshots(const PersonId& person) {
   return inbox_.call([&] { return parts_.explainer.snapshots(slots_.contents(), person); });
 }
 
@@ -114,7 +115,6 @@ void Scheduler::publish() {
   counts_.running = std::ranges::count_if(jobs_, &Job::running);
   counts_.waiting = jobs_.size() + upkeep_.size() - counts_.running;
   counts_.computed_tokens = computed_before_ + parts_.context.tokens_computed();
-  counts_.ram_budget = parts_.cache.shelf().ram_bytes;
   counts_.set_cache(parts_.cache.stats());
   std::vector<explain::RequestReport> requests;
   std::vector<double> prefills;

@@ -42,7 +42,7 @@ class Scheduler {
   void journal_replies_before(const std::vector<chat::Message>& messages);
   // These three wait for the step that is running, and give nothing after stop(). A forecast lacks its prompt's text.
   std::optional<explain::Forecast> forecast(const Request& request, const chat::Prompt& prompt);
-  std::optional<std::vector<explain::SnapshotNode>> snapshots(const std::optional<Hash>& person);
+  std::optional<std::vector<explain::SnapshotNode>> snapshots(const PersonId& person);
   std::optional<Result<>> clear_cache();
   // As in Service.
   std::optional<bool> let_go(const std::unordered_set<Hash>& conversations);
@@ -58,8 +58,6 @@ class Scheduler {
   void advance_restore(Job& job, double seconds);
   JobView view_of(const Job& job, bool may_admit);
   void admit(Job& job, const Admit& admission, std::span<Job* const> queue);
-  // Lets other threads use the shelf meanwhile.
-  auto unlocked(const auto& work);
   void preempt(Job& job);
   void record(Outcome outcome);
   void after_batch(double seconds);

@@ -36,20 +36,10 @@ std::optional<Twin> find_twin(const Job& job, size_t cached, const std::list<std
 
 }  // namespace
 
-auto Scheduler::unlocked(const auto& work) {
-  struct Gap {
-    explicit Gap(std::mutex& held) : mutex(held) { mutex.unlock(); }
-    ~Gap() { mutex.lock(); }
-    std::mutex& mutex;
-  } const gap(parts_.cache.shelf().mutex);
-  return work();
-}
-
 void Scheduler::run() {
-  const std::lock_guard lock(parts_.cache.shelf().mutex);
   for (bool busy = false;;) {
     const auto patience = jobs_.empty() ? kIdleTick : busy ? std::chrono::milliseconds(0) : kWaitTick;
-    Inbox::Delivery delivery = unlocked([&] { return inbox_.take(patience); });
+    Inbox::Delivery delivery = inbox_.take(patience);
     jobs_.splice(jobs_.end(), delivery.jobs);
     for (auto& task : delivery.tasks) task();
     if (delivery.closed) break;
@@ -66,7 +56,7 @@ void Scheduler::run() {
     busy = step();
   }
   while (!jobs_.empty()) finish(*jobs_.front(), Ending::cancelled, "the server is shutting down");
-  if (parts_.sharing != nullptr) unlocked([&] { parts_.sharing->stop(); });
+  if (parts_.sharing != nullptr) parts_.sharing->stop();
   parts_.flusher.shut_down();
   publish();
 }
@@ -107,12 +97,12 @@ bool Scheduler::step() {
   } else if (const auto* preemption = std::get_if<Preempt>(&next)) {
     preempt(*queue[preemption->job]);
   } else if (const auto* prefill = std::get_if<Prefill>(&next)) {
-    record(unlocked([&] { return runner_.prefill(*queue[prefill->job], prefill->tokens, prefill->use); }));
+    record(runner_.prefill(*queue[prefill->job], prefill->tokens, prefill->use));
     after_batch(watch.seconds());
   } else if (const auto* decode = std::get_if<Decode>(&next)) {
     std::vector<Job*> batch(decode->jobs.size());
     std::ranges::transform(decode->jobs, batch.begin(), [&](size_t i) { return queue[i]; });
-    std::vector<Outcome> outcomes = unlocked([&] { return runner_.decode(std::move(batch), decode->most_drafted); });
+    std::vector<Outcome> outcomes = runner_.decode(std::move(batch), decode->most_drafted);
     std::erase_if(queue, [](const Job* job) { return job->status->state != JobState::decoding; });
     ModelRunner::share_time(queue, watch.seconds());
     for (Outcome& outcome : outcomes) record(std::move(outcome));
@@ -150,7 +140,7 @@ JobView Scheduler::view_of(const Job& job, bool may_admit) {
                                     : 0,
           .suspect = job.work->suspect,
           .overdrawn = job.work->constraint_share.overdrawn(),
-          .person = job.prompt.person.low};
+          .person = job.prompt.caller.person};
 }
 
 void Scheduler::admit(Job& job, const Admit& admission, std::span<Job* const> queue) {

@@ -2,7 +2,7 @@
 
 #include <ranges>
 
-#include "chat/prompt/replay.h"
+#include "chat/diff/replies.h"
 
 namespace hearth::scheduler {
 namespace {
@@ -28,13 +28,13 @@ bool has_ended(const std::future<shared::Fetched>& fetch) {
 
 }  // namespace
 
-Hash Sharing::key_of_turn(const chat::Prompt& prompt, Group group, const Hash& landmark) const {
-  return Hasher().add(cache_.identity(group)).add(prompt.person).add(landmark).digest();
+Hash Sharing::key_of_turn(const chat::Prompt& prompt, Group group, const Hash& key) const {
+  return Hasher().add(cache_.identity(group)).add(prompt.caller.person.stored()).add(key).digest();
 }
 
 // The deepest first.
-std::vector<shared::Wish::Place> Sharing::shared_prefixes(const Job& job) const {
-  std::vector<shared::Wish::Place> places;
+std::vector<shared::FetchRequest::Place> Sharing::shared_prefixes(const Job& job) const {
+  std::vector<shared::FetchRequest::Place> places;
   for (const Mark& mark : job.prompt.marks | std::views::reverse) {
     if (mark.retention != Retention::shared || mark.position < kLeastSharedTokens) continue;
     const TokenSpan prefix = TokenSpan(job.prompt.tokens).first(mark.position);
@@ -44,22 +44,24 @@ std::vector<shared::Wish::Place> Sharing::shared_prefixes(const Job& job) const 
   return places;
 }
 
-void Sharing::fetch_journal(const chat::Prompt& prompt, Group group, const std::function<bool()>& prepare_again) const {
+shared::ChainsByKey Sharing::fetch_journal(const chat::Prompt& prompt, Group group,
+                                           const std::function<bool()>& prepare_again) const {
   const Stopwatch age;
-  for (const chat::Landmarks::Past& past : std::vector(prompt.landmarks.past)) {
-    if (knows_last_reply(prompt)) return;
-    bool is_news = false;
-    for (const Bytes& file :
-         tier_.find(key_of_turn(prompt, group, past.key), age).value_or(shared::Manifest()).journal) {
-      is_news = journal_.unpack(file) || is_news;
-    }
-    if (is_news && !prepare_again()) return;
+  shared::ChainsByKey chains;
+  for (const chat::ManifestKeys::Past& past : std::vector(prompt.manifest_keys.past)) {
+    if (knows_last_reply(prompt)) break;
+    const Hash key = key_of_turn(prompt, group, past.key);
+    auto manifest = tier_.find(key, age);
+    if (!manifest) continue;
+    chains[key] = std::move(manifest->chains);
+    if (journal_.unpack(manifest->journal) && !prepare_again()) break;
   }
+  return chains;
 }
 
 bool Sharing::begin_fetch(const Job& job, size_t cached, std::optional<double> token_seconds) {
-  std::vector<shared::Wish::Place> places;
-  for (const auto& [key, message] : job.prompt.landmarks.past) {
+  std::vector<shared::FetchRequest::Place> places;
+  for (const auto& [key, message] : job.prompt.manifest_keys.past) {
     if (const chat::PromptTurn* turn = turn_of_reply(job.prompt, message)) {
       places.push_back({key_of_turn(job.prompt, job.group(), key), turn->tokens.end});
     }
@@ -69,11 +71,12 @@ bool Sharing::begin_fetch(const Job& job, size_t cached, std::optional<double> t
   if (places.empty()) return false;
 
   // The last token is always computed.
-  shared::Wish wish{Tokens(job.tokens().begin(), job.tokens().end() - 1), job.group(), places, cached, token_seconds};
+  shared::FetchRequest request{
+      Tokens(job.tokens().begin(), job.tokens().end() - 1), job.group(), places, cached, token_seconds, job.published};
   Fetch& fetch = fetches_.emplace_back();
-  fetch.running = std::async(std::launch::async, [this, &fetch, wish = std::move(wish)] {
+  fetch.running = std::async(std::launch::async, [this, &fetch, request = std::move(request)] {
     try {
-      return tier_.fetch(cache_, wish, [&] { return fetch.wanted.load(); });
+      return tier_.fetch(cache_, request, [&] { return fetch.wanted.load(); });
     } catch (const std::exception&) {
       return shared::Fetched();
     }
@@ -104,32 +107,28 @@ void Sharing::publish(const Job& job, Ending ending) {
     std::vector<cache::Chain>& chains = publication.manifest.chains;
     if (!outgoing || (!chains.empty() && chains[0].back().name == outgoing->chain.back().name)) return;
     chains.push_back(std::move(outgoing->chain));
-    publication.pins.push_back(std::move(outgoing->pin));
+    publication.holds.push_back(std::move(outgoing->hold));
   };
   for (const auto& [key, position] : shared_prefixes(job)) {
-    if (cache_.for_group(job.group()).match(TokenSpan(job.tokens()).first(position)).position + cache::kSlack <
-        position)
-      continue;
+    if (tier_.has_published(key)) continue;
+    const cache::Match match = cache_.for_group(job.group()).match(TokenSpan(job.tokens()).first(position));
+    if (match.position + cache::kSlack < position) continue;
     shared::Publication prefix{.keys = {key}, .manifest = {.tokens = position}, .once = true};
     add_state(prefix, position);
-    if (!prefix.pins.empty()) tier_.publish(std::move(prefix));
+    if (!prefix.holds.empty()) tier_.publish(std::move(prefix));
   }
   if (prompt.turns.empty() || job.generation->sampled() == 0) return;
 
   const Hash meaning = chat::meaning_of(job.generation->reply().message());
-  shared::Publication turn{.keys = {key_of_turn(prompt, job.group(), prompt.landmarks.with_reply(meaning)),
-                                    key_of_turn(prompt, job.group(), prompt.landmarks.asked)},
-                           .manifest = {prompt.conversation, job.request.conversation.person.name, job.tokens().size()},
-                           .series = prompt.conversation};
+  shared::Publication turn{
+      .keys = {key_of_turn(prompt, job.group(), chat::extend_key(prompt.manifest_keys.replies, meaning)),
+               key_of_turn(prompt, job.group(), prompt.manifest_keys.messages)},
+      .manifest = {prompt.conversation, job.request.conversation.person.name.value_or(""), job.tokens().size()},
+      .series = prompt.conversation};
   add_state(turn, job.tokens().size());
   // The client may have less of a reply that was cut, or none of it.
   if (ending != Ending::complete) add_state(turn, prompt.tokens.size());
-  const chat::PastRequest& request = job.checkpoints->journal.request;
-  std::vector<Hash> keys = {request.preamble, request.told};
-  for (const chat::PromptTurn& each : prompt.turns) keys.push_back(each.key);
-  turn.journal = [&journal = journal_, conversation = prompt.conversation, keys = std::move(keys)] {
-    return journal.pack(conversation, keys);
-  };
+  turn.journal = [&journal = journal_, id = job.checkpoints->exchange.id] { return journal.pack(id); };
   tier_.publish(std::move(turn));
 }
 

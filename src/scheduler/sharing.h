@@ -2,7 +2,7 @@
 // thread, but where it says otherwise.
 #pragma once
 
-#include "chat/prompt/journal.h"
+#include "chat/journal/journal.h"
 #include "scheduler/job.h"
 #include "shared/tier.h"
 
@@ -15,8 +15,10 @@ class Sharing {
       : tier_(tier), cache_(cache), journal_(journal) {}
 
   // For any thread. If the journal does not know the prompt's last reply, this adds what other replicas have published
-  // of its conversation, and calls `prepare_again`, which replaces `prompt`.
-  void fetch_journal(const chat::Prompt& prompt, Group group, const std::function<bool()>& prepare_again) const;
+  // of its conversation, and calls `prepare_again`, which replaces `prompt`. Returns the state that those manifests
+  // name, so that begin_fetch() need not download them again.
+  shared::ChainsByKey fetch_journal(const chat::Prompt& prompt, Group group,
+                                    const std::function<bool()>& prepare_again) const;
 
   // Starts to fetch a job's state, on a thread of its own. False if the tier could have nothing beyond `cached`.
   bool begin_fetch(const Job& job, size_t cached, std::optional<double> token_seconds);
@@ -26,7 +28,7 @@ class Sharing {
   void forget(const Job& job);
   // The job has ended, and its snapshots have been taken.
   void publish(const Job& job, Ending ending);
-  // Waits for the threads of the fetches, so the caller must not hold the shelf's mutex.
+  // Waits for the threads of the fetches.
   void stop();
 
  private:
@@ -37,8 +39,8 @@ class Sharing {
     std::future<shared::Fetched> running;
   };
 
-  Hash key_of_turn(const chat::Prompt& prompt, Group group, const Hash& landmark) const;
-  std::vector<shared::Wish::Place> shared_prefixes(const Job& job) const;
+  Hash key_of_turn(const chat::Prompt& prompt, Group group, const Hash& key) const;
+  std::vector<shared::FetchRequest::Place> shared_prefixes(const Job& job) const;
 
   shared::Tier& tier_;
   cache::Cache& cache_;

@@ -112,7 +112,11 @@ std::unique_ptr<cache::Restore> SlotPool::find_slot(Job& job, size_t limit) {
     HEARTH_CHECK(entry.slot->begin_restore(tokens, *entry.slot, 0));
   }
   make_room(0);
-  return cache_.for_group(job.group()).begin_restore(tokens, resident);
+  if (auto restore = cache_.for_group(job.group()).begin_restore(tokens, resident)) return restore;
+  // Another model's thread has evicted the snapshot since it was found.
+  entry.slot->clear();
+  give_back(job);
+  return find_slot(job, position - 1);
 }
 
 void SlotPool::take(Entry& entry, Job& job) {

@@ -27,7 +27,7 @@ class SlotPool {
  private:
   struct Entry {
     engine::Slot* slot;
-    Group group;  // that may use what it holds
+    Group group = Group::everyone();  // that may use what it holds
     bool taken = false;
     uint64_t left_at = 0;  // the count of releases when its last job left
   };

@@ -1,23 +1,16 @@
-// The conversations that a store holds, as their users know them: to list, search, pin and delete. Each method takes
-// the shelf's mutex. Safe from any thread.
+// The conversations that a store holds, as their users know them: to list, search, pin and delete. Safe from any
+// thread.
 #pragma once
 
-#include "cache/holdings.h"
-#include "chat/prompt/about.h"
+#include "cache/cache.h"
+#include "chat/journal/journal.h"
 
 namespace hearth::service {
 
-// With the side requests and subagents that carried the same id from the client.
-struct ConversationRow {
-  Hash id;
-  std::unordered_set<Hash> threads;  // the journal's conversations that it is made of
-  chat::About about;
-  Hash person;
+// A conversation of the journal, or a raw prompt's branch of the cache, with the state that it has.
+struct ConversationRow : chat::StoredConversation {
   size_t cached_tokens = 0;
   size_t snapshots = 0;
-  uint64_t bytes = 0;
-  UnixTime used = 0;
-  bool pinned = false;
   bool journalled = false;  // false for a raw prompt, and for what release 0.1 stored
 };
 
@@ -26,9 +19,9 @@ std::string_view deletion_warning(const ConversationRow& row);
 
 class Conversations {
  public:
-  // What it is given must outlive it. With a person's id, it knows only their conversations.
-  Conversations(cache::Shelf& shelf, chat::Journal& journal, std::optional<Hash> person = {})
-      : shelf_(shelf), journal_(journal), person_(person) {}
+  // What it is given must outlive it. It knows only the conversations that `reader` may see.
+  Conversations(cache::Cache& cache, chat::Journal& journal, const PersonId& reader)
+      : cache_(cache), journal_(journal), reader_(reader) {}
 
   // The latest first. Each word of `search` must be in what was asked or answered, in any case.
   std::vector<ConversationRow> list(std::string_view search = "") const;
@@ -40,9 +33,11 @@ class Conversations {
   void remove(const ConversationRow& row);
 
  private:
-  cache::Shelf& shelf_;
+  std::vector<ConversationRow> with_state(std::vector<chat::StoredConversation> journalled, bool with_raw) const;
+
+  cache::Cache& cache_;
   chat::Journal& journal_;
-  const std::optional<Hash> person_;
+  const PersonId reader_;
 };
 
 }  // namespace hearth::service

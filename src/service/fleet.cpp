@@ -208,8 +208,7 @@ void Fleet::tend() {
     unload(entry, lock);
     if (std::ranges::any_of(entries_, [](const Entry& at) { return at.phase != Phase::unloaded && !at.spec.embeds; }))
       continue;
-    const std::lock_guard shelf(storage_->shelf()->mutex);
-    storage_->shelf()->tiers.shrink_ram(0);
+    storage_->cache().release_ram();
     return_free_memory();
   }
 }

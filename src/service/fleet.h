@@ -63,7 +63,7 @@ class Fleet {
   explain::Stats stats();
   explain::Activity activity() const;
   void observe(const explain::StatusBoard::Observer& observer);
-  std::vector<explain::SnapshotNode> snapshots(const std::optional<Hash>& person);
+  std::vector<explain::SnapshotNode> snapshots(const PersonId& person);
   Result<> clear_cache();
   Storage& storage() { return *storage_; }
   bool shows_excerpts() const { return entries_.front().spec.options.excerpts; }
@@ -88,6 +88,7 @@ class Fleet {
 
   explicit Fleet(const FleetOptions& options) : options_(options) {}
   const Entry* find(std::string_view name, std::optional<bool> embeds) const;
+  ModelState state_of(const Entry& entry) const;
   Lease lease(Entry& entry);
   // Of each chat model that is loaded.
   std::vector<Lease> loaded();

@@ -6,12 +6,13 @@ namespace hearth::service {
 
 std::vector<ModelState> Fleet::models() const {
   std::vector<ModelState> states;
-  for (const Entry& entry : entries_) states.push_back(model(entry.spec.name));
+  for (const Entry& entry : entries_) states.push_back(state_of(entry));
   return states;
 }
 
-ModelState Fleet::model(std::string_view name) const {
-  const Entry& entry = *find(name, std::nullopt);
+ModelState Fleet::model(std::string_view name) const { return state_of(*find(name, std::nullopt)); }
+
+ModelState Fleet::state_of(const Entry& entry) const {
   const std::lock_guard lock(mutex_);
   ModelState state = entry.known;
   state.name = entry.spec.name;
@@ -26,9 +27,8 @@ explain::Stats Fleet::stats() {
   if (leases.empty()) {
     stats.reuse = entries_.front().spec.options.reuse;
     storage_->add_to(stats);
-    const std::lock_guard lock(storage_->shelf()->mutex);
     stats.set_cache(storage_->cache().stats());
-    stats.ram_budget = entries_.front().spec.embeds ? 0 : storage_->shelf()->ram_bytes;
+    if (entries_.front().spec.embeds) stats.ram_budget = 0;
   }
   for (const Lease& model : leases) {
     if (&model == leases.data()) {
@@ -61,7 +61,7 @@ void Fleet::observe(const explain::StatusBoard::Observer& observer) {
   for (const Entry& entry : entries_) entry.board->observe(observer);
 }
 
-std::vector<explain::SnapshotNode> Fleet::snapshots(const std::optional<Hash>& person) {
+std::vector<explain::SnapshotNode> Fleet::snapshots(const PersonId& person) {
   std::vector<explain::SnapshotNode> all;
   for (const Lease& model : loaded()) std::ranges::move(model.service->snapshots(person), std::back_inserter(all));
   return all;
@@ -71,7 +71,6 @@ Result<> Fleet::clear_cache() {
   const std::vector<Lease> leases = loaded();
   for (const Lease& model : leases) HEARTH_TRY(model.service->clear_cache());
   if (!leases.empty()) return {};
-  const std::lock_guard lock(storage_->shelf()->mutex);
   return scheduler::Flusher(storage_->store(), storage_->cache(), storage_->journal(), 0).clear();
 }
 
@@ -79,7 +78,7 @@ bool Fleet::remove(const ConversationRow& conversation) {
   for (const Lease& model : loaded()) {
     if (!model.service->let_go(conversation.threads)) return false;
   }
-  Conversations(*storage_->shelf(), storage_->journal()).remove(conversation);
+  Conversations(storage_->cache(), storage_->journal(), PersonId::anyone()).remove(conversation);
   for (const Entry& entry : entries_) entry.board->hide_excerpts();
   return true;
 }

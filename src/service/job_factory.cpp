@@ -97,7 +97,8 @@ Result<chat::Prepared, Refusal> JobFactory::prepare_raw(const Request& request) 
     }
   }
   chat::Prepared prepared{chat::Prompter::raw(std::move(tokens))};
-  prepared.prompt.person = request.conversation.person.id();
+  prepared.prompt.caller = request.conversation.caller;
+  prepared.prompt.conversation = request.conversation.new_id;
   return prepared;
 }
 
@@ -114,7 +115,7 @@ Result<size_t, Refusal> JobFactory::count(const chat::Conversation& conversation
   return length;
 }
 
-Result<std::unique_ptr<Job>, Refusal> JobFactory::make(scheduler::JobSpec spec, chat::JournalUpdate update) const {
+Result<std::unique_ptr<Job>, Refusal> JobFactory::make(scheduler::JobSpec spec, chat::Exchange exchange) const {
   const engine::Vocabulary& vocabulary = model_.vocabulary();
   const Request& request = spec.request;
   for (const auto& [token, bias] : request.sampling.logit_bias)
@@ -134,7 +135,7 @@ Result<std::unique_ptr<Job>, Refusal> JobFactory::make(scheduler::JobSpec spec, 
     return invalid(field, fmt::format("{} cannot be met: {}", field, message));
   }
   if (spec.prompt.opening == chat::Opening::raw) sampler->continue_from(request.conversation.reply_start);
-  return std::make_unique<Job>(std::move(spec), std::move(update), std::move(*sampler), vocabulary, format_);
+  return std::make_unique<Job>(std::move(spec), std::move(exchange), std::move(*sampler), vocabulary, format_);
 }
 
 std::unique_ptr<Job> JobFactory::next_turn_after(const Job& done) const {
@@ -165,7 +166,7 @@ std::unique_ptr<Job> JobFactory::rewarm(cache::Foreign conversation) const {
   conversation.marks.push_back({length, Retention::tip});
   prompt.marks = std::move(conversation.marks);
   prompt.conversation = conversation.owner.conversation;
-  prompt.person = conversation.owner.person;
+  prompt.caller.person = conversation.owner.person;
   Request in_group{.conversation = {.person = {.group = conversation.group}}};
   return make({.kind = scheduler::JobKind::background, .request = std::move(in_group), .prompt = std::move(prompt)}, {})
       .value_or(nullptr);

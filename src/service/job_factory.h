@@ -24,7 +24,7 @@ class JobFactory {
   Checked<size_t> count(const chat::Conversation& conversation) const;
 
   // Sets the spec's max_tokens.
-  Checked<std::unique_ptr<scheduler::Job>> make(scheduler::JobSpec spec, chat::JournalUpdate update) const;
+  Checked<std::unique_ptr<scheduler::Job>> make(scheduler::JobSpec spec, chat::Exchange exchange) const;
   // Where the next user message would rewrite the history, a background job that computes the new one. Otherwise null.
   std::unique_ptr<scheduler::Job> next_turn_after(const scheduler::Job& done) const;
   // A background job that computes a conversation which has state for other weights or another libllama. Null if its

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "cache/cache.h"
-#include "chat/prompt/journal.h"
+#include "chat/journal/journal.h"
 #include "engine/context.h"
 
 namespace hearth::service {

@@ -16,11 +16,11 @@ Service::Service(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 
 Service::~Service() { stop(); }
 
-Result<chat::Prepared, Refusal> Service::prepare(const Request& request) const {
+Result<chat::Prepared, Refusal> Service::prepare(const Request& request, shared::ChainsByKey& published) const {
   parts_->scheduler->journal_replies_before(request.conversation.messages);
   auto prepared = parts_->jobs->prepare(request);
   if (prepared && parts_->sharing) {
-    parts_->sharing->fetch_journal(prepared->prompt, request.conversation.person.group, [&] {
+    published = parts_->sharing->fetch_journal(prepared->prompt, request.conversation.person.group, [&] {
       auto again = parts_->jobs->prepare(request);
       if (again) *prepared = std::move(*again);
       return again.has_value();
@@ -31,15 +31,17 @@ Result<chat::Prepared, Refusal> Service::prepare(const Request& request) const {
 
 Result<std::shared_ptr<scheduler::Stream>, Refusal> Service::submit(Request request) {
   const Stopwatch age;
-  auto prepared = prepare(request);
+  shared::ChainsByKey published;
+  auto prepared = prepare(request, published);
   HEARTH_TRY(prepared);
   auto job =
       parts_->jobs->make({.uid = parts_->storage->next_uid(),
                           .kind = request.prefill_only ? scheduler::JobKind::prefill : scheduler::JobKind::generate,
                           .request = std::move(request),
                           .prompt = std::move(prepared->prompt),
-                          .age = age},
-                         std::move(prepared->update));
+                          .age = age,
+                          .published = std::move(published)},
+                         std::move(prepared->exchange));
   HEARTH_TRY(job);
   auto stream = (*job)->stream;
   if (!parts_->scheduler->submit(std::move(*job))) return tl::unexpected(kShuttingDown);
@@ -57,7 +59,8 @@ Result<size_t, Refusal> Service::count(const chat::Conversation& conversation) c
 }
 
 Result<explain::Forecast, Refusal> Service::forecast(const Request& request) {
-  const auto prepared = prepare(request);
+  shared::ChainsByKey published;
+  const auto prepared = prepare(request, published);
   HEARTH_TRY(prepared);
   auto forecast = parts_->scheduler->forecast(request, prepared->prompt);
   if (!forecast) return tl::unexpected(kShuttingDown);
@@ -65,7 +68,7 @@ Result<explain::Forecast, Refusal> Service::forecast(const Request& request) {
   return std::move(*forecast);
 }
 
-std::vector<explain::SnapshotNode> Service::snapshots(const std::optional<Hash>& person) {
+std::vector<explain::SnapshotNode> Service::snapshots(const PersonId& person) {
   return parts_->scheduler->snapshots(person).value_or(std::vector<explain::SnapshotNode>());
 }
 

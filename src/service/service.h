@@ -35,7 +35,7 @@ class Service {
   // These three run nothing, but wait for the model's step to end.
   Result<explain::Forecast, scheduler::Refusal> forecast(const scheduler::Request& request);
   // Of this model, parents first. With a person's id, only theirs.
-  std::vector<explain::SnapshotNode> snapshots(const std::optional<Hash>& person = {});
+  std::vector<explain::SnapshotNode> snapshots(const PersonId& person);
   // Forgets all state and the journal, but for what running requests hold.
   Result<> clear_cache();
 
@@ -58,7 +58,8 @@ class Service {
  private:
   struct Parts;
   explicit Service(std::unique_ptr<Parts> parts);
-  Result<chat::Prepared, scheduler::Refusal> prepare(const scheduler::Request& request) const;
+  Result<chat::Prepared, scheduler::Refusal> prepare(const scheduler::Request& request,
+                                                     shared::ChainsByKey& published) const;
 
   std::unique_ptr<Parts> parts_;
 };

@@ -77,10 +77,7 @@ Result<std::unique_ptr<Service>> Service::open(const Options& options, std::shar
                        .ram_bytes = plan.cache_ram,
                        .fetches = options.shared.has_value()};
   if (state.former_fingerprint) config.former_identity = identity(*state.former_fingerprint);
-  const std::shared_ptr<cache::Shelf>& shelf = parts->storage->shelf();
-  const std::lock_guard lock(shelf->mutex);
-  parts->cache.emplace(shelf, config);
-  if (!shelf->loaded) parts->cache->load();
+  parts->cache.emplace(parts->storage->cache_core(), config).load_once();
   if (shared::Tier* tier = parts->storage->shared()) parts->sharing.emplace(*tier, *parts->cache, journal);
 
   log::info("model: {} of {} weights, {} format, context of {} tokens, batches of {}, on {}",

@@ -1,7 +1,6 @@
 #include "service/storage.h"
 
 #include "base/platform.h"
-#include "chat/prompt/transcripts.h"
 #include "service/memory_plan.h"
 
 namespace hearth::service {
@@ -24,9 +23,9 @@ Storage::Storage(const Options& options)
       journal_budget_(journal_budget_for(options, store_)),
       journal_(store_, journal_budget_),
       // One more file remembers the hash of the next new weights.
-      shelf_(std::make_shared<cache::Shelf>(store_, journal_budget_ + store::disk_bytes(1))) {
+      core_(std::make_shared<cache::CacheCore>(store_, journal_budget_ + store::disk_bytes(1))) {
   journal_.load();
-  shelf_->tree.keep(journal_.pinned());
+  cache_.set_pinned(journal_.pinned_threads());
   if (options.shared) shared_.emplace(*options.shared, store_);
 }
 
@@ -47,18 +46,19 @@ void Storage::add_to(explain::Stats& stats) {
 
 void Storage::keep_transcript(std::string_view id, std::span<const std::string> items, const Hash& conversation,
                               const Person& person) {
-  chat::keep_transcript(journal_, id, items, {conversation, person.id()});
+  journal_.keep_response(id, items, {conversation, person.id()});
   if (!shared_) return;
   shared_->publish(
-      {.keys = {chat::transcript_key(id, person.id())},
-       .manifest = {.conversation = conversation, .person = person.name, .items = {items.begin(), items.end()}}});
+      {.keys = {chat::response_key(id, person.id())},
+       .manifest = {
+           .conversation = conversation, .person = person.name.value_or(""), .items = {items.begin(), items.end()}}});
 }
 
 std::optional<std::vector<std::string>> Storage::find_transcript(std::string_view id, const Person& person) {
-  auto items = chat::find_transcript(journal_, id, person.id());
-  auto published = items || !shared_ ? std::nullopt : shared_->find(chat::transcript_key(id, person.id()), {});
+  auto items = journal_.find_response(id, person.id());
+  auto published = items || !shared_ ? std::nullopt : shared_->find(chat::response_key(id, person.id()), {});
   if (!published || published->items.empty()) return items;
-  chat::keep_transcript(journal_, id, published->items, {published->conversation, person.id()});
+  journal_.keep_response(id, published->items, {published->conversation, person.id()});
   return std::move(published->items);
 }
 

@@ -2,7 +2,7 @@
 // tier. Safe from any thread.
 #pragma once
 
-#include "chat/prompt/journal.h"
+#include "chat/journal/journal.h"
 #include "explain/stats.h"
 #include "service/options.h"
 #include "shared/tier.h"
@@ -19,8 +19,8 @@ class Storage {
   chat::Journal& journal() { return journal_; }
   // The part of the store that is kept for the journal.
   uint64_t journal_budget() const { return journal_budget_; }
-  const std::shared_ptr<cache::Shelf>& shelf() const { return shelf_; }
-  // Of no model: for what concerns the whole shelf.
+  const std::shared_ptr<cache::CacheCore>& cache_core() const { return core_; }
+  // Of no model: for what concerns all of them.
   cache::Cache& cache() { return cache_; }
   uint64_t next_uid() { return ++requests_; }
   void add_to(explain::Stats& stats);
@@ -36,8 +36,8 @@ class Storage {
   store::Store store_;
   const uint64_t journal_budget_;
   chat::Journal journal_;
-  const std::shared_ptr<cache::Shelf> shelf_;
-  cache::Cache cache_{shelf_, {.ram_bytes = UINT64_MAX}};
+  const std::shared_ptr<cache::CacheCore> core_;
+  cache::Cache cache_{core_, {.ram_bytes = UINT64_MAX}};
   std::atomic<uint64_t> requests_ = 0;
   std::optional<shared::Tier> shared_;
 };

@@ -7,8 +7,8 @@ namespace {
 constexpr uint64_t kLargestManifest = 512 * kMiB;
 constexpr uint32_t kLargestStateLabel = 64 * kKiB;
 
-tl::unexpected<Trouble> damaged(const std::string& key) {
-  return tl::unexpected(Trouble{Trouble::Kind::damaged, fmt::format("{} is damaged, or is not Hearth's", key)});
+tl::unexpected<S3Error> damaged(const std::string& key) {
+  return tl::unexpected(S3Error{S3Error::Kind::damaged, fmt::format("{} is damaged, or is not Hearth's", key)});
 }
 
 // Splits a file, as it arrives, into its front and its payload.

@@ -63,7 +63,7 @@ Attempt<> Tier::download(cache::Chain& files, const StateLayout& layout, const W
       auto payload = get_payload(bucket_, file.name, allocate, [&] { return !failed && wanted(); });
       if (!payload) {
         failed = true;
-        if (payload.error().kind == Trouble::Kind::damaged) discard(object_key(file.name));
+        if (payload.error().kind == S3Error::Kind::damaged) discard(object_key(file.name));
         turns_.forget(object_key(file.name));
         return tl::unexpected(payload.error());
       }
@@ -80,23 +80,25 @@ Attempt<> Tier::download(cache::Chain& files, const StateLayout& layout, const W
   Attempt<> done;
   for (auto& lane : lanes) {
     const Attempt<> outcome = lane.get();
-    if (!outcome && (done || done.error().kind == Trouble::Kind::abandoned)) done = outcome;
+    if (!outcome && (done || done.error().kind == S3Error::Kind::abandoned)) done = outcome;
   }
   for (auto& write : writes) {
-    if (write.valid() && !write.get() && done) done = tl::unexpected(Trouble{Trouble::Kind::abandoned});
+    if (write.valid() && !write.get() && done) done = tl::unexpected(S3Error{S3Error::Kind::abandoned});
   }
   return done;
 }
 
-Fetched Tier::fetch(cache::Cache& cache, const Wish& wish, const Wanted& wanted) {
+Fetched Tier::fetch(cache::Cache& cache, const FetchRequest& request, const Wanted& wanted) {
   const Stopwatch age;
   cache::Chain best;
   Hash best_key;
-  size_t reach = wish.cached + cache::kSlack;
-  for (const auto& [key, position] : wish.places) {
+  size_t reach = request.cached + cache::kSlack;
+  for (const auto& [key, position] : request.places) {
     if (position <= reach + cache::kSlack) continue;
-    for (cache::Chain& chain : find(key, age, wanted).value_or(Manifest()).chains) {
-      const size_t reached = cache::reach_of(chain, cache.identity(wish.group), wish.tokens);
+    const auto known = request.known.find(key);
+    auto chains = known != request.known.end() ? known->second : find(key, age, wanted).value_or(Manifest()).chains;
+    for (cache::Chain& chain : chains) {
+      const size_t reached = cache::reach_of(chain, cache.identity(request.group), request.tokens);
       if (reached <= reach) continue;
       reach = reached;
       best = std::move(chain);
@@ -105,23 +107,21 @@ Fetched Tier::fetch(cache::Cache& cache, const Wish& wish, const Wanted& wanted)
   }
   if (best.empty()) return {};
 
-  const double compute_seconds = (reach - wish.cached) * wish.token_seconds.value_or(kUsualTokenSeconds);
+  const double compute_seconds = (reach - request.cached) * request.token_seconds.value_or(kUsualTokenSeconds);
   // The estimate of either may be off by this much, and what has been fetched so far would be lost.
   const auto in_time = [&] { return age.seconds() < 2 * compute_seconds + 10 * kBriefSeconds; };
   std::unique_lock turn(downloading_, std::defer_lock);
   while (!turn.try_lock_for(std::chrono::milliseconds(20))) {
     if (!wanted() || !in_time()) return {};
   }
-  std::unique_lock shelf(cache.shelf().mutex);
   const uint64_t lacking = cache.lacking_bytes(best);
   if (expected_seconds(lacking).value_or(0) > std::max(compute_seconds, kBriefSeconds)) return {};
-  auto arrival = cache.for_group(wish.group).expect(best, wish.tokens);
+  auto arrival = cache.for_group(request.group).expect(best, request.tokens);
   if (!arrival) return {};
-  shelf.unlock();
 
   const Stopwatch watch;
   const uint64_t before = health_.counts().bytes_fetched;
-  Attempt<> done = tl::unexpected(Trouble{Trouble::Kind::abandoned});
+  Attempt<> done = tl::unexpected(S3Error{S3Error::Kind::abandoned});
   try {
     done = download(arrival->lacking, cache.config().layout, [&] { return wanted() && in_time(); });
   } catch (const std::exception&) {
@@ -133,19 +133,18 @@ Fetched Tier::fetch(cache::Cache& cache, const Wish& wish, const Wanted& wanted)
     since_measured_ = {};
   }
   if (!done) {
-    const Trouble::Kind kind = done.error().kind;
-    const bool late = kind == Trouble::Kind::abandoned && !in_time();
+    const S3Error::Kind kind = done.error().kind;
+    const bool late = kind == S3Error::Kind::abandoned && !in_time();
     health_.note(Health::Side::read,
-                 late ? Trouble{Trouble::Kind::failed, "it is slower than computing"} : done.error());
-    if (kind == Trouble::Kind::missing || kind == Trouble::Kind::damaged) discard(object_key(best_key));
+                 late ? S3Error{S3Error::Kind::failed, "it is slower than computing"} : done.error());
+    if (kind == S3Error::Kind::missing || kind == S3Error::Kind::damaged) discard(object_key(best_key));
   }
 
-  shelf.lock();
   cache.receive(std::move(*arrival), done.has_value());
-  const auto snapshots = cache.for_group(wish.group).along(TokenSpan(wish.tokens).first(reach));
-  if (!done || snapshots.empty() || snapshots.back()->position < reach) return {};
+  Fetched fetched = cache.for_group(request.group).hold(TokenSpan(request.tokens).first(reach));
+  if (!done || fetched.position < reach) return {};
   health_.count(&Counts::fetches);
-  return {reach, snapshots.back()->pin};
+  return fetched;
 }
 
 }  // namespace hearth::shared

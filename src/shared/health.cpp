@@ -9,7 +9,7 @@ namespace {
 
 constexpr double kFirstRest = 1;
 constexpr double kLongestRest = 30;
-// Trouble after this long without any is news.
+// S3Error after this long without any is news.
 constexpr double kQuietSeconds = 10 * kMinute;
 
 }  // namespace
@@ -27,14 +27,14 @@ void Health::succeeded(Side side) {
   }
 }
 
-void Health::note(Side side, const Trouble& trouble) {
-  if (trouble.kind == Trouble::Kind::missing) return succeeded(side);
-  if (trouble.kind == Trouble::Kind::abandoned) return;
+void Health::note(Side side, const S3Error& trouble) {
+  if (trouble.kind == S3Error::Kind::missing) return succeeded(side);
+  if (trouble.kind == S3Error::Kind::abandoned) return;
   const std::lock_guard lock(mutex_);
   ++counts_.failures;
   Rest& rest = rests_[static_cast<int>(side)];
   // Calls that were under way together are one failure.
-  if (trouble.kind == Trouble::Kind::failed && rest.since.seconds() >= rest.seconds) {
+  if (trouble.kind == S3Error::Kind::failed && rest.since.seconds() >= rest.seconds) {
     rest = {std::clamp(2 * rest.seconds, kFirstRest, kLongestRest)};
   }
   const bool is_news = !since_trouble_ || since_trouble_->seconds() > kQuietSeconds;

@@ -18,7 +18,7 @@ class Health {
   // False while that side rests after a failure. Each failure in a row doubles the rest.
   bool usable(Side side) const;
   void succeeded(Side side);
-  void note(Side side, const Trouble& trouble);
+  void note(Side side, const S3Error& trouble);
 
   void count(uint64_t Counts::* what, uint64_t amount = 1);
   Counts counts() const;

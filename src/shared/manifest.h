@@ -25,4 +25,6 @@ struct Manifest {
   std::vector<std::string> items;  // of a stored response
 };
 
+using ChainsByKey = std::unordered_map<Hash, std::vector<cache::Chain>>;
+
 }  // namespace hearth::shared

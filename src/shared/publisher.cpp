@@ -37,7 +37,7 @@ void Publisher::add(Publication publication) {
   }
   if (waiting_.size() == kMostWaiting) waiting_.pop_front();
   // An outage must not keep the local cache from evicting.
-  if (!health_.usable(Health::Side::write)) publication.pins.clear();
+  if (!health_.usable(Health::Side::write)) publication.holds.clear();
   waiting_.push_back(std::move(publication));
   changed_.notify_all();
 }
@@ -77,15 +77,15 @@ void Publisher::work() {
     try {
       done = publish(current.front());
     } catch (const std::bad_alloc&) {
-      done = tl::unexpected(Trouble{Trouble::Kind::abandoned});
+      done = tl::unexpected(S3Error{S3Error::Kind::abandoned});
     }
     if (!done) health_.note(Health::Side::write, done.error());
     lock.lock();
     busy_ = false;
-    if (!done && done.error().kind == Trouble::Kind::failed) {
+    if (!done && done.error().kind == S3Error::Kind::failed) {
       // At the back, in case it is this one alone that the store will not take.
       waiting_.splice(waiting_.end(), current);
-      for (Publication& publication : waiting_) publication.pins.clear();
+      for (Publication& publication : waiting_) publication.holds.clear();
       ++failures_;
       hurried_ = false;
       seen_.clear();
@@ -94,11 +94,14 @@ void Publisher::work() {
   }
 }
 
+bool Publisher::has_seen(const std::string& key) const {
+  const std::lock_guard lock(mutex_);
+  const auto seen = seen_.find(key);
+  return seen != seen_.end() && seen->second.seconds() < kTrustSeconds;
+}
+
 Attempt<bool> Publisher::is_there(const std::string& key) {
-  {
-    const std::lock_guard lock(mutex_);
-    if (const auto seen = seen_.find(key); seen != seen_.end() && seen->second.seconds() < kTrustSeconds) return true;
-  }
+  if (has_seen(key)) return true;
   Attempt<bool> found = bucket_.has(key);
   if (found.value_or(false)) remember(key);
   return found;
@@ -126,7 +129,7 @@ Attempt<> Publisher::publish(Publication& publication) {
     // The label that was written is older than the chain's, and may be of another size.
     Bytes front(store::kHeaderBytes);
     const auto header = store_.read_raw(file.name, 0, front) ? store::peek_header(front) : std::nullopt;
-    if (!header) return tl::unexpected(Trouble{Trouble::Kind::abandoned});
+    if (!header) return tl::unexpected(S3Error{S3Error::Kind::abandoned});
     const uint64_t bytes = header->payload_offset() + header->payload_bytes;
     HEARTH_TRY(
         bucket_.put(key, bytes, [&](uint64_t offset, auto out) { return store_.read_raw(file.name, offset, out); }));

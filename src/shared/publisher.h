@@ -15,7 +15,7 @@ struct Publication {
   std::vector<Hash> keys;
   Manifest manifest;
   std::function<std::vector<Bytes>()> journal;  // if set, it is called on the publisher's thread
-  std::vector<cache::Pin> pins;                 // that keep the files of its chains
+  std::vector<cache::Hold> holds;               // that keep the files of its chains
   Hash series;                                  // where it is not zero, it replaces the earlier ones of its series
   bool once = false;                            // its key always has the same content
 };
@@ -32,6 +32,8 @@ class Publisher {
   void finish();
   // The bucket has turned out not to have this.
   void forget(const std::string& key);
+  // Whether the bucket had this a moment ago.
+  bool has_seen(const std::string& key) const;
   size_t pending() const;
 
  private:

@@ -33,11 +33,11 @@ std::optional<Manifest> Tier::find(const Hash& key, const Stopwatch& age, const 
     health_.succeeded(Health::Side::read);
     return std::move(*manifest);
   }
-  const bool late = manifest.error().kind == Trouble::Kind::abandoned && !in_time();
+  const bool late = manifest.error().kind == S3Error::Kind::abandoned && !in_time();
   health_.note(Health::Side::read,
-               late ? Trouble{Trouble::Kind::failed, "it is too slow to answer"} : manifest.error());
-  if (manifest.error().kind == Trouble::Kind::damaged) discard(object_key(key));
-  if (manifest.error().kind == Trouble::Kind::missing) turns_.forget(object_key(key));
+               late ? S3Error{S3Error::Kind::failed, "it is too slow to answer"} : manifest.error());
+  if (manifest.error().kind == S3Error::Kind::damaged) discard(object_key(key));
+  if (manifest.error().kind == S3Error::Kind::missing) turns_.forget(object_key(key));
   return std::nullopt;
 }
 

@@ -8,7 +8,7 @@
 namespace hearth::shared {
 
 // What a request would like fetched.
-struct Wish {
+struct FetchRequest {
   struct Place {
     Hash key;             // of a manifest that may have state
     size_t position = 0;  // up to about here
@@ -19,12 +19,11 @@ struct Wish {
   std::vector<Place> places;            // the best first
   size_t cached = 0;                    // what it has already
   std::optional<double> token_seconds;  // to compute one, where that is known
+  ChainsByKey known;                    // of the manifests that have been downloaded already
 };
 
-struct Fetched {
-  size_t position = 0;  // zero if nothing was
-  cache::Pin pin;
-};
+// Its position is zero if nothing was fetched.
+using Fetched = cache::Held;
 
 class Tier {
  public:
@@ -32,13 +31,14 @@ class Tier {
   Tier(Address address, store::Store& store);
 
   void publish(Publication publication);
+  // Whether a publication with `once` is known to be in the bucket.
+  bool has_published(const Hash& key) const { return turns_.has_seen(object_key(key)); }
   // Waits for what is being published.
   void finish();
   // Gives up a few seconds after `age` began, since a request is waiting.
   std::optional<Manifest> find(const Hash& key, const Stopwatch& age, const Wanted& wanted = {});
-  // Brings state into the cache, if that is faster than computing it. It takes the mutex of the cache's shelf, so it is
-  // not for the model's thread. In fetch.cpp.
-  Fetched fetch(cache::Cache& cache, const Wish& wish, const Wanted& wanted);
+  // Brings state into the cache, if that is faster than computing it. In fetch.cpp.
+  Fetched fetch(cache::Cache& cache, const FetchRequest& request, const Wanted& wanted);
   Counts counts() const;
 
  private:

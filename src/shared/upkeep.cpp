@@ -24,8 +24,8 @@ Attempt<Inventory> Inventory::take(Bucket& bucket) {
     const auto key = Hash::from_hex(object.key.substr(kManifestFolder.size()));
     if (!key || object_key(*key) != object.key) continue;
     const auto manifest = get_manifest(bucket, *key);
-    if (!manifest && manifest.error().kind == Trouble::Kind::missing) continue;
-    if (!manifest && manifest.error().kind != Trouble::Kind::damaged) return tl::unexpected(manifest.error());
+    if (!manifest && manifest.error().kind == S3Error::Kind::missing) continue;
+    if (!manifest && manifest.error().kind != S3Error::Kind::damaged) return tl::unexpected(manifest.error());
     Entry& entry = inventory.manifests.emplace_back(Entry{object});
     if (!manifest) continue;
     entry = {object, true, manifest->conversation, manifest->person, manifest->tokens};
@@ -55,10 +55,10 @@ Attempt<size_t> verify(Bucket& bucket, const Inventory& inventory) {
     const auto payload = get_payload(bucket, *store::Name::parse(key.substr(kStateFolder.size())), allocate);
     if (payload) {
       sound.insert(key);
-    } else if (payload.error().kind == Trouble::Kind::damaged) {
+    } else if (payload.error().kind == S3Error::Kind::damaged) {
       HEARTH_TRY(bucket.remove(key));
       ++removed;
-    } else if (payload.error().kind != Trouble::Kind::missing) {
+    } else if (payload.error().kind != S3Error::Kind::missing) {
       return tl::unexpected(payload.error());
     }
   }
@@ -104,7 +104,7 @@ Attempt<uint64_t> prune(Bucket& bucket, const Inventory& inventory, UnixTime sin
   return removed;
 }
 
-Attempt<std::pair<double, double>> try_out(Bucket& bucket, uint64_t bytes) {
+Attempt<std::pair<double, double>> probe_bucket(Bucket& bucket, uint64_t bytes) {
   const std::string key = "v1/trial-" + random_hash().hex();
   const Bytes content(bytes, std::byte{'h'});
   const Stopwatch watch;
@@ -121,7 +121,7 @@ Attempt<std::pair<double, double>> try_out(Bucket& bucket, uint64_t bytes) {
   HEARTH_TRY(got);
   HEARTH_TRY(listed);
   if (same != bytes || listed->size() != 1) {
-    return tl::unexpected(Trouble{Trouble::Kind::damaged, "it does not give back what it was given"});
+    return tl::unexpected(S3Error{S3Error::Kind::damaged, "it does not give back what it was given"});
   }
   return std::pair(up, down);
 }

@@ -33,6 +33,6 @@ Attempt<size_t> verify(Bucket& bucket, const Inventory& inventory);
 Attempt<uint64_t> prune(Bucket& bucket, const Inventory& inventory, UnixTime since, uint64_t capacity);
 
 // Puts, gets, lists and removes an object of this size. Returns the seconds of the first two.
-Attempt<std::pair<double, double>> try_out(Bucket& bucket, uint64_t bytes);
+Attempt<std::pair<double, double>> probe_bucket(Bucket& bucket, uint64_t bytes);
 
 }  // namespace hearth::shared

@@ -124,7 +124,8 @@ void Store::tag_for_backups() {
 }
 
 bool Store::refresh() {
-  if (options_.read_only) return false;
+  const std::unique_lock turn(refreshing_, std::try_to_lock);
+  if (options_.read_only || !turn) return false;
   std::unique_lock lock(mutex_);
   io::FileLock held = lock_;
   const bool disturbed = std::exchange(disturbed_, false);
@@ -219,7 +220,9 @@ void Store::record(const std::string& file_name, const std::optional<File>& file
   const auto count = [&](const File& counted, int64_t sign) {
     usage_.bytes += sign * disk_bytes(counted.size);
     if (counted.kind) bytes_by_kind_[static_cast<size_t>(*counted.kind)] += sign * disk_bytes(counted.size);
-    if (file_name.ends_with(kSetAside)) usage_.set_aside_files += sign;
+    if (!file_name.ends_with(kSetAside)) return;
+    usage_.set_aside_files += sign;
+    usage_.set_aside_bytes += sign * disk_bytes(counted.size);
   };
   if (const auto old = files_.extract(file_name)) count(old.mapped(), -1);
   if (file) count(files_[file_name] = *file, 1);

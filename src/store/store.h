@@ -53,6 +53,7 @@ struct Listing {
 struct Usage {
   uint64_t bytes = 0;  // on disk now, partial files included
   size_t set_aside_files = 0;
+  uint64_t set_aside_bytes = 0;
   uint64_t bytes_written = 0;
   uint64_t snapshots_written = 0;
   uint64_t bytes_read = 0;
@@ -80,7 +81,7 @@ class Store {
   // Tries for the folder's lock. Once it is had, list again, since the last owner may have changed anything.
   Result<> acquire();
   // Takes the folder over if it has become free, and notices files, or a lock, that someone else has deleted.
-  // After true, list again. Not for two threads at once.
+  // After true, list again. False while another thread is doing the same.
   bool refresh();
   // False without the lock, and for a while after a failed write.
   bool writable() const;
@@ -107,6 +108,8 @@ class Store {
   void clear();
   // Waits until the queued changes are made and the writes are durable.
   void drain();
+  // Whether drain() would return at once.
+  bool idle() const;
 
   // How many bytes of these kinds the store can hold, given its other files and the free space.
   uint64_t room_for(std::initializer_list<Kind> kinds) const;
@@ -159,13 +162,15 @@ class Store {
   bool inventoried_ = false;
   Usage usage_;
   std::array<uint64_t, 4> bytes_by_kind_{};  // of the good files
-  UnixTime next_look_ = 0;                   // only refresh() uses it
   UnixTime paused_until_ = 0;
   UnixTime quiet_until_ = 0;
   bool disturbed_ = false;  // a write found that its folder or its file had been deleted
   std::deque<std::function<void()>> changes_;
   bool working_ = false;  // a change is queued or under way, or a write is not yet durable
   bool closing_ = false;
+
+  std::mutex refreshing_;  // guards the next
+  UnixTime next_look_ = 0;
 
   // Only the worker uses these two.
   std::deque<Staged> staged_;

@@ -189,6 +189,11 @@ void Store::drain() {
   changed_.wait(lock, [&] { return !working_; });
 }
 
+bool Store::idle() const {
+  const std::lock_guard lock(mutex_);
+  return !working_;
+}
+
 void Store::work() {
   std::unique_lock lock(mutex_);
   while (true) {

@@ -26,7 +26,7 @@ TEST(Budget, ClearingLeavesOnlyWhatIsPinned) {
   held.turn(rig);
   rig.run(text(7, 3000));
   rig.flush();
-  Lease lease = rig.cache->for_group({}).begin(held.tokens, held.tokens.size());
+  Lease lease = rig.cache->for_group(Group::everyone()).begin(held.tokens, held.tokens.size());
   rig.cache->clear();
   EXPECT_EQ(rig.cache->stats().snapshots, 1U);
   EXPECT_EQ(rig.restore(held.tokens), held.tokens.size());
@@ -117,7 +117,8 @@ TEST(Budget, PastTurnsKeepASnapshotUntilRoomIsShortAndThenThinOutFromTheStart) {
     rig.start();
     const auto kept = [&](size_t first, size_t count) {
       return std::ranges::count_if(std::span(chat.marks).subspan(first, count), [&](const Mark& mark) {
-        return rig.cache->for_group({}).match(TokenSpan(chat.tokens).first(mark.position)).position == mark.position;
+        return rig.cache->for_group(Group::everyone()).match(TokenSpan(chat.tokens).first(mark.position)).position ==
+               mark.position;
       });
     };
     EXPECT_EQ(rig.restore(chat.tokens), chat.tokens.size());

@@ -67,7 +67,7 @@ TEST_F(Fault, AnotherIdentityIsACountedMissAndKeepsItsEntries) {
   const Hash own = std::exchange(rig.config.identity, {9, 9});
   rig.start();
   EXPECT_EQ(rig.restore(tokens), 0U);
-  EXPECT_TRUE(rig.cache->for_group({}).lost_to_other_model(tokens, 0));
+  EXPECT_TRUE(rig.cache->for_group(Group::everyone()).lost_to_other_model(tokens, 0));
   EXPECT_EQ(rig.rejects(Reject::other_model), 1U);
   rig.config.identity = own;
   rig.start();
@@ -84,14 +84,15 @@ TEST(Restore, TakesTurnsAtTheDiskAndOutlivesItsEntries) {
   rig.start();
   test::FakeSequence first(one);
   test::FakeSequence second(two);
-  auto reading = rig.cache->for_group({}).begin_restore(one, 0);
-  const auto waiting = rig.cache->for_group({}).begin_restore(two, 0);
+  auto reading = rig.cache->for_group(Group::everyone()).begin_restore(one, 0);
+  const auto waiting = rig.cache->for_group(Group::everyone()).begin_restore(two, 0);
   EXPECT_EQ(rig.cache->advance(*reading, first, 60).value(), cache::Restore::Progress::loaded);
   EXPECT_EQ(rig.cache->advance(*waiting, second, 60).value(), cache::Restore::Progress::waiting);
   reading.reset();
   EXPECT_EQ(rig.cache->advance(*waiting, second, 60).value(), cache::Restore::Progress::loaded);
 
-  rig.cache->shelf().tiers.drop(*rig.cache->for_group({}).along(two).back());
+  rig.cache->remove_holdings({rig.cache->for_group(Group::everyone()).along(two).back()},
+                             [](const Hash&) { return true; });
   Result<cache::Restore::Progress, cache::Miss> progress;
   while ((progress = rig.cache->advance(*waiting, second, 60))) ASSERT_NE(*progress, cache::Restore::Progress::done);
   EXPECT_EQ(progress.error().reason, cache::Reject::missing);
@@ -134,12 +135,12 @@ TEST_F(Fault, WhatTheFirstCacheRemovesIsNoDamageToASecond) {
   store::Store store(rig.options);
   Cache second(store, rig.config);
   second.load();
-  ASSERT_EQ(second.for_group({}).match(tokens).position, tokens.size());
+  ASSERT_EQ(second.for_group(Group::everyone()).match(tokens).position, tokens.size());
   rig.cache->clear();
   second.verify();
-  EXPECT_EQ(second.for_group({}).match(tokens).position, 0U);
+  EXPECT_EQ(second.for_group(Group::everyone()).match(tokens).position, 0U);
   EXPECT_EQ(second.stats().rejects, decltype(Stats::rejects)());
-  EXPECT_FALSE(second.for_group({}).lost_to_damage(tokens, 0));
+  EXPECT_FALSE(second.for_group(Group::everyone()).lost_to_damage(tokens, 0));
 }
 
 TEST_F(Fault, ASecondCacheTakesOverWhenTheFirstHasGone) {
@@ -149,7 +150,7 @@ TEST_F(Fault, ASecondCacheTakesOverWhenTheFirstHasGone) {
   const Tokens longer = text(2, 500, tokens);
   test::FakeSequence sequence(longer);
   Lease lease;
-  second.save(longer, Retention::tip, sequence, lease);
+  second.for_group(Group::everyone()).save(longer, Retention::tip, sequence, lease);
   second.flush(Flush::all);
   second.settle();
   EXPECT_EQ(rig.disk.names(".snapshot").size(), 2U);
@@ -161,7 +162,7 @@ TEST_F(Fault, ASecondCacheTakesOverWhenTheFirstHasGone) {
   second.load();
   second.flush(Flush::all);
   second.settle();
-  EXPECT_EQ(second.for_group({}).match(text(3, 100)).position, 100U);
+  EXPECT_EQ(second.for_group(Group::everyone()).match(text(3, 100)).position, 100U);
   EXPECT_EQ(rig.disk.names(".snapshot").size(), 4U);
 }
 
@@ -174,7 +175,7 @@ TEST_F(Fault, ASecondCacheThatTakesOverKeepsTheFirstOnesFiles) {
   const Tokens theirs = text(6, 2000, text(4, 700));
   test::FakeSequence sequence(ours);
   Lease lease;
-  second.save(ours, Retention::tip, sequence, lease);
+  second.for_group(Group::everyone()).save(ours, Retention::tip, sequence, lease);
   rig.run(theirs, {{600, Retention::turn}});
   rig.flush();
   rig.stop();
@@ -200,8 +201,8 @@ TEST_F(Fault, AnExceptionInASaveLeavesNoEntryForABranchToFill) {
   } failing;
   const Tokens struck = text(2, 500, tokens);
   Lease lease;
-  EXPECT_THROW(rig.cache->save(struck, Retention::tip, failing, lease), std::bad_alloc);
-  EXPECT_EQ(rig.cache->for_group({}).match(struck).common, tokens.size());
+  EXPECT_THROW(rig.cache->for_group(Group::everyone()).save(struck, Retention::tip, failing, lease), std::bad_alloc);
+  EXPECT_EQ(rig.cache->for_group(Group::everyone()).match(struck).common, tokens.size());
 
   const Tokens branch = text(3, 500, text(2, 100, tokens));
   rig.run(branch);
@@ -234,6 +235,35 @@ TEST_F(Fault, AKillAfterOneSyncLosesNeitherStateNorTheJournal) {
     EXPECT_EQ(killed.restore(longer), longer.size());
     EXPECT_EQ(killed.store->list({store::Kind::journal}).files.size(), kJournalFiles);
   }
+}
+
+TEST(CacheCore, ASaveThatWaitsForTheDiskStopsNoOtherThread) {
+  Rig rig(kGiB, least_ram(test::kLayout));
+  const Tokens first = text(1, 1000);
+  const Tokens second = text(2, 1000);
+  rig.run(first);
+  std::promise<void> stalled;
+  std::promise<void> released;
+  rig.disk.before_sync = [&, syncs = 0]() mutable {
+    if (++syncs > 1) return;
+    stalled.set_value();
+    released.get_future().wait();
+  };
+  // RAM has room for the second only once the first is on disk.
+  auto saving = std::async(std::launch::async, [&] { rig.run(second); });
+  stalled.get_future().wait();
+  auto looking = std::async(std::launch::async, [&] {
+    const GroupCache cache = rig.cache->for_group(Group::everyone());
+    return std::pair(cache.match(first).position, cache.match(second).position);
+  });
+  const bool answered = looking.wait_for(std::chrono::minutes(1)) == std::future_status::ready;
+  EXPECT_EQ(saving.wait_for(std::chrono::seconds(0)), std::future_status::timeout);
+  released.set_value();
+  saving.get();
+  EXPECT_TRUE(answered);
+  EXPECT_EQ(looking.get(), std::pair(first.size(), size_t{0}));
+  EXPECT_EQ(rig.restore(second), second.size());
+  rig.stop();
 }
 
 // Turns with a fork, replacement, eviction and a restart. Returns the prompts, after each of which it flushed.

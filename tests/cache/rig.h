@@ -88,7 +88,7 @@ struct Rig {
   // Restores the longest good prefix, and returns its length.
   size_t restore(TokenSpan tokens) {
     for (size_t limit = tokens.size();;) {
-      const size_t position = cache->for_group({}).match(tokens.first(limit)).position;
+      const size_t position = cache->for_group(Group::everyone()).match(tokens.first(limit)).position;
       if (position == 0) return 0;
       FakeSequence sequence(tokens.first(position));
       const auto tier = restore_whole(*cache, tokens.first(position), 0, sequence);
@@ -101,13 +101,13 @@ struct Rig {
   size_t run(const Tokens& tokens, std::vector<Mark> marks = {}) {
     disk.now += 5;
     const size_t cached = restore(tokens);
-    cache->for_group({}).promote(tokens, marks);
-    cache::Lease lease = cache->for_group({}).begin(tokens, cached);
+    cache->for_group(Group::everyone()).promote(tokens, marks);
+    cache::Lease lease = cache->for_group(Group::everyone()).begin(tokens, cached);
     marks.push_back({tokens.size(), Retention::tip});
     for (const Mark& mark : cache::plan(marks, cached)) {
       const TokenSpan prefix = TokenSpan(tokens).first(mark.position);
       FakeSequence sequence(prefix);
-      cache->save(prefix, mark.retention, sequence, lease);
+      cache->for_group(Group::everyone()).save(prefix, mark.retention, sequence, lease);
       EXPECT_LE(cache->stats().ram_bytes + cache::restore_buffer_bytes(kLayout), config.ram_bytes);
     }
     return cached;

@@ -73,7 +73,7 @@ RC_GTEST_PROP(Tree, AgreesWithASetOfPrefixes, ()) {
     RC_ASSERT(needed.size() == tree.segment_count());
     RC_ASSERT(tree.entries().size() - tree.segment_count() == model.size());
     Tree rebuilt;
-    RC_ASSERT(rebuild(rebuilt, files).orphans.empty());
+    RC_ASSERT(add_files(rebuilt, files).empty());
     RC_ASSERT(rebuilt.walk(identity, tokens).deepest_snapshot() == deepest(model, tokens));
   }
 }
@@ -127,7 +127,7 @@ TEST(FormerIdentity, ItsStateIsRestoredAndContinued) {
   rig.flush();
   rig.config.former_identity = std::exchange(rig.config.identity, {2, 2});
   rig.start();
-  EXPECT_EQ(rig.cache->for_group({}).match_other_models(first), 0U);
+  EXPECT_EQ(rig.cache->for_group(Group::everyone()).match_other_models(first), 0U);
   const Tokens second = test::text(2, 500, first);
   EXPECT_EQ(rig.run(second), first.size());
   rig.flush();

@@ -4,8 +4,8 @@
 #include <deque>
 #include <random>
 
-#include "chat/prompt/lineage.h"
 #include "chat/server.h"
+#include "explain/divergence.h"
 
 namespace hearth::chat {
 namespace {
@@ -148,7 +148,7 @@ TEST(Neighbours, AnExplanationNeverQuotesTheReasoningBehindAnothersEqualReply) {
   talk(2, "a private thought", 2);
 
   mine.messages.erase(mine.messages.begin() + 3);
-  const auto found = find_divergence(server.prompter->build(mine), 0, *server.journal, model->vocabulary());
+  const auto found = explain::find_divergence(server.prompter->build(mine), 0, *server.journal, model->vocabulary());
   ASSERT_TRUE(found);
   EXPECT_THAT(found->changes[0].before, testing::StartsWith("my own thought"));
 }

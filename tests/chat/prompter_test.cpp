@@ -176,16 +176,16 @@ TEST_F(Replay, OneOffRequestsDoNotPushOutAConversationThatCameBack) {
   EXPECT_TRUE(disk.names(".journal").empty());
 }
 
-TEST_F(Replay, ALongReplyThatIsRecordedAsItGrowsKeepsOneFileOfProgress) {
+TEST_F(Replay, ALongReplyThatIsRecordedAsItGrowsHasOneFile) {
   conversation.thinking = false;
-  auto [prompt, update] = prompter->prepare(conversation);
+  auto [prompt, exchange] = prompter->prepare(conversation);
   Reply reply(vocabulary, *format, prompt.opening, conversation.tools, {});
   for (const char letter : std::string_view("unfinished")) {
     reply.add(letter);
-    prompter->record(prompt, update, reply, true);
+    prompter->record(prompt, exchange, reply, true);
   }
   restart();
-  EXPECT_EQ(disk.names(".journal").size(), 2U);
+  EXPECT_EQ(disk.names(".journal").size(), 1U);
   append(prompt.tokens, reply.tokens());
   EXPECT_EQ(common_prefix(prompt.tokens, follow_up({.content = "unfinished"})), prompt.tokens.size());
 }

@@ -31,10 +31,10 @@ struct Server {
 
   // Serves a request whose reply is `text`. One that is not complete was interrupted.
   Written write(const chat::Conversation& conversation, std::string_view text, bool complete = true) {
-    auto [prompt, update] = prompter->prepare(conversation);
+    auto [prompt, exchange] = prompter->prepare(conversation);
     chat::Reply reply(vocabulary, *format, prompt.opening, conversation.tools, {});
     chat::Message message = spell(text, complete, vocabulary, reply);
-    prompter->record(prompt, update, reply, !complete);
+    prompter->record(prompt, exchange, reply, !complete);
     return {prompt.tokens, reply.tokens(), std::move(message)};
   }
 

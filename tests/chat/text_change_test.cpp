@@ -1,4 +1,4 @@
-#include "chat/prompt/text_change.h"
+#include "chat/diff/text_change.h"
 
 #include <gmock/gmock.h>
 

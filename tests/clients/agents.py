@@ -46,7 +46,8 @@ class Agent:
     hangs_up: bool = True  # at every interrupt
     stamps_messages: bool = False  # with their time in the present zone, so the zone must not change
     rules: str = "AGENTS.md"
-    rereads_rules: bool = True  # by the time of a resume
+    rereads_rules: bool = True  # by the time of a resume, or else it sends the system text that it stored
+    spares: tuple[str, ...] = ()  # which of the first two lists its compaction leaves whole
     reload: str | None = None  # the command that makes it read the rules again
     modes: Modes | None = None
     subagent: Callable[[str], str] | None = None
@@ -142,6 +143,7 @@ AGENTS = {
             resume=lambda _home: ["--continue"],
             quit="/quit",
             reload="/reload",
+            spares=("cellar",),  # it keeps the latest messages, up to a number of tokens
         ),
         Agent(
             "qwen",
@@ -170,6 +172,7 @@ AGENTS = {
             interrupt=["C-c"],
             hangs_up=False,
             rereads_rules=False,
+            spares=("pantry",),  # its `protect_first_n` is three messages
             subagent=lambda task: tool_call("delegate_task", goal=task),
             compact="/compress",
         ),

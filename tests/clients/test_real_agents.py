@@ -24,10 +24,8 @@ def through_the_night(desk):
     """Returns how many requests came before the server's restart."""
     proxy = desk.proxy
     # The figures come from the log, so the engine must have computed no more than the log owns up to.
-    # A draft that is taken back wastes its tokens and its step's own, which is at most two for each that was drafted.
-    drafted = sum(int(one.log.get("accepted", "0/0").split("/")[1]) for one in proxy.exchanges)
-    logged = sum(one.log["prefill"] + one.log["reply"] for one in proxy.exchanges)
-    assert proxy.server.computed() <= logged + 2 * drafted
+    logged = sum(one.log["prefill"] + one.log["reply"] + one.log.get("taken_back", 0) for one in proxy.exchanges)
+    assert proxy.server.computed() <= logged
     before_restart = len(proxy.exchanges)
     story.next_morning(desk)
     assert not proxy.failures
@@ -74,10 +72,13 @@ def test_stays_warm_all_day_with_the_defaults(seat, template, name):
     assert says(desk, "after reasoning", story.last_line("pantry"))
     if desk.agent.compact:
         assert says(desk, "compacted", story.GIST)
-        assert not all(says(desk, "compacted", story.last_line(room)) for room in ["pantry", "cellar"])
+        lists = {room for room in ["pantry", "cellar"] if says(desk, "compacted", story.last_line(room))}
+        assert lists == set(desk.agent.spares)
     assert says(desk, "resumed", story.last_line("dairy"))
     assert says(desk, "first", story.RULES.splitlines()[-1])
     assert says(desk, "resumed", story.NEW_RULE.strip()) == desk.agent.rereads_rules
+    if not desk.agent.rereads_rules:
+        assert desk.proxy.of("resumed")[0].body["messages"][0] == desk.proxy.of("first")[0].body["messages"][0]
 
     assert ledger.ratio(entries) <= MOST, cold_turns(entries)
     assert not cold_turns(entries)

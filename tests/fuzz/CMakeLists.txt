@@ -12,7 +12,7 @@ function(hearth_fuzzer name)
 endfunction()
 
 hearth_fuzzer(cache_file hearth_cache hearth_chat)
-hearth_fuzzer(history hearth_chat hearth_models)
+hearth_fuzzer(history hearth_chat hearth_explain hearth_models)
 hearth_fuzzer(reply hearth_chat)
 hearth_fuzzer(request hearth_api)
 hearth_fuzzer(safetensors hearth_models)

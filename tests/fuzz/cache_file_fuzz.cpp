@@ -3,7 +3,7 @@
 #include "base/check.h"
 #include "base/log.h"
 #include "cache/cache.h"
-#include "chat/prompt/journal.h"
+#include "chat/journal/journal.h"
 #include "support/memory_file_system.h"
 #include "support/whole_restore.h"
 
@@ -45,14 +45,15 @@ void fill_store(test::MemoryFileSystem& disk) {
   for (const TokenSpan tokens : {TokenSpan(kTokens).first(4), TokenSpan(kTokens), TokenSpan(kBranch)}) {
     CountingSequence sequence(tokens.size());
     cache::Lease lease;
-    cache.save(tokens, Retention::turn, sequence, lease);
+    cache.for_group(Group::everyone()).save(tokens, Retention::turn, sequence, lease);
   }
   cache.flush(cache::Flush::all);
   cache.settle();
   chat::Journal(store, kMiB)
-      .add({{.key = {1, 2}, .tokens = kTokens, .origin = {.parent = {1, 3}, .identity = {1, 4}}},
-            {.kind = chat::Record::Kind::note, .key = {1, 5}, .text = "note"}},
-           {});
+      .add({.id = {1, 1},
+            .conversation = {1, 1},
+            .turns = {{.key = {1, 2}, .tokens = kTokens, .origin = {.parent = {1, 3}, .identity = {1, 4}}}},
+            .reply = chat::Written{.turn = {.tokens = kTokens}, .sampled_at = {1, 3}}});
 }
 
 void change(const store::Name& name, Bytes& file, ByteReader& in) {
@@ -79,20 +80,22 @@ void use_store(test::MemoryFileSystem& disk) {
   store::Store store(test::options_on(disk));
   chat::Journal journal(store, kMiB);
   journal.load();
-  journal.find(chat::Record::Kind::turn, {1, 2});
-  journal.related({1, 3}, 8);
+  journal.turns({1, 2});
+  journal.related_turns({1, 3}, 8);
+  journal.conversations("word");
+  journal.unpack(journal.pack({1, 1}));
   cache::Cache cache(store, kConfig);
   cache.load();
   for (const TokenSpan tokens : {TokenSpan(kTokens), TokenSpan(kBranch)}) {
     CountingSequence sequence(tokens.size());
-    if (const size_t position = cache.for_group({}).match(tokens).position; position > 0) {
+    if (const size_t position = cache.for_group(Group::everyone()).match(tokens).position; position > 0) {
       const bool restored = test::restore_whole(cache, tokens.first(position), 0, sequence).has_value();
-      HEARTH_CHECK(restored || cache.for_group({}).match(tokens).position < position ||
+      HEARTH_CHECK(restored || cache.for_group(Group::everyone()).match(tokens).position < position ||
                    cache.stats().rejects[static_cast<size_t>(cache::Reject::unreadable)] > 0);
     }
     cache::Lease lease;
-    cache.save(tokens, Retention::tip, sequence, lease);
-    HEARTH_CHECK(cache.for_group({}).match(tokens).position == tokens.size());
+    cache.for_group(Group::everyone()).save(tokens, Retention::tip, sequence, lease);
+    HEARTH_CHECK(cache.for_group(Group::everyone()).match(tokens).position == tokens.size());
   }
   cache.verify();
   cache.clear();

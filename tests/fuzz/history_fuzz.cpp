@@ -3,8 +3,8 @@
 #include "base/check.h"
 #include "base/text.h"
 #include "chat/format/qwen.h"
-#include "chat/prompt/lineage.h"
 #include "chat/prompt/prompter.h"
+#include "explain/divergence.h"
 #include "fuzz/vocabulary.h"
 #include "support/memory_file_system.h"
 #include "support/spelled_reply.h"
@@ -40,14 +40,14 @@ class Client {
  private:
   void ask(std::string_view said, bool complete) {
     if (conversation_.messages.empty()) return;
-    auto [prompt, update] = prompter_.prepare(conversation_, {most_tokens_});
+    auto [prompt, exchange] = prompter_.prepare(conversation_, {most_tokens_});
     for (const Mark& mark : prompt.marks) HEARTH_CHECK(mark.position < prompt.tokens.size());
     for (const PromptTurn& turn : prompt.turns) HEARTH_CHECK(turn.message <= conversation_.messages.size());
-    find_divergence(prompt, 0, journal_, vocabulary());
+    explain::find_divergence(prompt, 0, journal_, vocabulary());
 
     Reply reply(vocabulary(), *format_, prompt.opening, conversation_.tools, {});
     const Message message = test::spell(said, complete, vocabulary(), reply);
-    prompter_.record(prompt, update, reply, !complete);
+    prompter_.record(prompt, exchange, reply, !complete);
     prompter_.rewritten_after(conversation_, reply.message(), {most_tokens_});
     conversation_.messages.push_back(message);
   }

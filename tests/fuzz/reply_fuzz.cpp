@@ -4,8 +4,8 @@
 
 #include "base/check.h"
 #include "base/text.h"
+#include "chat/diff/replies.h"
 #include "chat/format/reply_families.h"
-#include "chat/prompt/replay.h"
 
 namespace hearth::chat {
 namespace {

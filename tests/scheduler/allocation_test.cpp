@@ -69,7 +69,8 @@ TEST(AllocationInASave, EachThatFailsInTurnLeavesNoWrongState) {
       Rig rig;
       FakeSequence sequence(struck);
       cache::Lease lease;
-      reached = with_failing_allocation(nth, and_after, [&] { rig.cache->save(struck, {}, sequence, lease); });
+      reached = with_failing_allocation(
+          nth, and_after, [&] { rig.cache->for_group(Group::everyone()).save(struck, {}, sequence, lease); });
       rig.run(branch);
       rig.run(struck);
       rig.flush();

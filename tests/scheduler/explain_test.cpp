@@ -438,7 +438,7 @@ TEST_F(Explain, StateOfAnotherModelAndAForecastThatCountsNothing) {
   restart();
   const Stats before = service->stats();
   EXPECT_TRUE(forecast(messages).miss);
-  EXPECT_TRUE(service->snapshots().empty());
+  EXPECT_TRUE(service->snapshots(PersonId::anyone()).empty());
   EXPECT_EQ(service->stats().rejects, before.rejects);
   EXPECT_THAT(miss(messages, "other_model", "messages[0]").advice, HasSubstr("--kv-cache-dtype"));
 }
@@ -446,7 +446,7 @@ TEST_F(Explain, StateOfAnotherModelAndAForecastThatCountsNothing) {
 TEST_F(Explain, SnapshotsFormATreeThatQuotesItsBranches) {
   const Messages first = talk(1);
   const Messages second = talk(1);
-  const std::vector<SnapshotNode> nodes = service->snapshots();
+  const std::vector<SnapshotNode> nodes = service->snapshots(PersonId::anyone());
   ASSERT_FALSE(nodes.empty());
   EXPECT_EQ(nodes[0].retention, "shared");
   EXPECT_THAT(nodes[0].excerpt, testing::StartsWith("system Today is"));
@@ -461,7 +461,7 @@ TEST_F(Explain, SnapshotsFormATreeThatQuotesItsBranches) {
 
   options.excerpts = false;
   restart();
-  for (const SnapshotNode& node : service->snapshots()) {
+  for (const SnapshotNode& node : service->snapshots(PersonId::anyone())) {
     EXPECT_TRUE(node.on_disk && !node.in_ram && !node.resident && node.excerpt.empty());
   }
 }

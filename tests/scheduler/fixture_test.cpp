@@ -5,7 +5,6 @@
 #include "cache/rig.h"
 #include "chat/format/qwen.h"
 #include "chat/prompt/prompter.h"
-#include "chat/prompt/transcripts.h"
 #include "support/spelled_reply.h"
 #include "support/tiny_model.h"
 
@@ -49,7 +48,7 @@ TEST_P(StoreFixture, OpensWhole) {
   EXPECT_EQ(cache->verify(), 0U);
   EXPECT_THAT(cache->stats().rejects, testing::Each(0U));
   for (const Tokens& tokens : {trunk, branch}) {
-    ASSERT_EQ(cache->for_group({}).match(tokens).position, tokens.size());
+    ASSERT_EQ(cache->for_group(Group::everyone()).match(tokens).position, tokens.size());
     FakeSequence sequence(tokens);
     EXPECT_TRUE(restore_whole(*cache, tokens, 0, sequence));
   }
@@ -60,13 +59,13 @@ TEST_P(StoreFixture, OpensWhole) {
     Tokens expected = prompter->build(conversation).tokens;
     append(expected, TokenSpan(sampled).first(kept));
     conversation.messages.push_back({Role::assistant, std::string("hey you").substr(0, kept)});
-    const auto [prompt, update] = prompter->prepare(conversation);
+    const auto [prompt, exchange] = prompter->prepare(conversation);
     EXPECT_EQ(common_prefix(prompt.tokens, expected), expected.size());
-    EXPECT_EQ(std::ranges::count(update.unrecorded, chat::Record::Kind::turn, &chat::Record::kind), kept == 7 ? 0 : 1);
+    EXPECT_EQ(exchange.turns.size(), kept == 7 ? 0U : 1U);
   }
   conversation.messages[0].content = "Be brief. Date: 2026-01-02";
   EXPECT_EQ(prompter->build(conversation).stabilized.lines, 1U);
-  EXPECT_EQ(chat::find_transcript(*journal, "resp_1"), items);
+  EXPECT_EQ(journal->find_response("resp_1", PersonId::anyone()), items);
 }
 
 TEST_P(StoreFixture, ItsConversationGoesOnAndIsLentToNoOther) {
@@ -77,11 +76,11 @@ TEST_P(StoreFixture, ItsConversationGoesOnAndIsLentToNoOther) {
   for (const char* day : {"02", "03", "04"}) {
     conversation.messages[0].content = fmt::format("Be brief. Date: 2026-01-{}", day);
     conversation.messages.push_back({Role::user, "More"});
-    auto [prompt, update] = prompter->prepare(conversation);
+    auto [prompt, exchange] = prompter->prepare(conversation);
     EXPECT_EQ(common_prefix(held, prompt.tokens), held.size()) << day;
     chat::Reply reply(model->vocabulary(), *format, chat::Opening::content, {}, {});
     conversation.messages.push_back(spell("so be it", true, model->vocabulary(), reply));
-    prompter->record(prompt, update, reply);
+    prompter->record(prompt, exchange, reply);
     append(held = prompt.tokens, reply.tokens());
   }
   conversation.messages.resize(3);
@@ -99,15 +98,15 @@ TEST_F(NewFixture, DISABLED_Write) {
   for (const Tokens& tokens : {trunk, branch}) {
     FakeSequence sequence(tokens);
     cache::Lease lease;
-    cache->save(tokens, Retention::turn, sequence, lease);
+    cache->for_group(Group::everyone()).save(tokens, Retention::turn, sequence, lease);
   }
   cache->flush(cache::Flush::all);
-  auto [prompt, update] = prompter->prepare(conversation);
+  auto [prompt, exchange] = prompter->prepare(conversation);
   chat::Reply reply(model->vocabulary(), *format, chat::Opening::content, {}, {});
   for (const Token token : sampled) reply.add(token);
   reply.finish(true);
-  prompter->record(prompt, update, reply);
-  chat::keep_transcript(*journal, "resp_1", items);
+  prompter->record(prompt, exchange, reply);
+  journal->keep_response("resp_1", items, {});
   cache->settle();
   EXPECT_EQ(store->usage().write_failures, 0U);
 }

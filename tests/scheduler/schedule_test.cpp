@@ -220,7 +220,7 @@ TEST(Schedule, OnePersonsPrefillsCannotStarveAnothers) {
   Simulation sim({1'000'000, 4, 4}, 1);
   const auto add = [&](uint64_t person, size_t tokens) {
     const size_t id = sim.add(tokens, 0, 1);
-    sim.jobs.back().view.person = person;
+    sim.jobs.back().view.person = PersonId::named(std::to_string(person));
     return id;
   };
   const size_t first = add(1, 200'000);

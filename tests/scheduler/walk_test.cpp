@@ -239,5 +239,30 @@ TEST_P(Walk, EveryStepEqualsColdAndIsAsWarmAsPromised) {
 
 INSTANTIATE_TEST_SUITE_P(Seeded, Walk, testing::Range(0U, kHybridWalks + 2));
 
+// How far the likeliest tokens' log-probabilities move when a prompt is computed in other chunks, with no cache at all.
+float error_from_chunks(const std::string& shape) {
+  const auto model = load_model(shape);
+  const auto context = must(engine::Context::create(*model, {.tokens = 4096}, {}));
+  engine::Slot& slot = context->slots()[0];
+  std::mt19937 random(1);
+  float error = 0;
+  for (unsigned seed = 0; seed < 8; ++seed) {
+    const Tokens tokens = chat::Markup().untrusted(prose(seed, 1500)).encode(model->vocabulary());
+    slot.clear();
+    const std::vector<float> whole = run(*context, slot, tokens);
+    slot.clear();
+    std::vector<float> chunked;
+    for (TokenSpan rest = tokens; !rest.empty(); rest = TokenSpan(tokens).subspan(slot.tokens().size())) {
+      chunked = run(*context, slot, rest.first(std::min<size_t>(1 + random() % 300, rest.size())));
+    }
+    for (const auto& [token, logprob] : engine::logprobs(whole, 0, 3)) {
+      error = std::max(error, std::abs(engine::logprobs(chunked, token, 0)[0].logprob - logprob));
+    }
+  }
+  return error;
+}
+
+TEST(WindowWalk, Chunks) { fmt::print("{} {}\n", error_from_chunks("tiny"), error_from_chunks("tiny-swa")); }
+
 }  // namespace
 }  // namespace hearth::test

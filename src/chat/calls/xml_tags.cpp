@@ -49,7 +49,7 @@ std::optional<XmlTag> misspelt_tag(std::string_view text) {
         word_end >= bracket.size() + kShortestAbbreviation && head.starts_with(text.substr(0, word_end));
     for (const size_t wanted : {word_end, head.size(), head.size() + 1}) {
       const size_t length = std::min({wanted, text.size(), head.size() + kMostSlips});
-      const size_t slips = std::min(slips_between(text.substr(0, length), head), abbreviates ? kMostSlips : SIZE_MAX);
+      const size_t slips = std::min(edit_distance(text.substr(0, length), head), abbreviates ? kMostSlips : SIZE_MAX);
       if (slips >= fewest) continue;
       fewest = slips;
       best = {static_cast<XmlTag::Kind>(kind), closing, false, false, name_in(text.substr(length))};

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "chat/prompt/replay.h"
+#include "chat/diff/replies.h"
 #include "chat/prompt/spacing.h"
 
 namespace hearth::chat {
@@ -54,27 +54,19 @@ Opening opening_of(const Rendering& rendering) {
   return rendering.in_reasoning ? Opening::reasoning : Opening::content;
 }
 
-void mark_known(const Record& record, PromptTurn& turn) {
+void mark_known(const RecordedTurn& recorded, PromptTurn& turn) {
   turn.known = true;
-  turn.unanswered = record.unanswered;
-  turn.origin.identity = record.origin.identity;
+  turn.answered = recorded.exchange == nullptr || recorded.exchange->answered;
+  turn.origin.identity = recorded->origin.identity;
 }
 
 // Gives the prompt's last turn its tokens.
-void add_recorded(const Record& record, Prompt& prompt) {
-  mark_known(record, prompt.turns.back());
-  append(prompt.tokens, record.tokens);
-}
-
-// Records without an owner may be from several conversations, and so count only if they have the same reasoning.
-bool in_doubt(const Records& turns) {
-  return !turns.empty() && turns[0]->owner == Hash() &&
-         std::ranges::any_of(turns, [&](const auto& other) { return other->link != turns[0]->link; });
+void add_recorded(const RecordedTurn& recorded, Prompt& prompt) {
+  mark_known(recorded, prompt.turns.back());
+  append(prompt.tokens, recorded->tokens);
 }
 
 }  // namespace
-
-Hash extend_key(const Hash& key, const Hash& meaning) { return Hasher().add(key).add(meaning).digest(); }
 
 Hash first_key(const engine::Vocabulary& vocabulary, std::string_view format, Group group) {
   return group.identity_for(Hasher().add(vocabulary.fingerprint()).add(format).digest());
@@ -84,43 +76,30 @@ Hash identity_of(const engine::Vocabulary& vocabulary, const Hash& meaning) {
   return extend_key(vocabulary.fingerprint(), meaning);
 }
 
-Prepared Assembler::replay(Stabilized stable, const Ancestry& ancestry, ReasoningHistory reasoning) const {
-  return assemble(std::move(stable), ancestry, reasoning, true);
+Prepared Assembler::replay(Stabilized stable, ReasoningHistory reasoning) const {
+  return assemble(std::move(stable), reasoning, true);
 }
 
-Prepared Assembler::plain(Stabilized stable, const Ancestry& ancestry) const {
-  return assemble(std::move(stable), ancestry, ReasoningHistory::as_template, false);
+Prepared Assembler::plain(Stabilized stable) const {
+  return assemble(std::move(stable), ReasoningHistory::as_template, false);
 }
 
-Prepared Assembler::assemble(Stabilized stable, const Ancestry& ancestry, ReasoningHistory reasoning,
-                             bool replay) const {
+Prepared Assembler::assemble(Stabilized stable, ReasoningHistory reasoning, bool replay) const {
   const Conversation& shown = stable.conversation ? *stable.conversation : conversation_;
   Rendering rendering = replay ? format_.outline(shown, reasoning) : format_.render(shown, reasoning);
   std::optional<Rendering> in_full;  // needed only for a reply that the model did not write
   Prepared out{.prompt = {.opening = opening_of(rendering),
                           .thinking = rendering.thinking,
                           .stabilized = std::move(stable.done),
-                          .may_show_withdrawn_tools = stable.may_show_withdrawn_tools,
-                          .caller = conversation_.caller}};
+                          .may_show_withdrawn_tools = stable.may_show_withdrawn_tools},
+               .exchange = {.history = history_.keys.back(),
+                            .reasoning = history_.reasoning.back(),
+                            .as_sent = !stable.conversation,
+                            .briefing = std::move(stable.briefing),
+                            .preambles = std::move(stable.preambles)}};
   Prompt& prompt = out.prompt;
-  out.update.request = {.id = random_hash(),
-                        .history = history_.keys.back(),
-                        .reasoning = history_.reasoning.back(),
-                        .caller = conversation_.caller,
-                        .parent = ancestry.parent,
-                        .has_parents_reply = ancestry.has_parents_reply,
-                        .as_sent = ancestry.as_sent && !stable.conversation,
-                        .uses_unowned = ancestry.uses_unowned,
-                        .preamble = stable.preamble,
-                        .note = std::move(stable.note),
-                        .told = stable.told,
-                        .message_note = std::move(stable.message_note)};
-  prompt.person = conversation_.person.id();
-  prompt.conversation = out.update.request.conversation =
-      ancestry.conversation != Hash() ? ancestry.conversation : out.update.request.id;
-  if (stable.record) out.update.unrecorded.push_back(std::move(*stable.record));
-  // A rendering without replay has keys of its own, since a turn's record may hold a restored reply.
-  prompt.key = first_key(vocabulary_, replay ? format_.name() : "", conversation_.person.group);
+  // A rendering without replay has keys of its own, since a stored turn may hold a restored reply.
+  Hash& key = out.exchange.key = first_key(vocabulary_, replay ? format_.name() : "", conversation_.person.group);
   if (const auto bos = vocabulary_.bos()) prompt.tokens.push_back(*bos);
 
   bool in_preamble = true;
@@ -136,7 +115,7 @@ Prepared Assembler::assemble(Stabilized stable, const Ancestry& ancestry, Reason
     const bool is_reply = turn.role == Role::assistant;
     PromptTurn& added = prompt.turns.emplace_back(
         PromptTurn{.message = turn.message - notes_before,
-                   .origin = {prompt.key, {}, depth, static_cast<uint32_t>(turn.tools_end), turn.role},
+                   .origin = {key, {}, depth, static_cast<uint32_t>(turn.tools_end), turn.role},
                    .stripped = is_reply && !turn.replayable});
     if (replay && is_reply && turn.replayable) {
       const auto markup = [&]() -> const Markup& {
@@ -144,11 +123,11 @@ Prepared Assembler::assemble(Stabilized stable, const Ancestry& ancestry, Reason
         if (!in_full) in_full = format_.render(shown, reasoning);
         return in_full->turns[depth].markup;
       };
-      add_reply(markup, ancestry, out);
+      add_reply(markup, out);
     } else {
-      add_text(turn, replay && restore_ && !is_reply && previous != Role::assistant, ancestry, out);
+      add_text(turn, replay && restore_ && !is_reply && previous != Role::assistant, out);
     }
-    added.key = prompt.key;
+    added.key = key;
     added.tokens = {start, prompt.tokens.size()};
     prompt.lent += lent_reasoning(prompt);
     in_preamble = in_preamble && turn.role == Role::system;
@@ -180,130 +159,125 @@ Prepared Assembler::assemble(Stabilized stable, const Ancestry& ancestry, Reason
   return out;
 }
 
-// This and the next add the tokens of the prompt's last turn, and move its key past the turn.
-void Assembler::add_reply(const std::function<const Markup&()>& markup, const Ancestry& ancestry, Prepared& out) const {
+// This and the next add the tokens of the prompt's last turn, and move the exchange's key past the turn.
+void Assembler::add_reply(const std::function<const Markup&()>& markup, Prepared& out) const {
   Prompt& prompt = out.prompt;
   PromptTurn& turn = prompt.turns.back();
-  const Hash meaning = history_.replies[turn.message].meaning;
-  const Hash reasoning = history_.replies[turn.message].reasoning;
-  prompt.continues = std::exchange(prompt.key, extend_key(prompt.key, meaning));
-  const Records turns = journal_.find(Record::Kind::turn, prompt.key, [&](const Record& record) {
-    return ancestry.owns(record) && (reasoning == Hash() || reasoning == record.link);
+  const Hash meaning = history_.reply_at(turn.message).meaning;
+  const Hash reasoning = history_.reply_at(turn.message).reasoning;
+  const auto may_be_it = [&](const RecordedTurn& stored) {
+    return reasoning == Hash() || reasoning == stored->reasoning;
+  };
+  prompt.continues = true;
+  out.exchange.key = extend_key(turn.origin.parent, meaning);
+  const RecordedTurns turns = journal_.use_turns(out.exchange.key, [&](const RecordedTurn& stored) {
+    return (stored->shared || owns(stored)) && may_be_it(stored);
   });
-  if (in_doubt(turns)) return add_new(markup().encode(vocabulary_), reasoning, meaning, true, out);
-  if (!turns.empty()) {
-    if (turns[0]->owner == Hash() && !sampled_after(prompt.continues, ancestry).empty()) {
-      prompt.unowned_reach = turn.message + 1;
-    }
-    return add_recorded(*turns[0], prompt);
-  }
+  if (!turns.empty()) return add_recorded(turns[0], prompt);
 
-  Records replies = sampled_after(prompt.continues, ancestry);
-  for (auto& record : replies.empty() ? under_other_keys(meaning, ancestry, prompt) : Records()) {
-    if (record->kind == Record::Kind::sampled) {
-      replies.push_back(std::move(record));
-    } else if ((reasoning == Hash() || reasoning == record->link) && has_own_markup(*record, prompt)) {
-      return add_new(record->tokens, record->link, meaning, true, out);
+  Replies replies = sampled_after(turn.origin.parent);
+  for (const RecordedTurn& stored : replies.empty() ? under_other_keys(meaning, prompt) : RecordedTurns()) {
+    if (const Written* unfinished = stored.unfinished()) {
+      replies.emplace_back(stored.turn, unfinished);
+    } else if (may_be_it(stored) && has_own_markup(*stored.turn, prompt)) {
+      return add_new(stored->tokens, stored->reasoning, meaning, false, out);
     }
   }
-  const Record* best = nullptr;
+  const Written* best = nullptr;
   Agreement longest;
-  for (const auto& record : std::span(replies).first(std::min(replies.size(), kRepliesTried))) {
-    Agreement agreed = agreement(reread(*record, prompt), conversation_.messages[turn.message]);
+  for (const auto& written : std::span(replies).first(std::min(replies.size(), kRepliesTried))) {
+    Agreement agreed = agreement(reread(*written, prompt), conversation_.messages[turn.message]);
     if (agreed.tokens <= longest.tokens) continue;
     longest = std::move(agreed);
-    best = record.get();
+    best = written.get();
   }
-  if (best == nullptr) return add_new(markup().encode(vocabulary_), reasoning, meaning, true, out);
+  if (best == nullptr) return add_new(markup().encode(vocabulary_), reasoning, meaning, false, out);
 
   Tokens tokens = splice(*best, prompt, longest.tokens, longest.rest, longest.stage);
-  Tokens whole = splice(*best, prompt, best->tokens.size(), {}, Stage::content);
+  Tokens whole = splice(*best, prompt, best->sampled().size(), {}, Stage::content);
   turn.as_sampled = common_prefix(tokens, whole);
-  const Message& rest = longest.rest;
-  const bool is_start = rest.calls.empty() && rest.content.size() + rest.reasoning.value_or("").size() <= kLongestToken;
-  if (longest.tokens < best->tokens.size()) {
-    turn.cut = is_start;
-    turn.sampled = std::make_shared<const Record>(Record{.tokens = std::move(whole), .origin = turn.origin});
+  if (longest.tokens < best->sampled().size()) {
+    const Message& rest = longest.rest;
+    turn.cut = rest.calls.empty() && rest.content.size() + rest.reasoning.value_or("").size() <= kLongestToken;
+    turn.sampled = std::make_shared<const StoredTurn>(StoredTurn{.tokens = std::move(whole), .origin = turn.origin});
   }
-  if (best->owner == Hash() && rest.calls.empty() && rest.content.empty()) prompt.unowned_reach = turn.message + 1;
-  add_new(std::move(tokens), reasoning, meaning, true, out);
+  add_new(std::move(tokens), reasoning, meaning, false, out);
 }
 
-void Assembler::add_text(const Turn& turn, bool may_restore, const Ancestry& ancestry, Prepared& out) const {
+void Assembler::add_text(const Turn& turn, bool may_restore, Prepared& out) const {
   Prompt& prompt = out.prompt;
   const Hash meaning = turn.markup.hash(images_);
-  const Hash before = std::exchange(prompt.key, extend_key(prompt.key, meaning));
-  // A text has the same tokens in every conversation, and so no owner, unless a reply was put back before it.
-  const Records turns = journal_.find(Record::Kind::turn, prompt.key, [&](const Record& record) {
-    return record.owner == Hash() || ancestry.owns(record);
-  });
-  if (const auto own = std::ranges::find_if(turns, [](const auto& record) { return record->owner != Hash(); });
-      own != turns.end()) {
-    return add_recorded(**own, prompt);
-  }
+  const Hash before = prompt.turns.back().origin.parent;
+  out.exchange.key = extend_key(before, meaning);
+  // A text has the same tokens in every conversation, and so is shared, unless a reply was put back before it.
+  const RecordedTurns turns =
+      journal_.use_turns(out.exchange.key, [&](const RecordedTurn& stored) { return stored->shared || owns(stored); });
+  const auto own = std::ranges::find_if(turns, [](const RecordedTurn& stored) { return !stored->shared; });
+  if (own != turns.end()) return add_recorded(*own, prompt);
 
   Tokens tokens;
-  const Records replies = may_restore ? sampled_after(before, ancestry) : Records();
-  if (!replies.empty() && replies[0]->interrupted && (turns.empty() || replies[0]->owner != Hash())) {
+  const Replies replies = may_restore ? sampled_after(before) : Replies();
+  if (!replies.empty() && replies[0]->interrupted && !replies[0]->turn.shared) {
     // A call that the client dropped was never run, so the reply is put back only as far as its first.
     const Reply dropped = reread(*replies[0], prompt);
     const Message& said = dropped.message();
     const Agreement agreed = agreement(dropped, {Role::assistant, said.content, said.reasoning});
     if (agreed.tokens > 0) tokens = splice(*replies[0], prompt, agreed.tokens, agreed.rest, agreed.stage);
-    prompt.continues = before;
+    prompt.continues = true;
   }
   const bool restored = !tokens.empty();
-  if (!restored && !turns.empty()) return add_recorded(*turns[0], prompt);
+  if (!restored && !turns.empty()) return add_recorded(turns[0], prompt);
   append(tokens, turn.markup.encode(vocabulary_, images_));
   const bool is_reply = turn.role == Role::assistant;
-  add_new(std::move(tokens), {}, is_reply ? history_.replies[prompt.turns.back().message].meaning : meaning, restored,
+  add_new(std::move(tokens), {}, is_reply ? history_.reply_at(prompt.turns.back().message).meaning : meaning, !restored,
           out);
 }
 
-// Gives the prompt's last turn tokens that its conversation has no record of.
-void Assembler::add_new(Tokens tokens, const Hash& link, const Hash& meaning, bool owned, Prepared& out) const {
-  Prompt& prompt = out.prompt;
-  PromptTurn& turn = prompt.turns.back();
+// Gives the prompt's last turn tokens that its conversation does not have in the journal.
+void Assembler::add_new(Tokens tokens, const Hash& reasoning, const Hash& meaning, bool shared, Prepared& out) const {
+  PromptTurn& turn = out.prompt.turns.back();
   // The model may have seen the same tokens in another conversation.
-  for (const auto& record : owned ? journal_.peek_all(Record::Kind::turn, prompt.key) : Records()) {
-    if (record->tokens == tokens && (!turn.known || turn.unanswered)) mark_known(*record, turn);
+  for (const RecordedTurn& stored : shared ? RecordedTurns() : journal_.turns(out.exchange.key)) {
+    if (stored->tokens == tokens && !turn.answered) mark_known(stored, turn);
   }
   turn.origin.identity = identity_of(vocabulary_, meaning);
-  append(prompt.tokens, tokens);
-  out.update.unrecorded.push_back({.key = prompt.key,
-                                   .link = link,
-                                   .tokens = std::move(tokens),
-                                   .origin = turn.origin,
-                                   .owner = owned ? out.update.request.id : Hash()});
+  append(out.prompt.tokens, tokens);
+  out.exchange.turns.push_back({out.exchange.key, reasoning, std::move(tokens), turn.origin, shared});
 }
 
-Records Assembler::sampled_after(const Hash& key, const Ancestry& ancestry) const {
-  return journal_.find(Record::Kind::sampled, key, [&](const Record& record) { return ancestry.owns(record); });
+// Newest first.
+Assembler::Replies Assembler::sampled_after(const Hash& key) const {
+  Replies replies;
+  for (const ExchangePtr& exchange : journal_.exchanges(By::sampled_after, key)) {
+    const auto& reply = exchange->reply;
+    if (reply && (reply->turn.shared || lineage_.owns(exchange.get(), true))) replies.emplace_back(exchange, &*reply);
+  }
+  return replies;
 }
 
 // A turn's key depends on the format's name and on how it cuts the prompt. So after a change of template, these are the
-// conversation's records of this reply that follow the very tokens that the prompt has so far.
-Records Assembler::under_other_keys(const Hash& meaning, const Ancestry& ancestry, const Prompt& prompt) const {
-  const auto follows_prompt = [&](std::shared_ptr<const Record> record) {
+// conversation's turns with this reply that follow the very tokens that the prompt has so far.
+RecordedTurns Assembler::under_other_keys(const Hash& meaning, const Prompt& prompt) const {
+  const auto follows_prompt = [&](RecordedTurn stored) {
     TokenSpan rest = TokenSpan(prompt.tokens).subspan(vocabulary_.bos() ? 1 : 0);
-    for (uint32_t depth = record->origin.depth; depth > 0; --depth) {
-      const Records turns = journal_.peek_all(Record::Kind::turn, record->origin.parent);
+    for (uint32_t depth = stored->origin.depth; depth > 0; --depth) {
+      const RecordedTurns turns = journal_.turns(stored->origin.parent);
       const auto before = std::ranges::find_if(turns, [&](const auto& turn) { return ends_with(rest, turn->tokens); });
       if (before == turns.end()) return false;
-      record = *before;
-      rest = rest.first(rest.size() - record->tokens.size());
+      stored = *before;
+      rest = rest.first(rest.size() - stored->tokens.size());
     }
     return rest.empty();
   };
-  Records found =
-      ancestry.owners.empty() ? Records() : journal_.related(identity_of(vocabulary_, meaning), kLikeRepliesTried);
-  std::erase_if(
-      found, [&](const auto& record) { return !ancestry.owners.contains(record->owner) || !follows_prompt(record); });
+  if (lineage_.ancestors.empty()) return {};
+  RecordedTurns found = journal_.related_turns(identity_of(vocabulary_, meaning), kLikeRepliesTried);
+  std::erase_if(found,
+                [&](const RecordedTurn& stored) { return stored->shared || !owns(stored) || !follows_prompt(stored); });
   return found;
 }
 
-// Whether this format would open and close a reply's turn as the record does.
-bool Assembler::has_own_markup(const Record& turn, const Prompt& prompt) const {
+// Whether this format would open and close a reply's turn as the stored one does.
+bool Assembler::has_own_markup(const StoredTurn& turn, const Prompt& prompt) const {
   const auto opens = [&](bool thinking) {
     const Tokens opening = as_sampled(thinking, prompt).generation_prompt.encode(vocabulary_);
     return common_prefix(opening, turn.tokens) == opening.size();
@@ -321,18 +295,18 @@ Rendering Assembler::as_sampled(bool thinking, const Prompt& prompt) const {
   return format_.render_after(before, std::move(settings));
 }
 
-Reply Assembler::reread(const Record& sampled, const Prompt& prompt) const {
-  Reply reply(vocabulary_, format_, opening_of(as_sampled(sampled.thinking, prompt)), conversation_.tools, {});
-  for (const Token token : sampled.tokens) reply.add(token);
+Reply Assembler::reread(const Written& written, const Prompt& prompt) const {
+  Reply reply(vocabulary_, format_, opening_of(as_sampled(written.thinking, prompt)), conversation_.tools, {});
+  for (const Token token : written.sampled()) reply.add(token);
   reply.finish(false);
   return reply;
 }
 
 // A whole turn: the first `kept` tokens of a reply as they were sampled, and then the rest as text.
-Tokens Assembler::splice(const Record& sampled, const Prompt& prompt, size_t kept, const Message& rest,
+Tokens Assembler::splice(const Written& written, const Prompt& prompt, size_t kept, const Message& rest,
                          Stage stage) const {
-  Tokens tokens = as_sampled(sampled.thinking, prompt).generation_prompt.encode(vocabulary_);
-  append(tokens, TokenSpan(sampled.tokens).first(kept));
+  Tokens tokens = as_sampled(written.thinking, prompt).generation_prompt.encode(vocabulary_);
+  append(tokens, written.sampled().first(kept));
   append(tokens, format_.finish_reply(rest, stage).encode(vocabulary_));
   return tokens;
 }
@@ -345,7 +319,7 @@ size_t Assembler::lent_reasoning(const Prompt& prompt) const {
   if (!end_marker) return 0;
   if (turn.origin.role == Role::assistant) {
     const bool in_content = conversation_.messages[turn.message].content.find(end_think) != std::string::npos;
-    if (in_content || history_.replies[turn.message].reasoning != Hash()) return 0;
+    if (in_content || history_.reply_at(turn.message).reasoning != Hash()) return 0;
   }
   const TokenSpan tokens = TokenSpan(prompt.tokens).subspan(turn.tokens.begin);
   const size_t length = std::ranges::find(tokens, *end_marker) - tokens.begin();

@@ -2,9 +2,8 @@
 #pragma once
 
 #include "base/marks.h"
-#include "chat/prompt/about.h"
-#include "chat/prompt/landmarks.h"
-#include "chat/prompt/restorer.h"
+#include "chat/journal/exchange.h"
+#include "chat/journal/history.h"
 #include "chat/reply/parser.h"
 
 namespace hearth::chat {
@@ -15,13 +14,13 @@ struct PromptTurn {
   size_t message = 0;  // the index of its first in the client's conversation
   Hash key;
   Origin origin;
-  bool known = false;       // its tokens are the journal's
-  bool unanswered = false;  // as in that record
-  bool stripped = false;    // a reply that is shown without its reasoning
+  bool known = false;     // its tokens are the journal's
+  bool answered = false;  // the exchange that has them there was answered
+  bool stripped = false;  // a reply that is shown without its reasoning
   // For a reply that was matched with a sampled one: how many of its tokens stand as they were sampled, the whole of
   // that one as a turn if some do not, and whether this is just the start of it.
   size_t as_sampled = 0;
-  std::shared_ptr<const Record> sampled;
+  std::shared_ptr<const StoredTurn> sampled;
   bool cut = false;
 };
 
@@ -34,33 +33,21 @@ struct Prompt {
   bool thinking = false;  // the model may reason, whether or not the prompt opens its reasoning
   Stabilization stabilized;
   bool may_show_withdrawn_tools = false;  // so that the model must be kept to those that the request has
-  Hash key;                               // of the whole history
-  Hash continues;                         // the key before its last reply
-  Hash messages_key;                      // History::thread_keys of the client's messages
+  bool continues = false;                 // its history has a reply that could be replayed
+  Hash thread_key;                        // History::thread_key() of the client's messages
   Caller caller;
-  Hash conversation;  // as in PastRequest
-  Hash person;        // Person::id()
-  Landmarks landmarks;
+  Hash conversation;  // its id; zero for most raw prompts
+  ManifestKeys manifest_keys;
   std::vector<PromptTurn> turns;  // none in a raw text
   Stabilize stabilize = Stabilize::off;
-  bool overflowed = false;   // earlier reasoning was dropped to make it fit
-  bool crowded = false;      // what the stabiliser had kept was dropped to leave the reply room
-  size_t lent = 0;           // tokens of reasoning that the client did not send
-  size_t unowned_reach = 0;  // the messages up to the last reply that is known from a record without an owner
-};
-
-// What the journal is to learn from one request. Prompter::record() writes it, in several parts for a long reply.
-struct JournalUpdate {
-  PastRequest request;  // all but its reply
-  Input input;
-  About about;
-  std::vector<Record> unrecorded;  // what the journal does not have yet
-  Hash progress;                   // the journal's id for a part of the reply, which the next record replaces
+  bool overflowed = false;  // earlier reasoning was dropped to make it fit
+  bool crowded = false;     // what the stabiliser had kept was dropped to leave the reply room
+  size_t lent = 0;          // tokens of reasoning that the client did not send
 };
 
 struct Prepared {
   Prompt prompt;
-  JournalUpdate update;
+  Exchange exchange;  // for the journal, all but its reply
 };
 
 }  // namespace hearth::chat

@@ -2,10 +2,12 @@
 
 #include <utility>
 
+#include "chat/diff/replies.h"
+#include "chat/journal/title.h"
 #include "chat/prompt/assembler.h"
-#include "chat/prompt/lineage.h"
-#include "chat/prompt/replay.h"
+#include "chat/prompt/seen.h"
 #include "chat/prompt/spacing.h"
+#include "chat/prompt/undo_rewrites.h"
 
 namespace hearth::chat {
 namespace {
@@ -53,25 +55,68 @@ bool fits(const Prompt& prompt, const Room& room) {
   return prompt.tokens.size() <= room.tokens && !crowds_reply(prompt, room);
 }
 
-// Records without an owner do not say which conversation they are from. The request continues one if a reply after its
-// first `recognised` messages was sampled under its own preamble, or else under just one other.
-std::optional<Ancestry> find_unowned_ancestry(std::vector<Hash> preambles, const Hash& own, size_t recognised,
-                                              const std::function<Prepared(const Ancestry&)>& replay) {
-  preambles.push_back(own);
-  std::optional<Ancestry> found;
-  size_t reach = recognised;
-  for (const Hash& preamble : preambles) {
-    Ancestry tried{.as_sent = false, .uses_unowned = true, .preambles = {preamble}};
-    const size_t reached = replay(tried).prompt.unowned_reach;
-    if (reached < reach || reached == recognised) continue;
-    const bool in_doubt = std::exchange(reach, reached) == reached && preamble != own;
-    found = in_doubt ? std::nullopt : std::optional(std::move(tried));
-  }
-  return found;
-}
+// One request whose parent has been found. It can be stabilised and assembled more than once, to compare the results.
+struct Pass {
+  Prepared run(Keep keep) const {
+    const Conversation& sent = question.conversation;
+    Undone undone = undo_rewrites(question, sources.lineage, mode, keep, sources.journal);
+    const Conversation& conversation = undone.conversation ? *undone.conversation : sent;
+    const History undone_history =
+        undone.conversation ? History::of(conversation.messages, &question.history) : History();
+    const History& history = undone.conversation ? undone_history : question.history;
 
-bool has_reply(std::span<const Message> messages) {
-  return std::ranges::count(messages, Role::assistant, &Message::role) > 0;
+    const Precedents precedents = Precedents::of(sources.lineage, history);
+    const Assembler assembler(sources, conversation, history);
+    const auto replay = [&](ReasoningHistory with) {
+      return assembler.replay(stabilizer.apply(conversation, precedents, keep, undone.notes), with);
+    };
+    Prepared prepared = replay(reasoning);
+    Prompt& prompt = prepared.prompt;
+    if (prompt.tokens.size() > engine::kMostTokens) return prepared;
+    prompt.stabilized.add(undone.done);
+    // Text that the stabiliser has kept gives way before reasoning does, which is the caller's next try.
+    if (!fits(prompt, room) && !history.replies.empty()) {
+      if (prompt.stabilized.bytes == 0) {
+        prepared = replay(ReasoningHistory::as_template);
+        if (!fits(prompt, room)) prepared = assembler.plain(stabilizer.unchanged());
+      }
+      prompt.overflowed = true;
+    }
+
+    if (undone.conversation) {
+      for (PromptTurn& turn : prompt.turns)
+        turn.message = undone.sources[std::min(turn.message, undone.sources.size() - 1)];
+      prepared.exchange.as_sent = false;
+    }
+    prepared.exchange.verdicts = std::move(undone.verdicts);
+    prepared.exchange.input = std::move(undone.input);
+    return prepared;
+  }
+
+  const Question& question;
+  const Stabilizer& stabilizer;
+  const Assembler::Sources sources;
+  const Stabilize mode;
+  const ReasoningHistory reasoning;
+  const Room room;
+};
+
+// Gives an exchange its place in a conversation.
+void attach(Exchange& exchange, const Conversation& conversation, const Lineage& lineage) {
+  exchange.id = random_hash();
+  exchange.conversation = lineage.conversation != Hash()  ? lineage.conversation
+                          : conversation.new_id != Hash() ? conversation.new_id
+                                                          : exchange.id;
+  exchange.caller = conversation.caller;
+  exchange.about = {"", conversation.client, conversation.model, 0, !conversation.tools.empty()};
+  if (!lineage.ancestors.empty()) {
+    const auto& [parent, has_reply] = lineage.ancestors.back();
+    exchange.parent = parent->id;
+    exchange.has_parents_reply = has_reply;
+    exchange.as_sent = exchange.as_sent && parent->as_sent && !has_reply;
+    exchange.about.title = parent->about.title;
+  }
+  if (exchange.about.title.empty()) exchange.about.title = title_of(conversation);
 }
 
 }  // namespace
@@ -92,77 +137,41 @@ Result<void, BadImage> Prompter::check_images(const Conversation& conversation) 
 
 Prepared Prompter::prepare(const Conversation& conversation, Room room) const {
   const History history = History::of(conversation.messages);
-  const Stabilizer stabilizer(conversation, conversation.stabilize.value_or(policy_.stabilize), journal_);
-  Prepared prepared = prepare_keeping(conversation, history, stabilizer, Keep::all, room);
+  const Stabilize mode = conversation.stabilize.value_or(policy_.stabilize);
+  Stabilizer stabilizer(conversation, mode, journal_);
+  const Question question{conversation, history, vocabulary_,
+                          [&](const Hash& preamble) { return stabilizer.fit_of(preamble); },
+                          policy_.restore_interrupted};
+  const Lineage lineage = find_parent(question, journal_);
+
+  ImageTokens images;
+  for (const auto& image : projector_ != nullptr ? conversation.images : Images()) {
+    if (auto tokens = projector_->tokens_of(*image)) images[image_reference(*image)] = std::move(*tokens);
+  }
+  const Pass pass{question,
+                  stabilizer,
+                  {vocabulary_, format_, journal_, lineage, images, policy_.restore_interrupted},
+                  mode,
+                  conversation.reasoning_history.value_or(policy_.reasoning_history),
+                  room};
+  Prepared prepared = pass.run(Keep::all);
   if (prepared.prompt.stabilized.optional) {
-    Prepared exact = prepare_keeping(conversation, history, stabilizer, Keep::settled, room);
+    Prepared exact = pass.run(Keep::settled);
     if (tokens_saved(prepared.prompt, exact.prompt, journal_) <= kAffordableTokens) prepared = std::move(exact);
   }
   if (stabilizer_crowds_reply(prepared.prompt, room)) {
-    prepared = prepare_keeping(conversation, history, stabilizer, Keep::none, room);
+    prepared = pass.run(Keep::none);
     prepared.prompt.crowded = true;
   }
-  prepared.update.about = About::of(conversation);
-  prepared.prompt.landmarks = Landmarks::of(conversation.messages, history);
-  return prepared;
-}
 
-Prepared Prompter::prepare_keeping(const Conversation& sent, const History& sent_history, const Stabilizer& stabilizer,
-                                   Keep keep, Room room) const {
-  const Stabilize mode = sent.stabilize.value_or(policy_.stabilize);
-  const auto fit_of = [&](const Hash& preamble) { return stabilizer.fit_of(preamble); };
-  Restored restored = restore_inputs(sent, sent_history, mode, keep, fit_of, journal_);
-  const Conversation& conversation = restored.conversation ? *restored.conversation : sent;
-  const History restored_history = restored.conversation ? History::of(conversation.messages) : History();
-  const History& history = restored.conversation ? restored_history : sent_history;
-
-  Ancestry ancestry =
-      find_ancestry(conversation, history, restored.untraceable, policy_.restore_interrupted, fit_of, journal_);
-  ImageTokens images;
-  for (const auto& image : projector_ != nullptr ? sent.images : Images()) {
-    if (auto tokens = projector_->tokens_of(*image)) images[image_reference(*image)] = std::move(*tokens);
-  }
-  const Assembler assembler(vocabulary_, format_, journal_, conversation, history, images, policy_.restore_interrupted);
-  ReasoningHistory reasoning = conversation.reasoning_history.value_or(policy_.reasoning_history);
-  const auto replay = [&](const Ancestry& of) {
-    Stabilized stable = stabilizer.apply(conversation, of, keep, restored.notes);
-    auto revised_notes = std::move(stable.revised_notes);
-    Prepared assembled = assembler.replay(std::move(stable), of, reasoning);
-    assembled.update.request.revised_notes = std::move(revised_notes);
-    return assembled;
-  };
-
-  Prepared prepared = replay(ancestry);
-  Prompt& prompt = prepared.prompt;
-  if (prompt.tokens.size() > engine::kMostTokens) return prepared;
-  const auto later = std::span(conversation.messages).subspan(ancestry.recognised);
-  if (has_reply(later) && !ancestry.uses_unowned && journal_.has_unowned_replies()) {
-    if (auto older = find_unowned_ancestry(stabilizer.unowned_preambles(conversation.messages), stabilizer.preamble(),
-                                           ancestry.recognised, replay)) {
-      ancestry = std::move(*older);
-      prepared = replay(ancestry);
-    }
-  }
-  prompt.stabilized.add(restored.done);
-  // Text that the stabiliser has kept gives way before reasoning does, which is the caller's next try.
-  if (!fits(prompt, room) && has_reply(conversation.messages)) {
-    if (prompt.stabilized.bytes == 0) {
-      reasoning = ReasoningHistory::as_template;
-      prepared = replay(ancestry);
-      if (!fits(prompt, room)) prepared = assembler.plain(stabilizer.unchanged(), ancestry);
-    }
-    prompt.overflowed = true;
-  }
-
+  auto& [prompt, exchange] = prepared;
+  attach(exchange, conversation, lineage);
+  exchange.replies_before = history.replies.size();
   prompt.stabilize = mode;
-  prompt.messages_key = sent_history.thread_keys.back();
-  if (restored.conversation) {
-    for (PromptTurn& turn : prompt.turns)
-      turn.message = restored.sources[std::min(turn.message, restored.sources.size() - 1)];
-    prepared.update.request.as_sent = false;
-  }
-  std::ranges::move(restored.verdicts, std::back_inserter(prepared.update.unrecorded));
-  prepared.update.input = std::move(restored.last_input);
+  prompt.thread_key = history.thread_key(conversation.messages.size());
+  prompt.caller = conversation.caller;
+  prompt.conversation = exchange.conversation;
+  prompt.manifest_keys = ManifestKeys::of(history);
   return prepared;
 }
 
@@ -170,7 +179,7 @@ bool Prompter::has_rendered(TokenSpan tokens, Group group) const {
   constexpr size_t kOpeningsTried = 256;
   const TokenSpan text = tokens.subspan(vocabulary_.bos() && !tokens.empty() ? 1 : 0);
   return std::ranges::any_of(
-      journal_.related(first_key(vocabulary_, format_.name(), group), kOpeningsTried),
+      journal_.related_turns(first_key(vocabulary_, format_.name(), group), kOpeningsTried),
       [&](const auto& turn) { return common_prefix(turn->tokens, text) == turn->tokens.size(); });
 }
 
@@ -204,59 +213,39 @@ std::optional<Prompt> Prompter::rewritten_after(const Conversation& conversation
   return prompt;
 }
 
-void Prompter::record(const Prompt& prompt, JournalUpdate& update, const Reply& reply, bool interrupted) const {
-  std::vector<Record> records = std::exchange(update.unrecorded, {});
-  const bool only_progress = records.empty() && interrupted;
-  const bool answered = !reply.tokens().empty() || reply.complete();
-  for (Record& record : records) record.unanswered = !answered;
-
-  PastRequest request = update.request;
-  request.prompt = hash_bytes(std::as_bytes(std::span(prompt.tokens)));
-  if (prompt.opening != Opening::raw && answered) {
-    request.answered = true;
-    request.complete = reply.complete();
-    request.interrupted = interrupted;
-    request.reply_meaning = meaning_of(reply.message());
-    request.reply_reasoning = reasoning_of(reply.message());
-    request.reply = ReplyText::of(reply.message());
-    request.call_ids = reply.call_ids();
-    record_reply(prompt, reply, request, records);
-    records.push_back(update.input.record(request));
+void Prompter::record(const Prompt& prompt, Exchange exchange, const Reply& reply, bool interrupted) const {
+  if (prompt.turns.empty()) return;
+  exchange.prompt = hash_bytes(std::as_bytes(std::span(prompt.tokens)));
+  exchange.about.tokens = prompt.tokens.size() + reply.tokens().size();
+  exchange.answered = !reply.tokens().empty() || reply.complete();
+  if (exchange.answered && prompt.opening != Opening::raw) {
+    exchange.reply.emplace(written(prompt, exchange.key, reply)).interrupted = interrupted;
   }
-  if (!prompt.turns.empty()) {
-    records.push_back(request.encode());
-    update.about.tokens = prompt.tokens.size() + reply.tokens().size();
-    records.push_back(update.about.encode(prompt.conversation));
-  }
-  const Hash id = journal_.add(std::move(records), prompt.continues, update.progress);
-  update.progress = only_progress ? id : Hash();
+  journal_.add(std::move(exchange));
 }
 
-void Prompter::record_reply(const Prompt& prompt, const Reply& reply, const PastRequest& request,
-                            std::vector<Record>& records) const {
-  const Origin origin{prompt.key, identity_of(vocabulary_, request.reply_meaning),
-                      static_cast<uint32_t>(prompt.turns.size()), 0, Role::assistant};
-  if (!reply.tokens().empty()) {
-    records.push_back({.kind = Record::Kind::sampled,
-                       .key = prompt.key,
-                       .thinking = prompt.thinking,
-                       .interrupted = request.interrupted,
-                       .tokens = reply.tokens(),
-                       .origin = reply.complete() ? Origin() : origin,
-                       .owner = request.reply_id()});
-  }
-  if (!reply.complete()) return;
-  Tokens tokens(prompt.tokens.begin() + prompt.history, prompt.tokens.end());
-  append(tokens, reply.tokens());
-  const Stage stage = reply.parser().reasoning()      ? Stage::reasoning
-                      : reply.message().calls.empty() ? Stage::content
-                                                      : Stage::after_call;
-  append(tokens, format_.finish_reply({}, stage).encode(vocabulary_));
-  records.push_back({.key = extend_key(prompt.key, request.reply_meaning),
-                     .link = request.reply_reasoning,
-                     .tokens = std::move(tokens),
-                     .origin = origin,
-                     .owner = request.reply_id()});
+// `key` is that of the prompt's last turn.
+Written Prompter::written(const Prompt& prompt, const Hash& key, const Reply& reply) const {
+  const Message& message = reply.message();
+  Written out{.thinking = prompt.thinking,
+              .complete = reply.complete(),
+              .meaning = meaning_of(message),
+              .text = ReplyText::of(message),
+              .call_ids = reply.call_ids()};
+  StoredTurn& turn = out.turn;
+  turn.reasoning = reasoning_of(message);
+  turn.origin = {key, identity_of(vocabulary_, out.meaning), static_cast<uint32_t>(prompt.turns.size()), 0,
+                 Role::assistant};
+  if (out.complete) turn.tokens.assign(prompt.tokens.begin() + prompt.history, prompt.tokens.end());
+  out.sampled_at = {turn.tokens.size(), turn.tokens.size() + reply.tokens().size()};
+  append(turn.tokens, reply.tokens());
+  if (!out.complete) return out;
+  const Stage stage = reply.parser().reasoning() ? Stage::reasoning
+                      : message.calls.empty()    ? Stage::content
+                                                 : Stage::after_call;
+  append(turn.tokens, format_.finish_reply({}, stage).encode(vocabulary_));
+  turn.key = extend_key(key, out.meaning);
+  return out;
 }
 
 }  // namespace hearth::chat

@@ -1,9 +1,10 @@
-// The entry point of chat/prompt: a conversation in, a prompt out, and the reply into the journal. Safe from any
-// thread.
+// The entry point of chat/prompt: a conversation in, a prompt out, and the reply into the journal. A request
+// passes find_parent(), then the stabiliser, then the Assembler. Safe from any thread.
 #pragma once
 
+#include "chat/format/format.h"
+#include "chat/journal/journal.h"
 #include "chat/prompt/prompt.h"
-#include "chat/prompt/stabilizer.h"
 #include "chat/reply/reply.h"
 #include "engine/projector.h"
 
@@ -52,14 +53,11 @@ class Prompter {
   // Whether the journal shows that these tokens are a prompt in this vocabulary and format.
   bool has_rendered(TokenSpan tokens, Group group) const;
 
-  // Journals the prompt, once, and the reply as far as it has come. `interrupted`: a client saw it break off.
-  void record(const Prompt& prompt, JournalUpdate& update, const Reply& reply, bool interrupted = false) const;
+  // Journals the exchange, with the reply as far as it has come. `interrupted`: a client saw it break off.
+  void record(const Prompt& prompt, Exchange exchange, const Reply& reply, bool interrupted = false) const;
 
  private:
-  Prepared prepare_keeping(const Conversation& sent, const History& sent_history, const Stabilizer& stabilizer,
-                           Keep keep, Room room) const;
-  void record_reply(const Prompt& prompt, const Reply& reply, const PastRequest& request,
-                    std::vector<Record>& records) const;
+  Written written(const Prompt& prompt, const Hash& key, const Reply& reply) const;
 
   const engine::Vocabulary& vocabulary_;
   const Format& format_;

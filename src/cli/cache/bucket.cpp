@@ -42,7 +42,7 @@ void list_bucket(const shared::Inventory& inventory, const std::string& name) {
 
 Result<> tend_bucket(CacheAction action, const shared::Address& address, const store::Options& limits) {
   shared::Bucket bucket(address);
-  const auto failed = [&](const shared::Trouble& trouble) { return fail("{}: {}", address.name, trouble.message); };
+  const auto failed = [&](const shared::S3Error& trouble) { return fail("{}: {}", address.name, trouble.message); };
   const auto inventory = shared::Inventory::take(bucket);
   if (!inventory) return failed(inventory.error());
   if (action == CacheAction::ls) {

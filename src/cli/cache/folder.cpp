@@ -104,10 +104,10 @@ Result<> tend_cache(CacheAction action, store::Options options, const Conversati
     chat::Journal journal(store, chat::journal_share(options.capacity));
     if (action != CacheAction::verify) journal.load();
     cache::Cache cache(store, {.ram_bytes = cache::least_ram({}), .disk_reserve = journal.bytes()});
-    cache.shelf().tree.keep(journal.pinned());
+    cache.set_pinned(journal.pinned_threads());
     cache.load();
     if (action == CacheAction::verify) return verify(cache, store);
-    service::Conversations conversations(cache.shelf(), journal);
+    service::Conversations conversations(cache, journal, PersonId::anyone());
     if (action >= CacheAction::pin) return change(action, conversations, store, asked);
     if (action == CacheAction::ls) list(conversations.list(asked.search), cache, asked);
     if (!prunes) return {};

@@ -191,7 +191,7 @@ class Doctor {
   void check_shared(const shared::Address& address) {
     constexpr uint64_t kTrialBytes = 32 * kMiB;
     shared::Bucket bucket(address);
-    const auto seconds = shared::try_out(bucket, kTrialBytes);
+    const auto seconds = shared::probe_bucket(bucket, kTrialBytes);
     if (!seconds) {
       tell_failure("shared", {fmt::format("{}: {}", address.name, seconds.error().message)},
                    "Check the bucket's name, AWS_ENDPOINT_URL, AWS_REGION and the key variables.");

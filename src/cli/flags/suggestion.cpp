@@ -19,7 +19,7 @@ std::optional<std::string> suggest(std::string_view typed, std::span<const std::
   std::optional<std::string> best;
   size_t fewest = SIZE_MAX;
   for (const std::string& candidate : known) {
-    const size_t slips = slips_between(word, without_dashes(candidate));
+    const size_t slips = edit_distance(word, without_dashes(candidate));
     const bool close = slips <= std::clamp<size_t>(word.size() / 3, 1, 3) ||
                        (word.size() >= 3 && candidate.find(word) != std::string::npos);
     if (!close || slips >= fewest) continue;

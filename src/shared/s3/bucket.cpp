@@ -21,8 +21,8 @@ constexpr long kTransferBuffer = 512 * kKiB;
 constexpr size_t kLongestError = 16 * kKiB;
 constexpr size_t kLongestPage = 16 * kMiB;
 
-tl::unexpected<Trouble> trouble(Trouble::Kind kind, std::string message = "") {
-  return tl::unexpected(Trouble{kind, std::move(message)});
+tl::unexpected<S3Error> trouble(S3Error::Kind kind, std::string message = "") {
+  return tl::unexpected(S3Error{kind, std::move(message)});
 }
 
 // What S3's documentation says to try again: its own faults, throttling, and an upload that it got tired of.
@@ -66,7 +66,7 @@ std::string Bucket::url_of(const std::string& key) const {
 Attempt<> Bucket::call_once(const std::string& url, const Setup& setup, const Sink& sink, const Wanted& wanted,
                             bool& passing) {
   auto curl = io::Curl::open(url);
-  if (!curl) return trouble(Trouble::Kind::failed, curl.error().message);
+  if (!curl) return trouble(S3Error::Kind::failed, curl.error().message);
   curl->set(CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:s3", address_.region).c_str());
   curl->set(CURLOPT_USERNAME, address_.access_key.c_str());
   curl->set(CURLOPT_PASSWORD, address_.secret_key.c_str());
@@ -104,22 +104,22 @@ Attempt<> Bucket::call_once(const std::string& url, const Setup& setup, const Si
   idle_.push_back(std::move(connections));
   lock.unlock();
 
-  if (abandoned) return trouble(Trouble::Kind::abandoned);
+  if (abandoned) return trouble(S3Error::Kind::abandoned);
   const long status = curl->status();
   if (status < 300) {
     passing = true;
-    return done ? Attempt<>() : trouble(Trouble::Kind::failed, done.error().message);
+    return done ? Attempt<>() : trouble(S3Error::Kind::failed, done.error().message);
   }
   std::string code;
   read_xml(error,
            [&](const std::string& path, const std::string& text) { code = path == "/Error/Code" ? text : code; });
   passing = is_passing(status, code);
-  if (status == 404 && code != "NoSuchBucket") return trouble(Trouble::Kind::missing, "an object is missing");
+  if (status == 404 && code != "NoSuchBucket") return trouble(S3Error::Kind::missing, "an object is missing");
   const char* advice = status == 301 || status == 307 || code == "AuthorizationHeaderMalformed" ? "; check AWS_REGION"
                        : status == 403 ? "; check the credentials, and that they may get, put, delete and list"
                                        : "";
   std::erase_if(code, [](unsigned char c) { return std::isalnum(c) == 0; });
-  return trouble(Trouble::Kind::failed,
+  return trouble(S3Error::Kind::failed,
                  fmt::format("HTTP {}{}{:.60}{}", status, code.empty() ? "" : " ", code, advice));
 }
 
@@ -146,8 +146,8 @@ Attempt<> Bucket::put(const std::string& key, uint64_t bytes, const Source& sour
     curl.set(CURLOPT_SEEKDATA, &upload);
   };
   Attempt<> done = call(url_of(key), setup, {}, wanted);
-  if (upload.abandoned) return trouble(Trouble::Kind::abandoned);
-  return done || done.error().kind != Trouble::Kind::missing ? done : trouble(Trouble::Kind::failed, "HTTP 404");
+  if (upload.abandoned) return trouble(S3Error::Kind::abandoned);
+  return done || done.error().kind != S3Error::Kind::missing ? done : trouble(S3Error::Kind::failed, "HTTP 404");
 }
 
 Attempt<> Bucket::put(const std::string& key, ByteSpan bytes, const Wanted& wanted) {
@@ -164,14 +164,14 @@ Attempt<> Bucket::get(const std::string& key, const Sink& sink, const Wanted& wa
 
 Attempt<bool> Bucket::has(const std::string& key, const Wanted& wanted) {
   const Attempt<> found = call(url_of(key), [](io::Curl& curl) { curl.set(CURLOPT_NOBODY, 1L); }, {}, wanted);
-  if (!found && found.error().kind != Trouble::Kind::missing) return tl::unexpected(found.error());
+  if (!found && found.error().kind != S3Error::Kind::missing) return tl::unexpected(found.error());
   return found.has_value();
 }
 
 Attempt<> Bucket::remove(const std::string& key, const Wanted& wanted) {
   const Attempt<> done =
       call(url_of(key), [](io::Curl& curl) { curl.set(CURLOPT_CUSTOMREQUEST, "DELETE"); }, {}, wanted);
-  return done || done.error().kind == Trouble::Kind::missing ? Attempt<>() : done;
+  return done || done.error().kind == S3Error::Kind::missing ? Attempt<>() : done;
 }
 
 // A page may hold fewer keys than the most, or none, and still not be the last.
@@ -190,8 +190,8 @@ Attempt<std::vector<Object>> Bucket::list(const std::string& prefix) {
       page.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
       return page.size() <= kLongestPage;
     };
-    if (const auto got = call(url, {}, gather, {}); !got && got.error().kind != Trouble::Kind::abandoned) {
-      return trouble(Trouble::Kind::failed, got.error().message);
+    if (const auto got = call(url, {}, gather, {}); !got && got.error().kind != S3Error::Kind::abandoned) {
+      return trouble(S3Error::Kind::failed, got.error().message);
     }
     const std::string last_token = std::exchange(token, {});
     bool is_list = more = false;
@@ -208,7 +208,7 @@ Attempt<std::vector<Object>> Bucket::list(const std::string& prefix) {
       is_list = path == "/ListBucketResult";
     });
     if (!sound || !is_list || (more && (token.empty() || token == last_token))) {
-      return trouble(Trouble::Kind::failed, "its list of objects cannot be read");
+      return trouble(S3Error::Kind::failed, "its list of objects cannot be read");
     }
   }
   return objects;

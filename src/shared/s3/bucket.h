@@ -13,7 +13,7 @@
 
 namespace hearth::shared {
 
-struct Trouble {
+struct S3Error {
   enum class Kind {
     missing,    // there is no such object
     damaged,    // or it is not Hearth's
@@ -26,7 +26,7 @@ struct Trouble {
 };
 
 template <class T = void>
-using Attempt = Result<T, Trouble>;
+using Attempt = Result<T, S3Error>;
 
 // Asked every few milliseconds. False abandons the call.
 using Wanted = std::function<bool()>;

@@ -1,0 +1,56 @@
+// What one file of the journal holds, and its bytes. See docs/store-format.md. Plain values, for any thread.
+#pragma once
+
+#include <variant>
+
+#include "base/bytes.h"
+#include "chat/journal/exchange.h"
+
+namespace hearth::chat {
+
+// Turns and preambles that a conversation has in common with others, and that came from another machine without their
+// exchanges.
+struct SharedText {
+  Hash conversation;
+  std::vector<StoredTurn> turns;
+  std::vector<StoredPreamble> preambles;
+};
+
+// A history that a client refers to by an id, and does not send again. It is a chain of items, so two responses of one
+// conversation share their start.
+struct StoredResponse {
+  struct Item {
+    Hash key;
+    Hash before;  // zero for the first
+    std::string text;
+  };
+
+  Hash conversation;
+  Hash key;                 // response_key()
+  Hash last;                // of its items
+  std::vector<Item> items;  // those that the journal lacked
+};
+
+// Keeps a conversation from eviction and expiry.
+struct Pin {
+  Hash conversation;
+  std::vector<StoredPreamble> preambles;  // a copy of what it saw last, since that may be in another one's file
+};
+
+// The index of each kind is stored.
+using Entry = std::variant<Exchange, SharedText, StoredResponse, Pin>;
+
+Hash conversation_of(const Entry& entry);
+// Empty for a kind that has none. An exchange's reply is not among the turns.
+std::span<const StoredTurn> turns_of(const Entry& entry);
+std::span<const StoredPreamble> preambles_of(const Entry& entry);
+// That of its file. A longer reply's exchange keeps it, and so takes the place of the shorter one.
+Hash id_of(const Entry& entry);
+
+Bytes encode_entry(const Entry& entry);
+// Whether the bytes claim to be what encode_entry() writes.
+bool is_entry(ByteSpan bytes);
+// Nothing if they are not.
+std::optional<Entry> decode_entry(ByteSpan bytes);
+
+}  // namespace hearth::chat

@@ -38,7 +38,7 @@ cache::Hit Checkpointer::admitted(Job& job, cache::Hit hit) {
 
   checkpoints.lease = cache_.for_group(job.group()).begin(job.prompt.tokens, hit.cached);
   checkpoints.lease.owner = job.owner();
-  checkpoints.lease.apart = !job.prompt.turns.empty() && !job.prompt.continues;
+  checkpoints.lease.apart = !job.prompt.turns.empty() && checkpoints.exchange.parent == Hash();
   // The slot holds more than the cache kept, so count this conversation as reused.
   if (has_moved_on(job)) checkpoints.lease.reuse = std::max(checkpoints.lease.reuse, 1U);
   if (!hit.reject && cache_.for_group(job.group()).lost_to_other_model(job.prompt.tokens, hit.cached))

@@ -29,7 +29,8 @@ struct Unframer {
     };
     if (!fill_front(store::kHeaderBytes)) return true;
     if (!header) header = store::peek_header(front);
-    if (!header || header->version != store::kFormatVersion || header->label_bytes > kLargestStateLabel) return false;
+    if (!header || header->version != store::version_of(name.kind) || header->label_bytes > kLargestStateLabel)
+      return false;
     if (!fill_front(header->payload_offset())) return true;
     if (filled == 0 && !store::front_is_sound(name, front)) return false;
     if (!payload) payload = allocate(header->payload_bytes);

@@ -3,6 +3,8 @@
 namespace hearth::shared {
 namespace {
 
+constexpr uint32_t kManifestVersion = 1;
+
 store::Name frame_name(const Hash& key) { return {store::Kind::journal, key}; }
 
 void write_each(ByteWriter& out, const auto& list, const auto& write) {
@@ -26,12 +28,12 @@ Bytes Manifest::encode(const Hash& key) const {
   });
   write_each(out, journal, [&](const Bytes& file) { out.put_list(file); });
   write_each(out, items, [&](const std::string& item) { out.put_list(item); });
-  return store::encode_front(frame_name(key), out.bytes(), {});
+  return store::encode_front(frame_name(key), kManifestVersion, out.bytes(), {});
 }
 
 std::optional<Manifest> Manifest::decode(const Hash& key, ByteSpan bytes) {
   const auto header = store::peek_header(bytes);
-  if (!header || header->version != store::kFormatVersion || header->payload_offset() != bytes.size() ||
+  if (!header || header->version != kManifestVersion || header->payload_offset() != bytes.size() ||
       !store::front_is_sound(frame_name(key), bytes)) {
     return std::nullopt;
   }

@@ -31,9 +31,9 @@ std::optional<Name> Name::parse(std::string_view file_name) {
   return name.file_name() == file_name ? std::optional(name) : std::nullopt;
 }
 
-Bytes encode_front(const Name& name, ByteSpan label, ByteSpan payload) {
+Bytes encode_front(const Name& name, uint32_t version, ByteSpan label, ByteSpan payload) {
   ByteWriter out;
-  out.put(kMagic).put(kFormatVersion).put(static_cast<uint32_t>(label.size())).put(uint64_t{payload.size()});
+  out.put(kMagic).put(version).put(static_cast<uint32_t>(label.size())).put(uint64_t{payload.size()});
   out.put(name.id).put(hash_bytes(payload));
   const Hash checksum = front_checksum(name, out.bytes(), label);
   return out.put(checksum).raw(label).bytes();

@@ -11,7 +11,6 @@
 
 namespace hearth::store {
 
-inline constexpr uint32_t kFormatVersion = 1;
 inline constexpr size_t kHeaderBytes = 72;
 
 // What follows the name of a file that is not yet durable, and of one that was found damaged.
@@ -19,6 +18,9 @@ inline constexpr std::string_view kPartial = ".partial";
 inline constexpr std::string_view kSetAside = ".damaged";
 
 enum class Kind { segment, snapshot, journal, weights };
+
+// The version in which files of a kind are written. Earlier ones are read too, and later ones are left alone.
+constexpr uint32_t version_of(Kind kind) { return kind == Kind::journal ? 2 : 1; }
 
 struct Name {
   Kind kind = Kind::segment;
@@ -39,7 +41,7 @@ struct Header {
 };
 
 // All that comes before the payload.
-Bytes encode_front(const Name& name, ByteSpan label, ByteSpan payload);
+Bytes encode_front(const Name& name, uint32_t version, ByteSpan label, ByteSpan payload);
 
 // Reads the fields of a header without trusting them.
 std::optional<Header> peek_header(ByteSpan front);

@@ -270,7 +270,7 @@ Result<Bytes, Fault> Store::read_front(const Name& name, std::string_view suffix
   if (front.size() > kFirstRead) got = disk_.read(path, 0, front);
   if (!got) return to_fault(got.error());
   if (*got < front.size() || !front_is_sound(name, front)) return tl::unexpected(Fault::damaged);
-  if (header->version != kFormatVersion) return tl::unexpected(Fault::unreadable);
+  if (header->version > version_of(name.kind)) return tl::unexpected(Fault::unreadable);
   return front;
 } catch (const std::bad_alloc&) {
   return tl::unexpected(Fault::unreadable);

@@ -33,7 +33,7 @@ std::future<bool> Store::write(const Name& name, Bytes label, std::shared_ptr<co
 
 Io<> Store::stage(const Staged& write, ByteSpan label, ByteSpan payload) try {
   unstage(write.name);
-  const Bytes front = encode_front(write.name, label, payload);
+  const Bytes front = encode_front(write.name, version_of(write.name.kind), label, payload);
   const File file{front.size() + payload.size(), now(), write.name.kind};
   const std::string partial = partial_name(write.name);
 

@@ -4,13 +4,23 @@
 #include <fstream>
 
 #include "base/log.h"
+#include "chat/journal/history.h"
 #include "chat/journal/journal.h"
+#include "shared/manifest.h"
 #include "support/memory_file_system.h"
 
 namespace hearth::chat {
 namespace {
 
 using test::MemoryFileSystem;
+
+const std::filesystem::path kFixtures = HEARTH_FIXTURES;
+
+Bytes read(const std::filesystem::path& file) {
+  Bytes bytes(std::filesystem::file_size(file));
+  std::ifstream(file, std::ios::binary).read(reinterpret_cast<char*>(bytes.data()), std::ssize(bytes));
+  return bytes;
+}
 
 // The entries on a disk, without their sequence numbers. A file of an earlier format is empty.
 using Entries = std::map<std::string, Bytes>;
@@ -37,12 +47,10 @@ uint64_t start_and_stop(MemoryFileSystem& disk, uint64_t capacity = kGiB) {
 class Migration : public testing::TestWithParam<const char*> {
  protected:
   static void copy_fixture_to(MemoryFileSystem& disk) {
-    for (const auto& file :
-         std::filesystem::directory_iterator(std::filesystem::path(HEARTH_FIXTURES) / GetParam() / "hearth-store")) {
+    for (const auto& file : std::filesystem::directory_iterator(kFixtures / GetParam() / "hearth-store")) {
       if (file.path().extension() != ".journal") continue;
-      std::ifstream in(file.path(), std::ios::binary);
-      const std::string bytes(std::istreambuf_iterator<char>(in), {});
-      const ByteSpan whole = std::as_bytes(std::span(bytes));
+      const Bytes bytes = read(file);
+      const ByteSpan whole = bytes;
       ASSERT_TRUE(disk.write(file.path(), {&whole, 1}) && disk.sync(file.path()));
     }
     ASSERT_TRUE(disk.sync("folder"));
@@ -107,6 +115,29 @@ TEST_P(Migration, LosesNothingWhereTheStoreCannotBeWritten) {
 
 INSTANTIATE_TEST_SUITE_P(Version1, Migration,
                          testing::Values("store-v1", "store-v1-owners", "store-v1-inputs", "store-v1-notes"));
+
+class BucketFixture : public testing::TestWithParam<const char*> {};
+
+TEST_P(BucketFixture, ItsManifestsGiveTheirConversationOnce) {
+  store::Store no_disk({.capacity = 0});
+  Journal journal(no_disk, kMiB);
+  size_t news = 0;
+  for (const auto& file : std::filesystem::directory_iterator(kFixtures / GetParam() / "v1/manifests")) {
+    const auto manifest = shared::Manifest::decode(Hash::from_hex(file.path().filename().string()).value(), read(file));
+    ASSERT_TRUE(manifest);
+    news += journal.unpack(manifest->journal) ? 1 : 0;
+  }
+  EXPECT_EQ(news, 1U);
+  const std::vector<StoredConversation> found = journal.conversations("hearth");
+  ASSERT_EQ(found.size(), 1U);
+  const Exchanges exchanges = journal.exchanges(By::conversation, found[0].id);
+  ASSERT_EQ(exchanges.size(), 1U);
+  const std::vector<Message> asked = {{Role::user, "Where is the hearth?"}};
+  EXPECT_EQ(exchanges[0]->history, History::of(asked).keys.back());
+  EXPECT_FALSE(exchanges[0]->reply.value().sampled().empty());
+}
+
+INSTANTIATE_TEST_SUITE_P(Version1, BucketFixture, testing::Values("shared-v1", "shared-v1-entries"));
 
 }  // namespace
 }  // namespace hearth::chat

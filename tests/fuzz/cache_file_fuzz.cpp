@@ -73,7 +73,7 @@ void change(const store::Name& name, Bytes& file, ByteReader& in) {
   const ByteSpan payload = ByteSpan(file).subspan(header->payload_offset());
   // A frame must not vouch for a payload that an earlier change has damaged.
   if (hash_bytes(payload) != header->payload_hash) return;
-  file = ByteWriter().raw(store::encode_front(name, label, payload)).raw(payload).bytes();
+  file = ByteWriter().raw(store::encode_front(name, header->version, label, payload)).raw(payload).bytes();
 }
 
 void use_store(test::MemoryFileSystem& disk) {

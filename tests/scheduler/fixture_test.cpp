@@ -1,4 +1,4 @@
-// tests/fixtures/store-v1* hold stores in format 1, which every later release must open whole. Never rewrite them.
+// tests/fixtures/store-v* hold stores in each format, which every later release must open whole. Never rewrite them.
 // Their state is a pattern and not a model's, so that it does not depend on libllama.
 #include <gmock/gmock.h>
 
@@ -89,6 +89,7 @@ TEST_P(StoreFixture, ItsConversationGoesOnAndIsLentToNoOther) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Version1, StoreFixture, testing::Values("store-v1", "store-v1-owners"));
+INSTANTIATE_TEST_SUITE_P(Version2, StoreFixture, testing::Values("store-v2"));
 
 class NewFixture : public StoreFixture {};
 

@@ -12,6 +12,9 @@ namespace fs = std::filesystem;
 constexpr size_t kWarm = 32;
 // What a reply that the client kept in part may cost.
 constexpr size_t kCutReply = 256;
+// A window's cells are reused in a ring, so their order, and with it attention's rounding, depends on restores and on
+// other sequences. The last test measures that. A wrong state moves the logits by over 0.1.
+constexpr float kWindowTolerance = 5e-3F;
 
 struct Chat {
   std::vector<Message> history;
@@ -191,9 +194,7 @@ class Walk : public Client, public testing::WithParamInterface<unsigned> {
     for (Running& request : running) ASSERT_NO_FATAL_FAILURE(check(request, may_fail));
   }
 
-  // A window's cells are reused in a ring, so their order, and with it the rounding, depends on where interrupts fell.
-  // That alone reaches kTolerance. A wrong state moves the logits by over 0.1.
-  const float tolerance = GetParam() < kHybridWalks ? kTolerance : 5 * kTolerance;
+  const float tolerance = GetParam() < kHybridWalks ? kTolerance : kWindowTolerance;
   // Half of the walks are short of both disk and memory.
   const bool roomy = GetParam() % 2 == 1;
   const fs::path folder = dir.path() / "hearth-store";
@@ -239,30 +240,34 @@ TEST_P(Walk, EveryStepEqualsColdAndIsAsWarmAsPromised) {
 
 INSTANTIATE_TEST_SUITE_P(Seeded, Walk, testing::Range(0U, kHybridWalks + 2));
 
-// How far the likeliest tokens' log-probabilities move when a prompt is computed in other chunks, with no cache at all.
-float error_from_chunks(const std::string& shape) {
+// How far the likeliest tokens' log-probabilities move when a neighbour takes cells between a prompt's own. No state is
+// saved or restored.
+float error_beside_a_neighbour(const std::string& shape) {
+  constexpr size_t kChunk = 5;
   const auto model = load_model(shape);
-  const auto context = must(engine::Context::create(*model, {.tokens = 4096}, {}));
-  engine::Slot& slot = context->slots()[0];
-  std::mt19937 random(1);
+  const auto alone = must(engine::Context::create(*model, {.tokens = 4096}, {}));
+  const auto shared = must(engine::Context::create(*model, {.tokens = 4096, .slots = 2}, {}));
+  const Tokens tokens = chat::Markup().untrusted(prose(1, 2000)).encode(model->vocabulary());
   float error = 0;
-  for (unsigned seed = 0; seed < 8; ++seed) {
-    const Tokens tokens = chat::Markup().untrusted(prose(seed, 1500)).encode(model->vocabulary());
-    slot.clear();
-    const std::vector<float> whole = run(*context, slot, tokens);
-    slot.clear();
-    std::vector<float> chunked;
-    for (TokenSpan rest = tokens; !rest.empty(); rest = TokenSpan(tokens).subspan(slot.tokens().size())) {
-      chunked = run(*context, slot, rest.first(std::min<size_t>(1 + random() % 300, rest.size())));
-    }
-    for (const auto& [token, logprob] : engine::logprobs(whole, 0, 3)) {
-      error = std::max(error, std::abs(engine::logprobs(chunked, token, 0)[0].logprob - logprob));
+  for (size_t at = 0; at + kChunk <= tokens.size(); at += kChunk) {
+    const TokenSpan chunk = TokenSpan(tokens).subspan(at, kChunk);
+    run(*shared, shared->slots()[1], chunk.first(1 + at % 3));
+    const std::vector<float> moved = run(*shared, shared->slots()[0], chunk);
+    for (const auto& [token, logprob] : engine::logprobs(run(*alone, alone->slots()[0], chunk), 0, 3)) {
+      error = std::max(error, std::abs(engine::logprobs(moved, token, 0)[0].logprob - logprob));
     }
   }
   return error;
 }
 
-TEST(WindowWalk, Chunks) { fmt::print("{} {}\n", error_from_chunks("tiny"), error_from_chunks("tiny-swa")); }
+// The reason for the window walks' tolerance. Without a window a sequence's cells stay in order, and no bit changes.
+TEST(WindowWalk, TheOrderOfAWindowsCellsAloneMovesItsLogProbabilities) {
+  EXPECT_EQ(error_beside_a_neighbour("tiny"), 0);
+  EXPECT_EQ(error_beside_a_neighbour("tiny-attention"), 0);
+  const float error = error_beside_a_neighbour("tiny-swa");
+  EXPECT_GT(error, kWindowTolerance / 20);
+  EXPECT_LT(error, kWindowTolerance);
+}
 
 }  // namespace
 }  // namespace hearth::test

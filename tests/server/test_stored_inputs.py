@@ -1,7 +1,8 @@
-"""The journal's inputs, verdicts and pins (kinds 8, 9 and 11), as release 0.2 stored them.
+"""The journal's inputs, verdicts and pins, in each version of the store.
 
 tests/fixtures/store-v1-inputs has the journal that commit 978462f wrote for `write_stories`, and the prompts that it
-would have made for one more request of each story. Never rewrite it.
+would have made for one more request of each story. store-v2-inputs has the same stories in version 2. Never
+rewrite either.
 """
 
 import json
@@ -36,9 +37,10 @@ def write_stories(server):
     server.http.post(f"/v1/cache/conversations/{rows(server)['kept']['id']}/pin").raise_for_status()
 
 
-@pytest.fixture
-def upgraded(start_scripted, tmp_path):
-    shutil.copytree(FIXTURE / "hearth-store", tmp_path / "cache/hearth-store", copy_function=shutil.copyfile)
+@pytest.fixture(params=["store-v1-inputs", "store-v2-inputs"])
+def upgraded(start_scripted, tmp_path, request):
+    store = FIXTURE.parent / request.param / "hearth-store"
+    shutil.copytree(store, tmp_path / "cache/hearth-store", copy_function=shutil.copyfile)
     return start_scripted()
 
 

@@ -71,7 +71,7 @@ TEST(Store, AFileOfALaterVersionIsLeftAlone) {
   MemoryFileSystem disk;
   ASSERT_TRUE(put(*std::make_unique<Store>(options_on(disk)), 1));
   Bytes& file = disk.bytes_of(name(1).file_name());
-  file[8] = std::byte{kFormatVersion + 1};
+  file[8] = std::byte{version_of(Kind::segment) + 1};
   const ByteSpan bytes = file;
   const Hash sum = Hasher().add(name(1).file_name()).update(bytes.first(56)).update(bytes.subspan(72, 8)).digest();
   std::memcpy(&file[56], &sum, sizeof sum);

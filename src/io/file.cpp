@@ -123,6 +123,18 @@ Result<> File::sync() const {
   return {};
 }
 
+#ifdef __APPLE__
+Result<> File::send_to_drive() const {
+  if (fsync(descriptor_) != 0) return system_failure("write", path_);
+  return {};
+}
+#else
+Result<> File::sync_volume() const {
+  if (syncfs(descriptor_) != 0) return system_failure("write", path_);
+  return {};
+}
+#endif
+
 void File::remove() const { unlink(path_.c_str()); }
 
 void File::bypass_page_cache() const {

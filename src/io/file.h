@@ -46,6 +46,13 @@ class File {
   Result<> resize(uint64_t size) const;
   // Makes a file's bytes durable, or a folder's names.
   Result<> sync() const;
+#ifdef __APPLE__
+  // Leaves the bytes in the drive's cache, all of which the next sync() of any file flushes.
+  Result<> send_to_drive() const;
+#else
+  // Syncs every file of its volume.
+  Result<> sync_volume() const;
+#endif
   void remove() const;
 
   // On macOS, later reads and writes pass by the page cache, whose pages can push a model's weights out of memory.

@@ -88,6 +88,15 @@ class PosixFileSystem final : public FileSystem {
 
   Io<> sync(const Path& path) override { return with_code(File::open(path).and_then(&File::sync)); }
 
+  Io<> sync_all(std::span<const Path> files) override {
+#ifdef __APPLE__
+    for (const Path& file : files) HEARTH_TRY(with_code(File::open(file).and_then(&File::send_to_drive)));
+    return sync(files.back());
+#else
+    return with_code(File::open(files.back()).and_then(&File::sync_volume));
+#endif
+  }
+
   Io<> rename(const Path& from, const Path& to) override { return checked(::rename(from.c_str(), to.c_str())); }
 
   Io<> remove(const Path& path) override { return checked(::unlink(path.c_str())); }

@@ -43,6 +43,8 @@ class FileSystem {
   virtual Io<> write(const Path& path, std::span<const ByteSpan> parts) = 0;
   // Makes a file's bytes durable, or a folder's names.
   virtual Io<> sync(const Path& path) = 0;
+  // Makes the bytes of many files in one folder durable, with one flush of the drive.
+  virtual Io<> sync_all(std::span<const Path> files) = 0;
   virtual Io<> rename(const Path& from, const Path& to) = 0;
   virtual Io<> remove(const Path& path) = 0;
   virtual Io<> set_modified(const Path& path, UnixTime time) = 0;

@@ -7,6 +7,7 @@
 #include <future>
 #include <map>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include "base/units.h"
@@ -128,6 +129,7 @@ class Store {
   struct Staged {
     Name name;
     std::shared_ptr<std::promise<bool>> durable;
+    uint64_t bytes = 0;
   };
 
   Result<> take_inventory();
@@ -144,8 +146,9 @@ class Store {
   void work();
   Io<> stage(const Staged& write, ByteSpan label, ByteSpan payload);
   void unstage(const Name& name);
+  size_t next_batch() const;
   void commit_next();
-  Io<> publish(const Name& name);
+  Io<> publish(const Name& name, bool synced = false);
   void fail_staged(std::error_code error);
   void note_failure(std::error_code error);
   void remove_now(const std::string& file_name);
@@ -168,12 +171,14 @@ class Store {
   std::deque<std::function<void()>> changes_;
   bool working_ = false;  // a change is queued or under way, or a write is not yet durable
   bool closing_ = false;
+  size_t draining_ = 0;  // the threads that wait in drain()
 
   std::mutex refreshing_;  // guards the next
   UnixTime next_look_ = 0;
 
-  // Only the worker uses these two.
+  // Only the worker uses these three.
   std::deque<Staged> staged_;
+  std::set<Name> staged_names_;
   std::deque<Staged> published_;  // they have their names, and wait for the folder's sync
   std::thread worker_;
 };

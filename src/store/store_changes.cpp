@@ -11,6 +11,10 @@ namespace {
 constexpr int64_t kPause = 30;
 // One sync of the folder serves this many files. More would keep the first one's memory in use for longer.
 constexpr size_t kFilesPerFolderSync = 16;
+// A backlog of this many files, as at a shutdown with thousands of short conversations, is synced in batches.
+constexpr size_t kLeastBatch = 64;
+// A new change waits for the batch that is under way.
+constexpr uint64_t kMostBatchBytes = 64 * kMiB;
 
 std::string partial_name(const Name& name) { return name.file_name().append(kPartial); }
 
@@ -51,7 +55,9 @@ Io<> Store::stage(const Staged& write, ByteSpan label, ByteSpan payload) try {
     remove_now(partial);
     return written;
   }
-  staged_.push_back(write);
+  std::set<Name> named = {write.name};
+  staged_.push_back({write.name, write.durable, file.size});
+  staged_names_.merge(named);
   const std::lock_guard lock(mutex_);
   usage_.bytes_written += file.size;
   usage_.snapshots_written += write.name.kind == Kind::snapshot ? 1 : 0;
@@ -62,19 +68,37 @@ Io<> Store::stage(const Staged& write, ByteSpan label, ByteSpan payload) try {
 
 // Takes back a write of this name that has not been committed.
 void Store::unstage(const Name& name) {
+  if (staged_names_.erase(name) == 0) return;
   const auto staged = std::ranges::find(staged_, name, &Staged::name);
-  if (staged == staged_.end()) return;
   remove_now(partial_name(name));
   staged->durable->set_value(false);
   staged_.erase(staged);
 }
 
+// How many staged files the next sync is for. On Linux a batch also syncs other programs' files, so it is made only
+// while someone is waiting for the whole backlog.
+size_t Store::next_batch() const {
+  const std::lock_guard lock(mutex_);
+  if (draining_ == 0 && !closing_) return 1;
+  size_t count = 0;
+  for (uint64_t bytes = 0; count < staged_.size() && bytes < kMostBatchBytes; ++count) bytes += staged_[count].bytes;
+  return count >= kLeastBatch ? count : 1;
+}
+
 // Makes one sync, so that a new change waits for no more than that.
 void Store::commit_next() {
   if (!staged_.empty() && published_.size() < kFilesPerFolderSync) {
-    if (const Io<> published = publish(staged_.front().name); !published) return fail_staged(published.error());
-    published_.push_back(staged_.front());
-    staged_.pop_front();
+    const size_t count = next_batch();
+    if (count > 1) {
+      std::vector<Path> partials(count);
+      for (size_t i = 0; i < count; ++i) partials[i] = folder_ / partial_name(staged_[i].name);
+      if (const Io<> synced = disk_.sync_all(partials); !synced) return fail_staged(synced.error());
+    }
+    for (size_t i = 0; i < count; ++i, staged_.pop_front()) {
+      if (const Io<> named = publish(staged_.front().name, count > 1); !named) return fail_staged(named.error());
+      published_.push_back(staged_.front());
+      staged_names_.erase(staged_.front().name);
+    }
     return;
   }
   const Io<> synced = disk_.sync(folder_);
@@ -86,9 +110,11 @@ void Store::commit_next() {
 }
 
 // Gives a partial file its name, once its bytes are durable.
-Io<> Store::publish(const Name& name) {
+Io<> Store::publish(const Name& name, bool synced) {
   const std::string partial = partial_name(name);
-  HEARTH_TRY(io::publish(disk_, folder_ / partial, folder_ / name.file_name()));
+  const Path from = folder_ / partial;
+  const Path to = folder_ / name.file_name();
+  HEARTH_TRY(synced ? disk_.rename(from, to) : io::publish(disk_, from, to));
   const std::lock_guard lock(mutex_);
   const File file = files_[partial];
   record(partial, std::nullopt);
@@ -141,7 +167,7 @@ void Store::set_aside(const Name& name) {
 
 void Store::mark_used(const Name& name, UnixTime time) {
   enqueue([this, name, time] {
-    const bool staged = std::ranges::find(staged_, name, &Staged::name) != staged_.end();
+    const bool staged = staged_names_.contains(name);
     const std::string file_name = staged ? partial_name(name) : name.file_name();
     if (!disk_.set_modified(folder_ / file_name, time)) return;
     const std::lock_guard lock(mutex_);
@@ -186,7 +212,9 @@ bool Store::enqueue(std::function<void()> change) {
 
 void Store::drain() {
   std::unique_lock lock(mutex_);
+  ++draining_;
   changed_.wait(lock, [&] { return !working_; });
+  --draining_;
 }
 
 bool Store::idle() const {

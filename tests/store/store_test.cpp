@@ -28,6 +28,25 @@ bool reads_back(Store& store, uint64_t number, size_t size = 100) {
   return store.read(name(number), out) && out == Bytes(size, static_cast<std::byte>(number));
 }
 
+TEST(Store, ABacklogIsMadeDurableWithAFewSyncsAtAStop) {
+  constexpr uint64_t kFiles = 1000;
+  MemoryFileSystem disk;
+  std::optional<Store> store(options_on(disk));
+  std::promise<void> all_queued;
+  size_t syncs = 0;
+  disk.before_sync = [&] {
+    if (++syncs == 1) all_queued.get_future().wait();
+    // The stop may not have begun yet.
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  };
+  for (uint64_t number = 0; number < kFiles; ++number) store->write(name(number), Bytes(8));
+  all_queued.set_value();
+  store.reset();
+  EXPECT_LT(syncs, kFiles / 4);
+  disk.cut_power(false);
+  EXPECT_EQ(store.emplace(options_on(disk)).list({Kind::segment}).files.size(), kFiles);
+}
+
 TEST(Store, AWriteThatWasReportedSurvivesAPowerCut) {
   for (const bool keep_names : {false, true}) {
     MemoryFileSystem disk;

@@ -113,6 +113,17 @@ class MemoryFileSystem final : public io::FileSystem {
     return {};
   }
 
+  Io<> sync_all(std::span<const Path> files) override {
+    if (before_sync) before_sync();
+    const std::lock_guard lock(mutex_);
+    HEARTH_TRY(attempt());
+    for (const Path& path : files) {
+      if (const auto file = files_.find(path.filename()); file != files_.end())
+        file->second->synced = file->second->bytes;
+    }
+    return {};
+  }
+
   Io<> rename(const Path& from, const Path& to) override {
     const std::lock_guard lock(mutex_);
     HEARTH_TRY(attempt(&from));

@@ -58,6 +58,10 @@ chat::RecordedTurns candidates(const chat::Prompt& prompt, size_t seen, const ch
   }
   if (turns[seen].sampled) found.push_back({turns[seen].sampled});
   add(turns[seen].origin.parent, kSiblingsTried);
+  // Other conversations count too, since a compaction or a change of ids can begin a new one.
+  std::ranges::stable_partition(found, [&](const chat::RecordedTurn& turn) {
+    return turn.exchange == nullptr || turn.exchange->conversation == prompt.conversation;
+  });
   return found;
 }
 
@@ -79,7 +83,8 @@ std::optional<Divergence> find_divergence(const chat::Prompt& prompt, size_t cac
     const Comparison& used = whole.differs() ? whole : start;
     if (!start.is_same_conversation() && !used.is_summary()) continue;
     compared.push_back(std::move(last));
-    // Versions come newest first, and an older one must fit clearly better. One under other tools is a side request's.
+    // The conversation's own versions come first, the newest at their head, and a later one must fit clearly better.
+    // One under other tools is a side request's.
     Divergence found = used.divergence();
     const auto rank = [](const Divergence& at, size_t lead) {
       return std::pair(!at.changes[0].in_tools, at.tokens + lead);

@@ -131,6 +131,30 @@ INSTANTIATE_TEST_SUITE_P(Seeded, Neighbours,
                          testing::Values(Mark::user_field, Mark::conversation_id, Mark::user_in_system, Mark::call_ids,
                                          Mark::returned_reasoning, Mark::nothing));
 
+TEST(Neighbours, AnExplanationQuotesItsOwnConversationAndNotANewerOneLikeIt) {
+  const auto model = test::load_model();
+  test::Server server(model->vocabulary());
+  const auto fact = [](std::string_view name) { return fmt::format("{} is my dog. {}", name, std::string(200, 'w')); };
+  const auto talk = [&](std::string_view name) {
+    Conversation conversation;
+    for (const std::string& question : {std::string("Hello"), fact(name), std::string("More")}) {
+      conversation.messages.push_back({Role::user, question});
+      const std::string script =
+          fmt::format("{}\n</think>\n\nYes, {}.", question == "More" ? fact(name) : "Hm", question.size());
+      conversation.messages.push_back(server.write(conversation, script).message);
+    }
+    conversation.messages.push_back({Role::user, "And then?"});
+    return conversation;
+  };
+  Conversation mine = talk("Rex");
+  talk("Max");
+
+  mine.messages[2].content = fact("Bob");
+  const auto found = explain::find_divergence(server.prompter->build(mine), 0, *server.journal, model->vocabulary());
+  ASSERT_TRUE(found);
+  EXPECT_THAT(found->changes[0].before, testing::StartsWith("Rex"));
+}
+
 TEST(Neighbours, AnExplanationNeverQuotesTheReasoningBehindAnothersEqualReply) {
   const auto model = test::load_model();
   test::Server server(model->vocabulary());

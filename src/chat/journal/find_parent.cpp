@@ -66,7 +66,7 @@ class Search {
     while (twins) {
       adopt(*twins, found);
       if (found.ancestors.empty()) break;
-      const Exchange& oldest = *found.ancestors.back().exchange;
+      const Exchange& oldest = *found.ancestors.back();
       const size_t before = std::min<size_t>(oldest.replies_before, history_.replies_in(twins->position));
       twins = oldest.parent != Hash() && before > 0 ? latest_ancestor(history_.after_replies(before)) : std::nullopt;
     }
@@ -271,8 +271,8 @@ class Search {
     bool has_reply = twins.same_reply;
     for (ExchangePtr& exchange : journal_.ancestry(twins.members[0].exchange->id)) {
       if (!found.has_reply.try_emplace(exchange->id, has_reply).second) break;
-      found.ancestors.push_back({std::move(exchange), has_reply});
-      has_reply = found.ancestors.back().exchange->has_parents_reply;
+      has_reply = exchange->has_parents_reply;
+      found.ancestors.push_back(std::move(exchange));
     }
   }
 

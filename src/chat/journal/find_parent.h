@@ -10,19 +10,15 @@ namespace hearth::chat {
 
 // The exchanges that a request continues.
 struct Lineage {
-  struct Ancestor {
-    ExchangePtr exchange;
-    bool has_reply = false;  // the request's history holds this very exchange's reply
-  };
-
   // Whether the request may use a turn of this exchange's prompt, or with `written` its reply.
   bool owns(const Exchange* exchange, bool written) const;
 
-  Hash conversation;                // zero for a new one
-  std::vector<Ancestor> ancestors;  // oldest first, so the last is the parent
-  Exchanges siblings;               // which continue the parent too, and may be earlier attempts at this request
-  size_t input = 0;                 // the index of the first message of the request's own Input
-  std::unordered_map<Hash, bool> has_reply;  // as in `ancestors`, by their ids
+  Hash conversation;    // zero for a new one
+  Exchanges ancestors;  // oldest first, so the last is the parent
+  Exchanges siblings;   // which continue the parent too, and may be earlier attempts at this request
+  size_t input = 0;     // the index of the first message of the request's own Input
+  // By each ancestor's id: whether the request's history holds that very exchange's reply.
+  std::unordered_map<Hash, bool> has_reply;
 };
 
 // What a request is compared by. All of it must outlive the search.

@@ -110,10 +110,10 @@ void attach(Exchange& exchange, const Conversation& conversation, const Lineage&
   exchange.caller = conversation.caller;
   exchange.about = {"", conversation.client, conversation.model, 0, !conversation.tools.empty()};
   if (!lineage.ancestors.empty()) {
-    const auto& [parent, has_reply] = lineage.ancestors.back();
+    const ExchangePtr& parent = lineage.ancestors.back();
     exchange.parent = parent->id;
-    exchange.has_parents_reply = has_reply;
-    exchange.as_sent = exchange.as_sent && parent->as_sent && !has_reply;
+    exchange.has_parents_reply = lineage.has_reply.at(parent->id);
+    exchange.as_sent = exchange.as_sent && parent->as_sent && !exchange.has_parents_reply;
     exchange.about.title = parent->about.title;
   }
   if (exchange.about.title.empty()) exchange.about.title = title_of(conversation);

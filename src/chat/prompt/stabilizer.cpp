@@ -56,8 +56,8 @@ Precedents Precedents::of(const Lineage& lineage, const History& history) {
   const size_t messages = history.keys.size() - 1;
   std::unordered_map<Hash, size_t> counts(messages);
   for (size_t count = history.first; count < messages; ++count) counts.emplace(history.keys[count], count);
-  for (const Lineage::Ancestor& ancestor : lineage.ancestors | std::views::reverse) {
-    const Exchange& exchange = *ancestor.exchange;
+  for (const ExchangePtr& ancestor : lineage.ancestors | std::views::reverse) {
+    const Exchange& exchange = *ancestor;
     const auto known = counts.find(exchange.history);
     const bool by_its_reply = exchange.history == Hash() && exchange.replies_before < history.replies.size();
     if (known == counts.end() && !by_its_reply) continue;

@@ -28,10 +28,9 @@ class Undoing {
     const size_t answered = history_.replies_in(lineage.input);
     const auto& ancestors = lineage.ancestors;
     for (size_t i = 0; i < ancestors.size() && mode_ >= Stabilize::agents; ++i) {
-      const Exchange& ancestor = *ancestors[i].exchange;
+      const Exchange& ancestor = *ancestors[i];
       // The input of an exchange whose reply was dropped is also the start of its child's.
-      const bool dropped =
-          i + 1 < ancestors.size() && ancestors[i + 1].exchange->replies_before == ancestor.replies_before;
+      const bool dropped = i + 1 < ancestors.size() && ancestors[i + 1]->replies_before == ancestor.replies_before;
       if (!dropped && ancestor.replies_before < answered) consider(ancestor);
     }
     if (result_.conversation) copy_up_to(sent_.size());

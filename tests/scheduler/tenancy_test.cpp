@@ -25,5 +25,13 @@ TEST(Tenancy, TheLongestIdleLeavesAndABusyOneOnlyAfterItsTurn) {
   EXPECT_EQ(next_to_leave(tenants), 1U);
 }
 
+TEST(Tenancy, OneThatWasJustUsedDoesNotLeaveBeforeOneThatHasBeenIdleLonger) {
+  std::vector<Tenant> tenants = {{.idle_seconds = 1, .loaded_seconds = 1000, .load_seconds = 30},
+                                 {.idle_seconds = 20, .loaded_seconds = 50, .load_seconds = 30}};
+  EXPECT_EQ(next_to_leave(tenants), std::nullopt);
+  tenants[1].idle_seconds = 30;
+  EXPECT_EQ(next_to_leave(tenants), 1U);
+}
+
 }  // namespace
 }  // namespace hearth::service

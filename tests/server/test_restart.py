@@ -177,8 +177,11 @@ def test_a_busy_second_server_takes_over_at_sigterm_and_keeps_the_first_ones_fil
     other = [{"role": "system", "content": prose(1, 700) + " and so on"}, QUESTION]
     theirs = ask(guest, other)
     first = ask(owner, OPENING)
+    # An idle guest would take over by itself, before its SIGTERM.
+    guest.process.send_signal(signal.SIGSTOP)
     owner.stop()
     files = set(owner.store.iterdir())
+    guest.process.send_signal(signal.SIGCONT)
     guest.restart()
     assert files < set(owner.store.iterdir())
     assert recomputed(first, ask(guest, follow_up(first))) <= WARM

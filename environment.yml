@@ -20,6 +20,7 @@ dependencies:
   - nlohmann_json
   - xxhash
   - libuv
+  - libutf8proc
   - cli11
   - spdlog >=1.17
   - fmt

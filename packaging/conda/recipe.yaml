@@ -34,6 +34,7 @@ requirements:
     - nlohmann_json
     - xxhash
     - libuv
+    - libutf8proc
     - cli11
     - spdlog >=1.17
     - fmt

@@ -13,6 +13,14 @@ tl::unexpected<HttpError> refuse(int status, std::string message) {
   return tl::unexpected(HttpError{status, std::move(message)});
 }
 
+// A proxy adds one of these headers. nginx adds none unless it is told to, but then speaks HTTP/1.0.
+bool is_proxied(const HttpRequest& request) {
+  constexpr std::string_view kHeaders[] = {"forwarded", "via", "x-real-ip", "cf-connecting-ip", "true-client-ip"};
+  return request.version == "HTTP/1.0" || std::ranges::any_of(request.headers, [&](const auto& header) {
+           return header.first.starts_with("x-forwarded-") || std::ranges::count(kHeaders, header.first) > 0;
+         });
+}
+
 }  // namespace
 
 Digest sha256(std::string_view text) {
@@ -94,15 +102,19 @@ Result<void, HttpError> Access::check_site(const HttpRequest& request) const {
 
 Result<void, HttpError> Access::check(const HttpRequest& request, Audience audience) const {
   if (audience == Audience::anyone) return {};
+  if (audience == Audience::direct && is_proxied(request)) {
+    return refuse(403, "this acts on one server, so send it to that server's own address, and not through a proxy");
+  }
   if (keys_.empty()) {
     const bool local = loopback_ || (is_loopback_address(request.peer) && names_this_machine(request));
-    if (local || audience == Audience::clients) return {};
-    return refuse(403, "without --api-key this answers only on loopback, and under a name such as localhost");
+    if (audience == Audience::clients || (local && !is_proxied(request))) return {};
+    return refuse(403, "without --api-key this answers only on loopback, under a name such as localhost, and not "
+                       "through a proxy");
   }
   const std::string_view token = bearer_token(request);
   const std::string_view key = request.header("x-api-key");
   const Person* holder = holder_of_key(request);
-  if (holder != nullptr && audience == Audience::owner && holder->name) {
+  if (holder != nullptr && audience >= Audience::owner && holder->name) {
     return refuse(403, "this concerns everyone, so it needs the key of --api-key");
   }
   if (audience == Audience::page || holder != nullptr) return {};

@@ -15,13 +15,15 @@ Digest sha256(std::string_view text);
 // Empty when the request has none.
 std::string_view bearer_token(const HttpRequest& request);
 
-// Whom a route is for. An owner has the key of --api-key or, where there are no keys at all, is on this machine.
+// Whom a route is for. An owner has the key of --api-key or, where there are no keys at all, is on this machine and
+// behind no proxy.
 enum class Audience {
   anyone,   // health checks
   page,     // the page's files: an owner, or whoever may then type in the key
   clients,  // whoever has a key, if there are any
   people,   // an owner, or a member, who is shown only what is theirs
   owner,    // what shows or changes the conversations of others
+  direct,   // an owner behind no proxy, for what concerns this very server and not whichever a balancer picks
 };
 
 class Access {

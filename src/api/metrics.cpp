@@ -147,6 +147,16 @@ Metrics::Metrics() : series_(std::make_unique<Series>()) {}
 
 Metrics::~Metrics() = default;
 
+void Metrics::record_usage(const std::string& person, const explain::Usage& usage) {
+  if (person.empty()) return;
+  const std::lock_guard lock(series_->mutex);
+  PersonUsage& used = series_->usage[person];
+  ++used.requests;
+  used.prompt_tokens += usage.prompt_tokens;
+  used.cached_tokens += usage.cached_tokens;
+  used.completion_tokens += usage.completion_tokens;
+}
+
 void Metrics::record(const explain::RequestReport& report) {
   Series& series = *series_;
   const explain::Usage& usage = report.usage;
@@ -154,14 +164,7 @@ void Metrics::record(const explain::RequestReport& report) {
   // It ended while it waited.
   if (report.prefilled == 0 && usage.cached_tokens == 0) return;
 
-  if (!report.person.empty()) {
-    const std::lock_guard lock(series.mutex);
-    PersonUsage& used = series.usage[report.person];
-    ++used.requests;
-    used.prompt_tokens += usage.prompt_tokens;
-    used.cached_tokens += usage.cached_tokens;
-    used.completion_tokens += usage.completion_tokens;
-  }
+  record_usage(report.person, usage);
   const bool from_disk = report.tier == "disk";
   series.offered.Increment(usage.prompt_tokens);
   series.computed.Increment(report.prefilled);

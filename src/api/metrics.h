@@ -15,6 +15,8 @@ class Metrics {
   ~Metrics();
 
   void record(const explain::RequestReport& report);
+  // Counts a request for a person. One without a name is not counted.
+  void record_usage(const std::string& person, const explain::Usage& usage);
   // In Prometheus's text format, together with the scheduler's own counts.
   std::string text(const explain::Stats& stats, const Person& reader) const;
   // A named person gets only their own.

@@ -12,8 +12,8 @@ constexpr auto kPoll = std::chrono::milliseconds(10);
 
 }  // namespace
 
-bool PendingResponse::out_of_time() const {
-  return terms_.timeout_seconds > 0 && terms_.age.seconds() >= terms_.timeout_seconds;
+HttpError PendingResponse::Terms::timeout() const {
+  return {504, fmt::format("the request took longer than {} s (--timeout)", timeout_seconds)};
 }
 
 void PendingResponse::cancel() {
@@ -26,10 +26,10 @@ void PendingResponse::conclude(scheduler::Finished& finished) {
     // Clients send a request again after an error. A reply that was cut short is one that they keep.
     finished.ending = Ending::length;
     status = 200;
-  } else if (finished.ending == Ending::cancelled && out_of_time()) {
+  } else if (finished.ending == Ending::cancelled && terms_.out_of_time()) {
     finished.ending = Ending::failed;
-    finished.detail = fmt::format("the request took longer than {} s (--timeout)", terms_.timeout_seconds);
-    status = 504;
+    finished.detail = terms_.timeout().message;
+    status = terms_.timeout().status;
   }
   if (auto& miss = finished.report.miss; miss && !terms_.excerpts) miss->hide_excerpts();
   if (++ended_ < streams_.size() && status == 200) return;
@@ -42,7 +42,7 @@ std::optional<std::string> PendingResponse::next(bool streamed) {
   std::string out;
   for (const Stopwatch quiet; out.empty() && !status_ && quiet.seconds() < terms_.keep_alive_seconds;) {
     if (!terms_.connected()) return std::nullopt;
-    if (ticket_->cancelled() || out_of_time()) cancel();
+    if (ticket_->cancelled() || terms_.out_of_time()) cancel();
     for (size_t choice = 0; choice < streams_.size() && !status_; ++choice) {
       for (scheduler::Event& event : streams_[choice]->take(choice == 0 ? kPoll : std::chrono::milliseconds(0))) {
         if (auto* finished = std::get_if<scheduler::Finished>(&event)) conclude(*finished);

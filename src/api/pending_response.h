@@ -13,6 +13,10 @@ namespace hearth::api {
 class PendingResponse {
  public:
   struct Terms {
+    bool out_of_time() const { return timeout_seconds > 0 && age.seconds() >= timeout_seconds; }
+    bool is_wanted() const { return connected() && !out_of_time(); }
+    HttpError timeout() const;
+
     std::function<bool()> connected;
     double keep_alive_seconds = 0;
     double timeout_seconds = 0;  // zero: none
@@ -44,7 +48,6 @@ class PendingResponse {
  private:
   // Returns once there is something to write, an interval has passed, or the client has gone (then nothing).
   std::optional<std::string> next(bool streamed);
-  bool out_of_time() const;
   void cancel();
   // Makes a stream's last event the one that this client is to see. One choice that breaks off ends them all.
   void conclude(scheduler::Finished& finished);

@@ -1,35 +1,120 @@
 #include "api/people.h"
 
 #include <algorithm>
-#include <fstream>
-#include <iterator>
 #include <map>
+#include <ranges>
 #include <sstream>
+
+#include "base/text.h"
+#include "base/unicode.h"
+#include "io/file.h"
 
 namespace hearth::api {
 namespace {
 
-bool is_printable(std::string_view word) {
-  return std::ranges::all_of(word, [](char c) { return c > ' ' && c <= '~'; });
+using Columns = std::vector<std::string>;
+
+// Longer than the words of a name or a heading, which a slip could put in the key's place.
+constexpr size_t kShortestKey = 16;
+constexpr std::string_view kSeparators = ",;:=";
+constexpr std::string_view kKeyHeadings[] = {"key", "keys", "apikey", "apikeys", "token", "apitoken", "secret"};
+
+// Splits at any of `separators` outside quotes, up to a comment. Nothing if a quote is not closed.
+std::optional<Columns> split_columns(std::string_view line, std::string_view separators, size_t most = SIZE_MAX) {
+  Columns columns(1);
+  for (size_t at = 0; at < line.size(); ++at) {
+    const char c = line[at];
+    if (c == '#' && (at == 0 || kSpaces.find(line[at - 1]) != std::string_view::npos)) break;
+    if ((c == '"' || c == '\'') && trim(columns.back()).empty()) {
+      const size_t end = line.find(c, at + 1);
+      if (end == std::string_view::npos) return std::nullopt;
+      columns.back() = line.substr(at + 1, end - at - 1);
+      at = end;
+    } else if (separators.find(c) == std::string_view::npos || columns.size() == most) {
+      columns.back() += c;
+    } else if (separators != kSpaces || !columns.back().empty()) {
+      columns.emplace_back();
+    }
+  }
+  for (std::string& column : columns) column = trim(column);
+  while (!columns.empty() && columns.back().empty()) columns.pop_back();
+  return columns;
+}
+
+bool has_punctuation(std::string_view text) { return text.find_first_of(kSeparators) != std::string_view::npos; }
+
+// A key may hold any punctuation, so only what follows the name says how a line is split.
+std::optional<Columns> columns_of(std::string_view line) {
+  const auto words = split_columns(line, kSpaces);
+  if (words && words->size() > 1 && !has_punctuation((*words)[0]) && (*words)[1].size() >= kShortestKey &&
+      !has_punctuation((*words)[1].substr(0, kShortestKey))) {
+    return words;
+  }
+  const auto halves = split_columns(line, kSeparators, 2);
+  if (!halves || halves->size() < 2 || (*halves)[0].find('\t') != std::string::npos) {
+    const auto cells = split_columns(line, "\t");
+    return cells && cells->size() > 1 && (*cells)[1].find(' ') == std::string::npos ? cells : words;
+  }
+  const size_t at = line.find_first_of(kSeparators, line.find((*halves)[0]) + (*halves)[0].size());
+  if (at != std::string_view::npos && (line[at] == ',' || line[at] == ';')) {
+    return split_columns(line, line.substr(at, 1));
+  }
+  auto columns = split_columns(line.substr(at + 1), kSpaces);
+  if (columns) columns->insert(columns->begin(), (*halves)[0]);
+  return columns;
+}
+
+bool is_heading(const Columns& columns) {
+  return std::ranges::any_of(columns | std::views::drop(1), [](const std::string& column) {
+    std::string letters = lower_case(column);
+    std::erase_if(letters, [](char c) { return c == ' ' || c == '_' || c == '-'; });
+    return std::ranges::count(kKeyHeadings, letters) > 0;
+  }) && std::ranges::all_of(columns, [](const std::string& column) { return column.size() < kShortestKey; });
+}
+
+bool has_digit(std::string_view text) { return text.find_first_of("0123456789") != std::string_view::npos; }
+
+Result<> check_columns(const Columns& columns) {
+  constexpr std::string_view kQuote = "put quotes round a name that has a space";
+  if (columns.size() < 2 || columns.size() > 3 || columns[0].empty()) {
+    return fail("write NAME KEY, or NAME KEY GROUP, and {}", kQuote);
+  }
+  const std::string& key = columns[1];
+  const bool group_could_be_key = columns.size() == 3 && columns[2].size() >= kShortestKey && has_digit(columns[2]);
+  if (group_could_be_key && (key.size() < kShortestKey || !has_digit(key))) {
+    return fail("the key seems to be in the group's place; {}", kQuote);
+  }
+  if (key.size() < kShortestKey) {
+    return fail("the second word must be a key of {} characters or more, as `openssl rand -hex 16` makes", kShortestKey);
+  }
+  if (!std::ranges::all_of(key, [](char c) { return c > ' ' && c <= '~'; })) {
+    return fail("a key must be printable ASCII, without spaces");
+  }
+  const auto has_control = [](const std::string& column) {
+    return std::ranges::any_of(column, [](unsigned char c) { return c < ' ' || c == 0x7F; });
+  };
+  return std::ranges::any_of(columns, has_control) ? fail("a name or a group has a control character") : Result<>();
 }
 
 }  // namespace
 
 Result<std::vector<Member>> read_members(const std::filesystem::path& file) {
-  std::ifstream in(file);
-  if (!in) return fail("cannot read {}", file.string());
+  const auto bytes = io::read_text(file);
+  HEARTH_TRY(bytes);
+  const auto text = normalize_typed(*bytes);
+  if (!text || text->find('\0') != std::string::npos) return fail("{} is not UTF-8; save it as that", file.string());
+  std::istringstream in(*text);
   std::vector<Member> members;
   std::map<Group, std::string> groups;
   size_t number = 0;
   for (std::string line; std::getline(in, line);) {
+    ++number;
     const auto wrong = [&](std::string_view why) { return fail("{}, line {}: {}", file.string(), number, why); };
-    if (++number == 1 && line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
-    std::istringstream text(line);
-    std::vector<std::string> words(std::istream_iterator<std::string>(text), {});
-    words.erase(std::ranges::find_if(words, [](const std::string& word) { return word[0] == '#'; }), words.end());
-    if (words.empty()) continue;
-    if (words.size() < 2 || words.size() > 3) return wrong("write NAME KEY, or NAME KEY GROUP");
-    if (!std::ranges::all_of(words, is_printable)) return wrong("names, keys and groups must be printable ASCII");
+    const auto read = columns_of(trim(line));
+    if (!read) return wrong("a quote is not closed");
+    const Columns& words = *read;
+    if (words.empty() || (members.empty() && is_heading(words))) continue;
+    if (const auto checked = check_columns(words); !checked) return wrong(checked.error().message);
 
     const std::string group = words.size() == 3 ? "group " + words[2] : "person " + words[0];
     const Member member{{words[0], Group::named(group)}, words[1]};

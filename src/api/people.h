@@ -14,7 +14,8 @@ struct Member {
   std::string key;
 };
 
-// Each line is NAME KEY, and perhaps GROUP. A name may have several keys. No error quotes a key.
+// Each line is NAME KEY, and perhaps GROUP, with spaces, tabs or one of `,;:=` between them. A name may have several
+// keys. No error quotes a key.
 Result<std::vector<Member>> read_members(const std::filesystem::path& file);
 
 }  // namespace hearth::api

@@ -38,9 +38,10 @@ class WarmResponder final : public Responder {
 
 }  // namespace
 
-PromptRoutes::PromptRoutes(const ServerOptions& options, service::Fleet& fleet)
+PromptRoutes::PromptRoutes(const ServerOptions& options, service::Fleet& fleet, Metrics& metrics)
     : options_(options),
       fleet_(fleet),
+metrics_(metrics),
       several_models_(std::ranges::count(fleet.models(), false, &service::ModelState::embeds) > 1),
       rate_(options.rate_limit),
       open_(options.max_concurrent_requests) {}
@@ -68,15 +69,18 @@ HttpResponse PromptRoutes::answer(const HttpRequest& request, Action action, std
   const Dialect& dialect = dialect_of(api.value_or(Api::chat));
   if (!json) return error_response(dialect, json.error());
   Document document(std::move(*json));
-  const auto model = fleet_.use(Field(document)["model"].text(), action == Action::embed, request.connected);
-  if (!model) return error_response(dialect, model.error());
-  if (action == Action::embed) {
-    const auto vectors = embed(document, *model->embedder, model->name, request.connected);
-    return vectors ? json_response(200, *vectors) : error_response(dialect, vectors.error());
+  if (action == Action::embed) return embed(document, person, terms);
+  const bool runs = action == Action::generate || action == Action::warm;
+  if (runs && !open_.admit("", person.name.value_or(""))) return too_many(dialect);
+  if (const auto checked = check_before_loading(request, document, *api, person, action); !checked) {
+    return error_response(dialect, checked.error());
   }
+  const auto model = fleet_.use(Field(document)["model"].text(), false, [&] { return terms.is_wanted(); });
+  if (!model) return terms.out_of_time() ? error_response(dialect, terms.timeout()) : error_response(dialect, model.error());
   terms.model = model->hold;
   service::Service& service = *model->service;
-  auto call = read_call(request, std::move(document), *api, person, *model);
+  auto call = read_call(request, std::move(document), *api, person, model->name, service.sees_images());
+  if (call) service.add_implied(call->request.conversation);
 
   if (call && action == Action::warm) {
     call->request.prefill_only = true;
@@ -122,9 +126,9 @@ Result<Json, Refusal> PromptRoutes::read_json(const HttpRequest& request, std::s
 }
 
 Result<Call, Refusal> PromptRoutes::read_call(const HttpRequest& request, Document document, Api api,
-                                              const Person& person, const service::Lease& model) {
-  document.attachments->wanted = model.service->sees_images();
-  const Settings settings{model.name, options_.defaults, several_models_};
+                                              const Person& person, const std::string& model, bool sees_images) {
+  document.attachments->wanted = sees_images;
+  const Settings settings{model, options_.defaults, several_models_};
   Call call = api == Api::responses ? Responses(transcripts_of(person)).read(Field(document), settings)
                                     : dialect_of(api).read(Field(document), settings);
   if (document.fault) return tl::unexpected(*document.fault);
@@ -132,7 +136,6 @@ Result<Call, Refusal> PromptRoutes::read_call(const HttpRequest& request, Docume
   conversation.images = std::move(document.attachments->images);
   call.request.images_omitted = document.attachments->omitted;
   chat::pair_results(conversation.messages);
-  model.service->add_implied(conversation);
   if (const std::string mode = lower_case(request.header("x-hearth-stabilize")); !mode.empty()) {
     const auto name = std::ranges::find(chat::kStabilizeNames, mode);
     if (name == chat::kStabilizeNames.end()) {
@@ -145,10 +148,46 @@ Result<Call, Refusal> PromptRoutes::read_call(const HttpRequest& request, Docume
   conversation.caller.person = person.id();
   conversation.person = person;
   conversation.client = read_client(request);
-  conversation.model = model.name;
+  conversation.model = model;
   // A key that the server knows stands for its holder, and changing it makes nobody a stranger.
   if (!options_.api_key.empty() || !options_.members.empty()) conversation.caller.api_key = {};
   return call;
+}
+
+Result<void, Refusal> PromptRoutes::check_before_loading(const HttpRequest& request, Document document, Api api,
+                                                         const Person& person, Action action) {
+  const std::string model(Field(document)["model"].text());
+  const auto preflight = fleet_.preflight(model);
+  if (!preflight) return {};
+  // The document is read again once the model is there.
+  document.attachments = std::make_shared<Attachments>();
+  document.warned = true;
+  auto call = read_call(request, std::move(document), api, person, model, preflight->may_see_images());
+  HEARTH_TRY(call);
+  preflight->add_implied(call->request.conversation);
+  return preflight->check(std::move(call->request), action == Action::count);
+}
+
+HttpResponse PromptRoutes::too_many(const Dialect& dialect) const {
+  const std::string message =
+      fmt::format("{} requests are running or waiting already (--max-concurrent-requests){}",
+                  options_.max_concurrent_requests, options_.members.empty() ? "" : ", or half as many of yours");
+  return error_response(dialect, HttpError{503, message, kRetrySeconds});
+}
+
+HttpResponse PromptRoutes::embed(Document& document, const Person& person,
+                                 const PendingResponse::Terms& terms) {
+  const auto ticket = open_.admit("", person.name.value_or(""));
+  if (!ticket) return too_many(chat_);
+  const auto wanted = [&] { return terms.is_wanted(); };
+  size_t tokens = 0;
+  const auto vectors = fleet_.use(Field(document)["model"].text(), true, wanted).and_then([&](const auto& model) {
+    return api::embed(document, *model.embedder, model.name, wanted, tokens);
+  });
+  if (tokens > 0) metrics_.record_usage(person.name.value_or(""), {.prompt_tokens = tokens});
+  if (vectors) return json_response(200, *vectors);
+  const bool late = vectors.error().kind == Refusal::Kind::unavailable && terms.out_of_time();
+  return late ? error_response(chat_, terms.timeout()) : error_response(chat_, vectors.error());
 }
 
 HttpResponse PromptRoutes::count(service::Service& service, Api api, const Call& call) {
@@ -167,12 +206,7 @@ HttpResponse PromptRoutes::explain(service::Service& service, const Dialect& dia
 HttpResponse PromptRoutes::run(service::Service& service, const Dialect& dialect, Call call,
                                const PendingResponse::Terms& terms) {
   auto ticket = open_.admit(call.responder->id(), call.request.conversation.person.name.value_or(""));
-  if (!ticket) {
-    const std::string message =
-        fmt::format("{} requests are running or waiting already (--max-concurrent-requests){}",
-                    options_.max_concurrent_requests, options_.members.empty() ? "" : ", or half as many of yours");
-    return error_response(dialect, HttpError{503, message, kRetrySeconds});
-  }
+  if (!ticket) return too_many(dialect);
   const bool streamed = call.request.streamed;
   const size_t images_omitted = call.request.images_omitted;
   OpenRequests::Ticket& name = *ticket;

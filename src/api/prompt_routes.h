@@ -6,6 +6,7 @@
 #include "api/dialects/openai_chat.h"
 #include "api/dialects/openai_completions.h"
 #include "api/dialects/responses.h"
+#include "api/metrics.h"
 #include "api/open_requests.h"
 #include "api/options.h"
 #include "api/pending_response.h"
@@ -18,7 +19,7 @@ class PromptRoutes {
  public:
   enum class Action { generate, count, explain, warm, embed };
 
-  PromptRoutes(const ServerOptions& options, service::Fleet& fleet);
+  PromptRoutes(const ServerOptions& options, service::Fleet& fleet, Metrics& metrics);
 
   // Without an API, the request's query or its body tells which. A stranger is not shown a miss's excerpts.
   HttpResponse answer(const HttpRequest& request, Action action, std::optional<Api> api, const Person& person,
@@ -34,13 +35,20 @@ class PromptRoutes {
   // Settles `api` as soon as it can, for the sake of a refusal.
   static Result<Json, Refusal> read_json(const HttpRequest& request, std::string body, std::optional<Api>& api);
   Result<Call, Refusal> read_call(const HttpRequest& request, Document document, Api api, const Person& person,
-                                  const service::Lease& model);
+                                  const std::string& model, bool sees_images);
+  // What can be told without loading the model that it is for.
+  Result<void, Refusal> check_before_loading(const HttpRequest& request, Document document, Api api,
+                                             const Person& person, Action action);
+  HttpResponse too_many(const Dialect& dialect) const;
+  HttpResponse embed(Document& document, const Person& person,
+                     const PendingResponse::Terms& terms);
   HttpResponse count(service::Service& service, Api api, const Call& call);
   static HttpResponse explain(service::Service& service, const Dialect& dialect, const Call& call);
   HttpResponse run(service::Service& service, const Dialect& dialect, Call call, const PendingResponse::Terms& terms);
 
   const ServerOptions options_;
   service::Fleet& fleet_;
+  Metrics& metrics_;
   const bool several_models_;
   const Stopwatch age_;
   RateLimit rate_;

@@ -71,7 +71,7 @@ Routes::~Routes() {
 void Routes::serve(service::Fleet& fleet) {
   fleet_ = &fleet;
   model_ = fleet.models()[0].name;
-  prompts_.emplace(options_, fleet);
+  prompts_.emplace(options_, fleet, metrics_);
   fleet.observe([this](const explain::RequestReport& turn) { metrics_.record(turn); });
   ready_ = true;
 }
@@ -177,8 +177,13 @@ void Routes::add_reports() {
   routes_.push_back(
       {"GET", "/v1/status", Audience::clients, [this](const HttpRequest& request, std::string_view /*name*/) {
          if (!ready_) return ok({{"status", "not_loaded"}, {"model", nullptr}, {"requests", Json::array()}});
-         return ok(status_json(fleet_->models(), metrics_.totals(), fleet_->stats(),
-                               only_of(access_.person_of(request), fleet_->activity())));
+         Json status = status_json(fleet_->models(), metrics_.totals(), fleet_->stats(),
+                                   only_of(access_.person_of(request), fleet_->activity()));
+         // Where there are no keys, a request's id is all that shows whose it is.
+         if (!access_.check(request, Audience::people)) {
+           for (Json& running : status["requests"]) running["request_id"] = "";
+         }
+         return ok(status);
        }});
 }
 
@@ -212,16 +217,12 @@ void Routes::add_management() {
   add("POST", "/v1/cache/clear", Audience::owner, clear("ok"));
   add("DELETE", "/v1/cache", Audience::owner, clear("cleared"));
 
-  add("POST", "/v1/drain", Audience::owner, [this](const HttpRequest& /*request*/, std::string_view /*name*/) {
+  add("POST", "/v1/drain", Audience::direct, [this](const HttpRequest& /*request*/, std::string_view /*name*/) {
     drain();
     return ok({{"status", "draining"}});
   });
 
   const auto cancel = [this](const HttpRequest& request, std::string_view name) {
-    // A response's id is known to its client alone, but anyone can guess a uid.
-    const bool uid = name.find_first_not_of("0123456789") == std::string_view::npos;
-    if (const auto allowed = access_.check(request, uid ? Audience::people : Audience::clients); !allowed)
-      return refuse(request.path, allowed.error());
     if (!prompts_->cancel(name, access_.person_of(request)))
       return refuse(request.path, {404, fmt::format("no request {} is running or waiting", name)});
     return ok({{"object", "request.cancel"}, {"id", name}, {"cancelled", true}});

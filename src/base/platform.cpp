@@ -21,9 +21,9 @@
 
 namespace hearth {
 
-std::optional<std::string> env(const char* name) {
+std::optional<std::string> env(const char* name, bool empty_counts) {
   const char* value = std::getenv(name);
-  if (value == nullptr || *value == '\0') return std::nullopt;
+  if (value == nullptr || (*value == '\0' && !empty_counts)) return std::nullopt;
   return value;
 }
 

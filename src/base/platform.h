@@ -8,8 +8,8 @@
 
 namespace hearth {
 
-// The value of an environment variable. An empty one counts as unset.
-std::optional<std::string> env(const char* name);
+// The value of an environment variable. Without `empty_counts`, an empty one counts as unset.
+std::optional<std::string> env(const char* name, bool empty_counts = false);
 
 std::filesystem::path home_dir();
 

@@ -28,6 +28,9 @@ namespace {
 
 constexpr const char* kModelHelp = "A GGUF file, a folder, owner/repo[:QUANT], or an alias such as qwen3.5-0.8b";
 
+// An empty variable for one of these is refused like an empty flag, since to ignore it would leave the server open.
+constexpr std::string_view kProtectingFlags[] = {"--api-key", "--api-keys", "--cache-key-file"};
+
 std::string loaded_ggml() { return fmt::format("{} ({})", ggml_version(), ggml_commit()); }
 
 // The build is the one that Hearth was compiled against, and ggml's version is that of the library now loaded.
@@ -92,7 +95,7 @@ class CommandLine {
           (flag == "--shared-cache" || (bucket_ && flag.starts_with("--cache-"))))
         continue;
       const std::string name = variable_for(flag);
-      const auto value = env(name.c_str());
+      const auto value = env(name.c_str(), /*empty_counts=*/std::ranges::count(kProtectingFlags, flag) > 0);
       const auto taken = value ? command.offer(flag, *value) : Result<>();
       if (!taken) return fail("{}: {}", name, taken.error().message);
     }
@@ -125,7 +128,7 @@ class CommandLine {
     using enum log::Level;
     command.flag("--log-level",
                  choice(level, {{"debug", debug}, {"info", info}, {"warning", warning}, {"error", error}}),
-                 "What to log; debug includes libllama's lines");
+                 "What to log; debug includes libllama's lines, and quotes prompts");
     return command;
   }
 

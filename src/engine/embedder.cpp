@@ -58,9 +58,9 @@ Result<std::vector<float>> Embedder::embed(TokenSpan tokens, size_t size) {
   Tokens input(tokens.begin(), tokens.end());
   const std::lock_guard lock(mutex_);
   if (llama_memory_t memory = llama_get_memory(context_)) llama_memory_clear(memory, false);
-  const bool ran = llama_decode(context_, llama_batch_get_one(input.data(), static_cast<int32_t>(input.size()))) == 0;
+  const Result<> ran = run_batch(context_, llama_batch_get_one(input.data(), static_cast<int32_t>(input.size())));
   const float* pooled = ran ? llama_get_embeddings_seq(context_, 0) : nullptr;
-  if (pooled == nullptr) return fail("the model failed to run: {}", take_library_error());
+  if (pooled == nullptr) return fail("the model failed to run: {}", ran ? take_library_error() : ran.error().message);
   std::vector<float> vector(pooled, pooled + size);
   const double length = std::sqrt(std::inner_product(vector.begin(), vector.end(), vector.begin(), 0.0));
   if (!std::isfinite(length) || length == 0) return fail("the model gave no usable vector");

@@ -20,7 +20,7 @@ const char* uncuttable(const llama_model* model) {
 
 Result<std::unique_ptr<Model>> Model::load(std::span<const std::filesystem::path> files, const ModelOptions& options) {
   start_runtime(options.own_kernels);
-  const Gpu gpu = options.gpu_layers == 0 ? Gpu{} : find_gpu();
+  const Gpu gpu = options.gpu_layers == 0 || !options.weights ? Gpu{} : find_gpu();
 
   llama_model_params params = llama_model_default_params();
   ggml_backend_dev_t no_devices = nullptr;
@@ -28,6 +28,7 @@ Result<std::unique_ptr<Model>> Model::load(std::span<const std::filesystem::path
   params.n_gpu_layers = gpu.name.empty() ? 0 : options.gpu_layers;
   // A native ggml would repack the weights into layouts that our kernels do not read.
   params.use_extra_bufts = !options.own_kernels;
+  params.vocab_only = !options.weights;
   compat::load_mtp(params, options.mtp);
 
   std::vector<const char*> paths;

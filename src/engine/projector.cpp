@@ -2,8 +2,9 @@
 
 #include <mtmd.h>
 
+#include <cmath>
+
 #include "base/units.h"
-#include "engine/bitmap.h"
 #include "engine/compat.h"
 #include "engine/context.h"
 #include "kernels/hook.h"
@@ -12,6 +13,8 @@ namespace hearth::engine {
 namespace {
 
 constexpr size_t kMostKnownImages = 4096;
+// Twice what the largest image is scaled to, at 32 by 32 pixels a cell.
+constexpr size_t kPixelsCounted = 2 * kSegmentTokens * 32 * 32;
 // A generous guess at the compute buffers for the largest image.
 constexpr uint64_t kEncoderBuffers = 512 * kMiB;
 
@@ -68,19 +71,40 @@ Result<std::unique_ptr<Projector>> Projector::load(const std::filesystem::path& 
   return made;
 }
 
-Result<Projector::Chunks> Projector::prepare(const Image& image) const {
-  auto decoded = decode_bitmap(image.bytes);
+Result<Projector::Chunks> Projector::prepare(Result<Bitmap> decoded) const {
   HEARTH_TRY(decoded);
   const mtmd::bitmap_ptr bitmap(mtmd_bitmap_init(decoded->width, decoded->height, decoded->rgb.data()));
   *decoded = {};
   const mtmd_bitmap* bitmaps[] = {bitmap.get()};
   const auto text = compat::input_text<mtmd_input_text>(mtmd_default_marker());
   Chunks chunks(mtmd_input_chunks_init(), mtmd_input_chunks_free);
-  const UnrelatedErrors unrelated;
   take_library_error();
   if (mtmd_tokenize(context_, chunks.get(), &text, bitmaps, 1) != 0)
     return fail("cannot be scaled: {}", take_library_error());
   return chunks;
+}
+
+// libmtmd counts only real pixels, so it is given a blank image of the same shape.
+Result<size_t> Projector::estimate_tokens(const Image& image) const {
+  const auto header = read_bitmap_header(image.bytes);
+  HEARTH_TRY(header);
+  const double scale = std::min(1.0, std::sqrt(1.0 * kPixelsCounted / (header->width * header->height)));
+  const std::pair<size_t, size_t> size(header->width * scale, header->height * scale);
+  {
+    const std::lock_guard lock(known_mutex_);
+    if (const auto known = known_.find(image.id); known != known_.end()) return known->second.size();
+    if (const auto known = counted_.find(size); known != counted_.end()) return known->second;
+  }
+  std::unique_lock decoding(decoding_mutex_);
+  const auto chunks = prepare(Bitmap::white(size.first, size.second));
+  decoding.unlock();
+  HEARTH_TRY(chunks);
+  size_t count = 0;
+  for (size_t i = 0; i < mtmd_input_chunks_size(chunks->get()); ++i)
+    count += mtmd_input_chunk_get_n_tokens(mtmd_input_chunks_get(chunks->get(), i));
+  const std::lock_guard lock(known_mutex_);
+  if (counted_.size() == kMostKnownImages) counted_.clear();
+  return counted_[size] = count;
 }
 
 Result<Tokens> Projector::tokens_of(const Image& image) const {
@@ -89,7 +113,7 @@ Result<Tokens> Projector::tokens_of(const Image& image) const {
     if (const auto known = known_.find(image.id); known != known_.end()) return known->second;
   }
   std::unique_lock decoding(decoding_mutex_);
-  const auto chunks = prepare(image);
+  const auto chunks = prepare(decode_bitmap(image.bytes));
   decoding.unlock();
   HEARTH_TRY(chunks);
   const Hash id = Hasher().add(identity_).add(image.id).digest();
@@ -111,7 +135,7 @@ Result<EncodedImage> Projector::encode(TokenSpan cells, const Images& images) {
     HEARTH_TRY(tokens);
     if (std::ranges::search(*tokens, cells).empty()) continue;
     if (!prepared_ || prepared_id_ != image->id) {
-      HEARTH_TRY(prepare(*image).map([&](Chunks chunks) { prepared_ = std::move(chunks); }));
+      HEARTH_TRY(prepare(decode_bitmap(image->bytes)).map([&](Chunks chunks) { prepared_ = std::move(chunks); }));
       prepared_id_ = image->id;
     }
     const Hash id = Hasher().add(identity_).add(image->id).digest();

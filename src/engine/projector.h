@@ -1,4 +1,4 @@
-// A model's vision encoder, through libmtmd. tokens_of() is safe from any thread; the rest is for the model's thread.
+// A model's vision encoder, through libmtmd. Its const methods are safe from any thread; the rest is for the model's thread.
 #pragma once
 
 #include <map>
@@ -6,6 +6,7 @@
 
 #include "base/image.h"
 #include "base/state.h"
+#include "engine/bitmap.h"
 #include "engine/model.h"
 
 struct mtmd_context;
@@ -44,6 +45,8 @@ class Projector {
 
   // Its cells, with the text that the model wants around them. An error reads well after "the image".
   Result<Tokens> tokens_of(const Image& image) const;
+  // How many that would give, from its header alone. Rounding can make it differ by a row of cells.
+  Result<size_t> estimate_tokens(const Image& image) const;
   // `cells` are those of one of the images, or of one of its tiles. The result is good until the next call.
   Result<EncodedImage> encode(TokenSpan cells, const Images& images);
 
@@ -51,7 +54,7 @@ class Projector {
   using Chunks = std::unique_ptr<mtmd_input_chunks, void (*)(mtmd_input_chunks*)>;
 
   Projector(const Model& model, size_t image_tokens);
-  Result<Chunks> prepare(const Image& image) const;
+  Result<Chunks> prepare(Result<Bitmap> decoded) const;
   Result<EncodedImage> encode_chunk(size_t index);
 
   const Model& model_;
@@ -63,6 +66,7 @@ class Projector {
   // Agents send every image of a conversation with each request.
   mutable std::mutex known_mutex_;
   mutable std::map<Hash, Tokens> known_;
+  mutable std::map<std::pair<size_t, size_t>, size_t> counted_;  // tokens, by width and height
   mutable std::mutex decoding_mutex_;  // so that many requests take no more memory than one
   Hash prepared_id_;
   Chunks prepared_;  // kept from one tile to the next

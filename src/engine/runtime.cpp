@@ -22,39 +22,28 @@ namespace {
 constexpr const char* kKeepWiredVariable = "GGML_METAL_RESIDENCY_KEEP_ALIVE_S";
 constexpr const char* kKeepWiredSeconds = "2000000";
 
-thread_local std::string first_error;
-thread_local int unrelated_scopes = 0;
-thread_local bool allocation_failed = false;
-
-// The errors that fail a batch, from all threads. Noting one allocates nothing, since memory may be what ran out.
-class BatchErrors {
- public:
-  // Returns a mark for since().
-  uint64_t begin() {
-    const std::lock_guard lock(mutex_);
-    size_ = 0;
-    return count_;
-  }
-
+// Holds the first of some errors. Noting one allocates nothing, since memory may be what ran out.
+struct FirstError {
   void note(std::string_view line) {
-    const std::lock_guard lock(mutex_);
-    ++count_;
-    if (size_ == 0) size_ = line.copy(first_.data(), first_.size());
+    if (count++ == 0) size = line.copy(text.data(), text.size());
   }
+  std::string str() const { return {text.data(), size}; }
 
-  std::optional<std::string> since(uint64_t mark) {
-    const std::lock_guard lock(mutex_);
-    return count_ == mark ? std::nullopt : std::optional(std::string(first_.data(), size_));
-  }
-
- private:
-  std::mutex mutex_;
-  uint64_t count_ = 0;
-  std::array<char, 256> first_{};
-  size_t size_ = 0;
+  uint64_t count = 0;
+  std::array<char, 256> text{};
+  size_t size = 0;
 };
 
-BatchErrors batch_errors;
+thread_local std::string first_error;
+thread_local bool allocation_failed = false;
+// Hearth's threads are known by their calls to this file. What one of them logs is about its own work.
+thread_local bool is_own_thread = false;
+thread_local FirstError batch_error;
+
+// What libllama's own threads log cannot be traced to a model, so it fails every batch that is running.
+std::mutex stray_mutex;
+uint64_t stray_count = 0;
+FirstError latest_stray;
 
 // The first line, without the name of the function that logged it.
 std::string_view cause_in(std::string_view text) {
@@ -68,7 +57,13 @@ void on_log(ggml_log_level level, const char* text, void* /*user*/) {
   while (line.ends_with('\n')) line.remove_suffix(1);
   if (level == GGML_LOG_LEVEL_DEBUG || level == GGML_LOG_LEVEL_CONT || line.empty()) return;
   if (level == GGML_LOG_LEVEL_ERROR) {
-    if (unrelated_scopes == 0) batch_errors.note(cause_in(line));
+    batch_error.note(cause_in(line));
+    if (!is_own_thread) {
+      const std::lock_guard lock(stray_mutex);
+      ++stray_count;
+      latest_stray = batch_error;
+      batch_error = {};
+    }
     if (first_error.empty()) first_error = cause_in(line);
   }
   log::debug("libllama: {}", line);
@@ -77,6 +72,7 @@ void on_log(ggml_log_level level, const char* text, void* /*user*/) {
 }  // namespace
 
 void start_runtime(bool own_kernels) {
+  is_own_thread = true;
   static std::once_flag started;
   std::call_once(started, [] {
     // NOLINTNEXTLINE(concurrency-mt-unsafe): this comes before the threads that serve
@@ -126,6 +122,7 @@ Gpu find_gpu() {
 }
 
 std::string take_library_error() {
+  is_own_thread = true;
   return first_error.empty() ? "libllama gave no reason" : std::exchange(first_error, {});
 }
 
@@ -138,17 +135,20 @@ Result<> run_batch(llama_context* context, const llama_batch& batch) {
 }
 
 Result<> watch_errors(const std::function<int32_t()>& work) {
-  const uint64_t mark = batch_errors.begin();
+  is_own_thread = true;
+  batch_error = {};
+  std::unique_lock lock(stray_mutex);
+  const uint64_t strays_before = stray_count;
+  lock.unlock();
   const int32_t status = work();
-  const auto logged = batch_errors.since(mark);
+  lock.lock();
+  if (batch_error.count == 0 && stray_count > strays_before) batch_error = latest_stray;
+  lock.unlock();
+  const auto logged = batch_error.count > 0 ? std::optional(batch_error.str()) : std::nullopt;
   if (status != 0) return fail("{} (status {})", logged.value_or(take_library_error()), status);
   if (logged) return fail("{}", *logged);
   return {};
 }
-
-UnrelatedErrors::UnrelatedErrors() { ++unrelated_scopes; }
-
-UnrelatedErrors::~UnrelatedErrors() { --unrelated_scopes; }
 
 bool can_limit_outputs() { return compat::LimitsOutputs<llama_context_params>; }
 

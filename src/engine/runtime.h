@@ -25,26 +25,18 @@ struct Gpu {
 Gpu find_gpu();
 bool has_vulkan_device();
 
-// The first error that libllama logged on this thread since the last call. It gives causes nowhere else.
+// The first error that libllama logged on this thread since the last call. It gives causes nowhere else. After a call,
+// this thread's errors fail no other thread's batch.
 std::string take_library_error();
 // Whether an allocation has failed on this thread since the last call. libllama catches those, and returns only a
 // failure.
 bool take_allocation_failure();
 
 // Metal runs a graph after the call has returned, and reports a failure only in the log. So any error that libllama
-// logs during the work, on whichever thread, fails it, as does a status other than zero.
+// logs during the work, on this thread or on one of libllama's own, fails it, as does a status other than zero.
 Result<> watch_errors(const std::function<int32_t()>& work);
 // Runs a batch to its end, in that way.
 Result<> run_batch(llama_context* context, const llama_batch& batch);
-
-// While one exists, the errors that libllama logs on this thread fail no batch. For work on a client's input.
-class UnrelatedErrors {
- public:
-  UnrelatedErrors();
-  ~UnrelatedErrors();
-  UnrelatedErrors(const UnrelatedErrors&) = delete;
-  UnrelatedErrors& operator=(const UnrelatedErrors&) = delete;
-};
 
 // Whether this libllama can reserve logits for fewer tokens than a whole batch.
 bool can_limit_outputs();

@@ -25,6 +25,7 @@ struct Usage {
 struct RequestReport {
   uint64_t uid = 0;
   UnixTime arrived = 0;
+  std::chrono::steady_clock::time_point began;  // orders the requests of one second
   std::string person;  // a name from --api-keys
   Hash conversation;
   std::string model;

@@ -6,15 +6,12 @@ namespace hearth::explain {
 namespace {
 
 std::string name_of(const Reason& reason) {
-  std::string text(reason.cause_name());
-  if (!reason.place.empty()) text += " at " + reason.place;
-  return reason.tool.empty() ? text : text + fmt::format(" ({:?})", reason.tool);
+  return fmt::format("{}{}{}", reason.cause_name(), reason.place.empty() ? "" : " at ", reason.place);
 }
 
-// One line, whatever the text holds.
+// It has none of the client's words, since a log outlives a deletion and is read by others.
 std::string describe(const Explanation& miss) {
   std::string text = name_of(miss);
-  if (!miss.before.empty() || !miss.after.empty()) text += fmt::format(", {:?} -> {:?}", miss.before, miss.after);
   for (const Reason& reason : miss.also) text += ", also " + name_of(reason);
   return text + fmt::format(", cost {} tokens and {:.2f}s. {}", miss.tokens, miss.seconds, miss.advice);
 }
@@ -36,7 +33,12 @@ void log_request(const RequestReport& report) {
   if (report.fetch_seconds > 0) line += fmt::format(" fetch={:.2f}s", report.fetch_seconds);
   if (!report.person.empty()) line += fmt::format(" person={}", report.person);
   log::info("{} end={}", line, report.phase);
-  if (report.miss) log::info("uid={} why: {}", report.uid, describe(*report.miss));
+  if (!report.miss) return;
+  const Explanation& miss = *report.miss;
+  log::info("uid={} why: {}", report.uid, describe(miss));
+  if (!miss.before.empty() || !miss.after.empty()) {
+    log::debug("uid={} changed: {:?} -> {:?}", report.uid, miss.before, miss.after);
+  }
 }
 
 void log_preparation(const RequestReport& report) {

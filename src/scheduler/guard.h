@@ -1,7 +1,8 @@
-// Turns running out of memory into an error. Safe from any thread.
+// Turns running out of memory or of threads into an error. Safe from any thread.
 #pragma once
 
 #include <new>
+#include <system_error>
 
 #include "base/log.h"
 #include "base/result.h"
@@ -17,6 +18,8 @@ Result<> guard(const Work& work) {
     return {};
   } catch (const std::bad_alloc&) {
     return fail("the server ran out of memory");
+  } catch (const std::system_error& error) {
+    return fail("the server could not start a thread: {}", error.what());
   }
 }
 

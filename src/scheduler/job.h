@@ -101,6 +101,7 @@ struct Job {
   const std::vector<chat::Tool> callable;
   const std::shared_ptr<Stream> stream;
   const UnixTime arrived = unix_now();
+  const std::chrono::steady_clock::time_point began = std::chrono::steady_clock::now();
   const Stopwatch age;
   const shared::ChainsByKey published;
 

@@ -102,6 +102,17 @@ Result<Lease, scheduler::Refusal> Fleet::use(std::string_view name, bool embeds,
   return given;
 }
 
+std::unique_ptr<Preflight> Fleet::preflight(std::string_view name) {
+  const Entry* entry = find(name, false);
+  const auto is_present = [](const Entry& at) { return !at.spec.embeds && at.phase != Phase::unloaded; };
+  Lock lock(mutex_);
+  if (entry == nullptr || is_present(*entry) || std::ranges::none_of(entries_, is_present)) return nullptr;
+  const Options options = entry->spec.options;
+  const std::optional<size_t> context_tokens = entry->known.context_tokens;
+  lock.unlock();
+  return Preflight::open(options, storage_->journal(), context_tokens).value_or(nullptr);
+}
+
 Result<> Fleet::load(Entry& entry, Lock& lock, const std::function<bool()>& wanted) {
   entry.phase = Phase::loading;
   Options& options = entry.spec.options;

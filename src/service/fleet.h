@@ -7,6 +7,7 @@
 
 #include "engine/embedder.h"
 #include "service/conversations.h"
+#include "service/preflight.h"
 #include "service/service.h"
 #include "service/tenancy.h"
 
@@ -52,6 +53,8 @@ class Fleet {
 
   // Any other name than a model's goes to the first of its kind. It waits for the load, for as long as it is `wanted`.
   Result<Lease, scheduler::Refusal> use(std::string_view name, bool embeds, const std::function<bool()>& wanted);
+  // Null unless a use of this chat model would have to load it while another is loaded. A failure is left to use().
+  std::unique_ptr<Preflight> preflight(std::string_view name);
   // Unloads what has been idle too long. Call it now and then.
   void tend();
   // Ends the requests that are running or waiting, and returns once all state is on disk.

@@ -52,7 +52,7 @@ explain::Activity Fleet::activity() const {
     std::ranges::move(own.running, std::back_inserter(all.running));
     std::ranges::move(own.recent, std::back_inserter(all.recent));
   }
-  if (entries_.size() > 1) std::ranges::sort(all.recent, {}, &explain::RequestReport::uid);
+  if (entries_.size() > 1) std::ranges::sort(all.recent, {}, &explain::RequestReport::began);
   all.recent.erase(all.recent.begin(), all.recent.end() - std::min(all.recent.size(), explain::kRecentTurns));
   return all;
 }

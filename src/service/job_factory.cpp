@@ -13,6 +13,8 @@ using scheduler::Request;
 // Sixteen bytes a token in the longest context of any Qwen. Runs of spaces are slow to tokenise and give few tokens, so
 // engine::kMostTokens alone would not make their refusal quick.
 constexpr uint64_t kMostText = 16 * kMiB;
+// Images are decoded unless their estimate is over the context by this part of it, which is more than it can be off.
+constexpr size_t kEstimateSlack = 8;
 
 engine::Sampling resolve(const scheduler::SamplingChoices& chosen, engine::Sampling sampling) {
   sampling.temperature = chosen.temperature.value_or(sampling.temperature);
@@ -76,6 +78,8 @@ Result<chat::Prepared, Refusal> JobFactory::prepare_chat(const Request& request)
     return invalid("tools",
                    "tools cannot be used, since this model's chat template has no tool calls that Hearth can read");
   }
+  const size_t image_tokens = prompter_.estimate_image_tokens(request.conversation);
+  if (image_tokens > context_tokens_ + context_tokens_ / kEstimateSlack) return too_long(image_tokens, context_tokens_);
   HEARTH_TRY(check(request.conversation));
   chat::Prepared prepared = prompter_.prepare(request.conversation, room_for(request.max_tokens));
   HEARTH_TRY(check_rendered(prepared.prompt));

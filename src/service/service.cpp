@@ -10,6 +10,12 @@ using scheduler::Request;
 
 const Refusal kShuttingDown{Refusal::Kind::unavailable, "", "the server is shutting down"};
 
+// Nobody can guess it, and no other replica has it. It has 53 bits, which JavaScript reads exactly, and 16 digits.
+uint64_t random_uid() {
+  constexpr uint64_t kLeast = 1'000'000'000'000'000;
+  return kLeast + random_hash().low % ((uint64_t{1} << 53) - kLeast);
+}
+
 }  // namespace
 
 Service::Service(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
@@ -35,7 +41,7 @@ Result<std::shared_ptr<scheduler::Stream>, Refusal> Service::submit(Request requ
   auto prepared = prepare(request, published);
   HEARTH_TRY(prepared);
   auto job =
-      parts_->jobs->make({.uid = parts_->storage->next_uid(),
+      parts_->jobs->make({.uid = random_uid(),
                           .kind = request.prefill_only ? scheduler::JobKind::prefill : scheduler::JobKind::generate,
                           .request = std::move(request),
                           .prompt = std::move(prepared->prompt),

@@ -22,7 +22,6 @@ class Storage {
   const std::shared_ptr<cache::CacheCore>& cache_core() const { return core_; }
   // Of no model: for what concerns all of them.
   cache::Cache& cache() { return cache_; }
-  uint64_t next_uid() { return ++requests_; }
   void add_to(explain::Stats& stats);
   // May be null.
   shared::Tier* shared() { return shared_ ? &*shared_ : nullptr; }
@@ -38,7 +37,6 @@ class Storage {
   chat::Journal journal_;
   const std::shared_ptr<cache::CacheCore> core_;
   cache::Cache cache_{core_, {.ram_bytes = UINT64_MAX}};
-  std::atomic<uint64_t> requests_ = 0;
   std::optional<shared::Tier> shared_;
 };
 

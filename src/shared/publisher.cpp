@@ -6,11 +6,20 @@ namespace hearth::shared {
 namespace {
 
 constexpr size_t kMostWaiting = 256;
+// Of the manifests that wait. Their state waits in the store.
+constexpr uint64_t kMostWaitingBytes = 64 * kMiB;
 // A prune may remove an object at any time, so the bucket is asked again after this long.
 constexpr double kTrustSeconds = 60;
 constexpr size_t kMostRemembered = 16384;
 // A conversation's side requests are of its series too, and must not push out its last real turn.
 constexpr size_t kKeptOfSeries = 4;
+
+uint64_t bytes_held(const Publication& publication) {
+  uint64_t bytes = 0;
+  for (const store::Listed& file : publication.manifest.chains | std::views::join) bytes += file.label.size();
+  for (const std::string& item : publication.manifest.items) bytes += item.size();
+  return bytes;
+}
 
 }  // namespace
 
@@ -35,7 +44,11 @@ void Publisher::add(Publication publication) {
   if (publication.series != Hash() && std::ranges::count_if(waiting_, is_older) > 1) {
     waiting_.erase(std::ranges::find_if(waiting_, is_older));
   }
-  if (waiting_.size() == kMostWaiting) waiting_.pop_front();
+  uint64_t bytes = bytes_held(publication);
+  for (const Publication& other : waiting_) bytes += bytes_held(other);
+  for (; !waiting_.empty() && (waiting_.size() >= kMostWaiting || bytes > kMostWaitingBytes); waiting_.pop_front()) {
+    bytes -= bytes_held(waiting_.front());
+  }
   // An outage must not keep the local cache from evicting.
   if (!health_.usable(Health::Side::write)) publication.holds.clear();
   waiting_.push_back(std::move(publication));

@@ -292,7 +292,8 @@ Listing Store::list(std::initializer_list<Kind> kinds) {
   std::atomic<size_t> next = 0;
   std::vector<std::future<void>> readers(std::min(kListingThreads, wanted.size() / 64 + 1));
   for (auto& reader : readers) {
-    reader = std::async(std::launch::async, [&] {
+    // Where no thread can be started, get() does the work.
+    reader = std::async(std::launch::async | std::launch::deferred, [&] {
       for (size_t i = next++; i < wanted.size(); i = next++) fronts[i] = read_front(wanted[i].first);
     });
   }

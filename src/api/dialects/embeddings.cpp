@@ -27,7 +27,7 @@ Tokens read_input(const Field& input, const engine::Embedder& embedder) {
 }  // namespace
 
 Result<Json, Refusal> embed(Document& document, engine::Embedder& embedder, const std::string& model,
-                            const std::function<bool()>& connected) {
+                            const std::function<bool()>& wanted, size_t& tokens) {
   const Field body(document);
   const Field input = body["input"].required();
   std::vector<Field> given = input.is_array() ? input.items() : std::vector<Field>();
@@ -43,9 +43,8 @@ Result<Json, Refusal> embed(Document& document, engine::Embedder& embedder, cons
   if (document.fault) return tl::unexpected(*document.fault);
 
   Json data = Json::array();
-  size_t tokens = 0;
   for (const Tokens& one : inputs) {
-    const auto vector = connected() ? embedder.embed(one, size) : fail("the client has gone");
+    const auto vector = wanted() ? embedder.embed(one, size) : fail("the client has gone");
     if (!vector) return tl::unexpected(Refusal{Refusal::Kind::unavailable, "", vector.error().message});
     const std::string_view bytes(reinterpret_cast<const char*>(vector->data()), size * sizeof(float));
     data.push_back({{"object", "embedding"},

@@ -6,8 +6,8 @@
 
 namespace hearth::api {
 
-// It stops between two inputs once the client is no longer `connected`.
+// It stops between two inputs once it is no longer `wanted`. `tokens` counts what it has computed, even then.
 Result<Json, Refusal> embed(Document& document, engine::Embedder& embedder, const std::string& model,
-                            const std::function<bool()>& connected);
+                            const std::function<bool()>& wanted, size_t& tokens);
 
 }  // namespace hearth::api

@@ -40,7 +40,7 @@ void simplify(httplib::Request& request) {
 }
 
 HttpRequest plain(const httplib::Request& from) {
-  HttpRequest request{.method = from.method, .path = from.path, .peer = from.remote_addr};
+  HttpRequest request{.method = from.method, .path = from.path, .version = from.version, .peer = from.remote_addr};
   for (const auto& [name, value] : from.headers) request.headers.emplace(lower_case(name), value);
   request.query.insert(from.params.begin(), from.params.end());
   request.connected = std::not_fn(from.is_connection_closed);

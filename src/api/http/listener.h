@@ -22,6 +22,7 @@ struct HttpError {
 struct HttpRequest {
   std::string method;
   std::string path;
+  std::string version;                                      // such as "HTTP/1.1"
   std::string peer;                                         // a numeric address
   std::map<std::string, std::string, std::less<>> headers;  // by lower-case name
   std::map<std::string, std::string, std::less<>> query;

@@ -3,6 +3,8 @@ import { clock, count, counted, duration, joined, percent, rate } from "./format
 import { explanation, missTitle } from "./miss.js";
 
 /** @type {Record<string, string>} */
+// Enough of a request's id to find its line in the log.
+const SHOWN_DIGITS = 5;
 const TIERS = { resident: "the context", ram: "RAM", disk: "disk", shared: "the shared cache" };
 /** @type {Partial<Record<Turn["phase"], string>>} */
 const ENDINGS = { length: "cut at the limit", cancelled: "cancelled", failed: "failed" };
@@ -67,7 +69,7 @@ function head(turn) {
     element("span", "quiet", joined(cacheLine(turn), ENDINGS[turn.phase] ?? null, turn.person)),
   );
   return [
-    element("span", "stack", element("b", "", `#${turn.uid}`), element("small", "", clock(turn.arrived))),
+    element("span", "stack", element("b", "", `#${String(turn.uid).slice(0, SHOWN_DIGITS)}`), element("small", "", clock(turn.arrived))),
     element("span", "stack", bar(turn), line, turn.phase === "prefill" && progress(turn)),
     element("span", live ? "stack end live" : "stack end", element("b", "", figure), element("small", "", caption)),
   ];
@@ -132,8 +134,7 @@ function body(turn) {
 }
 
 const list = find("div", "turns");
-// A restarted server counts from the start again.
-const rows = new Rows(list, { key: (/** @type {Turn} */ turn) => `${turn.arrived}/${turn.uid}`, head, body });
+const rows = new Rows(list, { key: (/** @type {Turn} */ turn) => String(turn.uid), head, body });
 
 /**
  * @param {Activity} activity
@@ -141,9 +142,7 @@ const rows = new Rows(list, { key: (/** @type {Turn} */ turn) => `${turn.arrived
  */
 export function showTurns({ running, recent }, reuse) {
   reusing = reuse;
-  /** @type {(a: Turn, b: Turn) => number} */
-  const newestFirst = (a, b) => b.uid - a.uid;
-  const turns = [...running.toSorted(newestFirst), ...recent.toSorted(newestFirst)];
+  const turns = [...running.toReversed(), ...recent.toReversed()];
   sized(list, { scale: Math.max(1, ...turns.map((turn) => turn.prompt_tokens)) });
   rows.show(turns);
 }

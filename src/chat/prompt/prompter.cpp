@@ -121,16 +121,27 @@ void attach(Exchange& exchange, const Conversation& conversation, const Lineage&
 
 }  // namespace
 
+BadImage BadImage::of(const Conversation& conversation, const Image& image, const Error& problem) {
+  const std::string reference = image_reference(image);
+  const auto holder = std::ranges::find_if(conversation.messages, [&](const Message& message) {
+    return message.content.find(reference) != std::string::npos;
+  });
+  const std::string place = holder != conversation.messages.end() ? holder->place : "messages";
+  return {place, fmt::format("the image in {} {}", place, problem.message)};
+}
+
+size_t Prompter::estimate_image_tokens(const Conversation& conversation) const {
+  size_t tokens = 0;
+  for (const auto& image : projector_ != nullptr ? conversation.images : Images()) {
+    tokens += projector_->estimate_tokens(*image).value_or(0);
+  }
+  return tokens;
+}
+
 Result<void, BadImage> Prompter::check_images(const Conversation& conversation) const {
   for (const auto& image : conversation.images) {
     const auto tokens = projector_ != nullptr ? projector_->tokens_of(*image) : fail("cannot be seen by this model");
-    if (tokens) continue;
-    const std::string reference = image_reference(*image);
-    const auto holder = std::ranges::find_if(conversation.messages, [&](const Message& message) {
-      return message.content.find(reference) != std::string::npos;
-    });
-    const std::string place = holder != conversation.messages.end() ? holder->place : "messages";
-    return tl::unexpected(BadImage{place, fmt::format("the image in {} {}", place, tokens.error().message)});
+    if (!tokens) return tl::unexpected(BadImage::of(conversation, *image, tokens.error()));
   }
   return {};
 }

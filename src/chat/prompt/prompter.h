@@ -24,6 +24,8 @@ struct Room {
 };
 
 struct BadImage {
+  static BadImage of(const Conversation& conversation, const Image& image, const Error& problem);
+
   std::string place;
   std::string message;
 };
@@ -36,6 +38,8 @@ class Prompter {
            const engine::Projector* projector = nullptr)
       : vocabulary_(vocabulary), format_(format), journal_(journal), policy_(policy), projector_(projector) {}
 
+  // About what its images take, without decoding them. One that cannot be read counts for nothing.
+  size_t estimate_image_tokens(const Conversation& conversation) const;
   // An image that fails this would be shown as the text of its reference.
   Result<void, BadImage> check_images(const Conversation& conversation) const;
 

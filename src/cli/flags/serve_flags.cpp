@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/platform.h"
+#include "base/text.h"
 #include "cli/flags/values.h"
 
 namespace hearth::cli {
@@ -59,7 +60,7 @@ void add_cache_flags(Command& command, service::Options& service) {
                "What becomes of an interrupted reply that the client leaves out of its history");
   command.flag("--rewarm", choice(service.rewarm, {{"on", true}, {"off", false}}),
                "After a change of weights or of libllama, compute the last day's conversations again while idle");
-  command.flag("--no-excerpts", toggle(service.excerpts, false), "Quote no prompt in the log or in a miss's report");
+  command.flag("--no-excerpts", toggle(service.excerpts, false), "Quote no prompt in a report, a title or the debug log");
 }
 
 void add_reply_flags(Command& command, api::ServerOptions& server) {
@@ -157,7 +158,11 @@ void add_server_flags(Command& command, api::ServerOptions& server) {
   command.group("NETWORK");
   command.flag("--host", text(server.host, "ADDRESS"), "The address to listen on");
   command.flag("--port", whole(server.port, 0, 65535), "The port; 0 for any free one");
-  command.flag("--api-key", text(server.api_key, "KEY"),
+  const auto key = [](const std::string& text) -> Result<std::string> {
+    if (trim(text).empty()) return fail("the key is empty, as from a variable that is not set; give one, or no flag");
+    return std::string(trim(text));
+  };
+  command.flag("--api-key", parsed(server.api_key, "KEY", key),
                "The key that clients must send; HEARTH_API_KEY keeps it out of the list of processes");
   command.flag("--api-keys", parsed(server.members, "FILE", api::read_members),
                "A line NAME KEY [GROUP] for each person, who then sees only their own conversations");

@@ -1,5 +1,5 @@
-// restore_bench FOLDER: a restore of 130,000 tokens at the 122B's state sizes, against a plain read of its files.
-// FOLDER is scratch space on the disk to measure, and needs 4 GiB. See docs/performance.md.
+// restore_bench FOLDER: a restore of 130,000 tokens at the 122B's state sizes, against a plain read of its files,
+// and under --cache-key-file. FOLDER is scratch space on the disk to measure, and needs 8 GiB. See docs/performance.md.
 #include "base/platform.h"
 #include "cache/cache.h"
 #include "engine/probe.h"
@@ -44,40 +44,48 @@ void restore(const fs::path& folder) {
   skip_arithmetic = true;
   const auto context = must(engine::Context::create(*model, options, state.layout));
   engine::Slot& slot = context->slots()[0];
-  fs::remove_all(folder / "restore");
-  store::Store store({.cache_dir = folder / "restore", .min_free = 0});
   const cache::Config config{state.fingerprint, state.layout, kGiB};
-  std::optional<cache::Cache> cache;
-  cache.emplace(store, config).load();
-  {
-    fill(*context, slot, tokens);
+  fill(*context, slot, tokens);
+  const auto save_in = [&](store::Store& store) {
+    cache::Cache cache(store, config);
+    cache.load();
     cache::Lease lease;
-    cache->for_group(Group::everyone()).save(tokens, Retention::tip, slot, lease);
-    cache->flush(cache::Flush::all);
-    cache->settle();
-    cache.emplace(store, config).load();
-  }
+    cache.for_group(Group::everyone()).save(tokens, Retention::tip, slot, lease);
+    cache.flush(cache::Flush::all);
+    cache.settle();
+  };
+  for (const char* name : {"restore", "sealed"}) fs::remove_all(folder / name);
+  store::Store store({.cache_dir = folder / "restore", .min_free = 0});
+  store::Store sealed(
+      {.cache_dir = folder / "sealed", .min_free = 0, .seal = std::make_shared<io::Seal>(io::Seal::Key{1})});
+  save_in(store);
+  save_in(sealed);
 
-  const auto timed_restore = [&](size_t resident) {
-    drop_page_cache(store.folder());
+  const auto timed_restore = [&](store::Store& from, size_t resident) {
+    cache::Cache cache(from, config);
+    cache.load();
+    drop_page_cache(from.folder());
     if (resident == 0) slot.clear();
     const Stopwatch watch;
     must(slot.begin_restore(tokens, slot, resident));
-    if (!test::restore_whole(*cache, tokens, resident, slot)) throw std::runtime_error("the restore failed");
+    if (!test::restore_whole(cache, tokens, resident, slot)) throw std::runtime_error("the restore failed");
     return watch.seconds();
   };
   std::vector<double> ratios;
+  std::vector<double> sealed_ratios;
   for (int round = 0; round < kRounds; ++round) {
     drop_page_cache(store.folder());
     const double plain = plain_read(store.folder());
-    const double restored = timed_restore(0);
+    const double restored = timed_restore(store, 0);
+    const double unsealed = timed_restore(sealed, 0);
     ratios.push_back(restored / plain);
-    fmt::print("plain read {:.2f} s, restore {:.2f} s\n", plain, restored);
+    sealed_ratios.push_back(unsealed / restored);
+    fmt::print("plain read {:.2f} s, restore {:.2f} s, with a key {:.2f} s\n", plain, restored, unsealed);
   }
-  fmt::print("{} at {} tokens: restore / plain read = {:.2f}\n", format_size(store.usage().bytes), tokens.size(),
-             median(ratios));
+  fmt::print("{} at {} tokens: restore / plain read = {:.2f}, with a key / without = {:.2f}\n",
+             format_size(store.usage().bytes), tokens.size(), median(ratios), median(sealed_ratios));
   const uint64_t before = store.usage().bytes_read;
-  const double seconds = timed_restore(120'000);
+  const double seconds = timed_restore(store, 120'000);
   fmt::print("with 120000 tokens resident: read {} in {:.2f} s\n", format_size(store.usage().bytes_read - before),
              seconds);
 }

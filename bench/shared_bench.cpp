@@ -31,7 +31,7 @@ struct Replica {
       : store({.cache_dir = (fs::remove_all(folder), folder), .min_free = 0}),
         cache(store,
               {.identity = {3, 4}, .layout = kLayout, .ram_bytes = cache::least_ram(kLayout, true), .fetches = true}),
-        tier(address, store) {
+        tier(address, store, [](const Hash& /*conversation*/) { return false; }, 0) {
     cache.load();
   }
 
@@ -65,7 +65,7 @@ double plain_download(shared::Bucket& bucket, const cache::Chain& chain, const f
       const auto save = [&](uint64_t offset, ByteSpan bytes) {
         return pwrite(fd, bytes.data(), bytes.size(), offset) > 0;
       };
-      if (!bucket.get(shared::object_key(chain[i].name), save)) throw std::runtime_error("a download failed");
+      if (!bucket.get(shared::object_key(chain[i].name), save, {})) throw std::runtime_error("a download failed");
       fsync(fd);
       close(fd);
     }

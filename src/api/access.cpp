@@ -3,6 +3,8 @@
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
 
+#include <algorithm>
+
 #include "api/http/addresses.h"
 #include "base/text.h"
 
@@ -108,8 +110,9 @@ Result<void, HttpError> Access::check(const HttpRequest& request, Audience audie
   if (keys_.empty()) {
     const bool local = loopback_ || (is_loopback_address(request.peer) && names_this_machine(request));
     if (audience == Audience::clients || (local && !is_proxied(request))) return {};
-    return refuse(403, "without --api-key this answers only on loopback, under a name such as localhost, and not "
-                       "through a proxy");
+    return refuse(403,
+                  "without --api-key this answers only on loopback, under a name such as localhost, and not "
+                  "through a proxy");
   }
   const std::string_view token = bearer_token(request);
   const std::string_view key = request.header("x-api-key");

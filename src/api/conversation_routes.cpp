@@ -7,12 +7,13 @@
 namespace hearth::api {
 namespace {
 
-service::Conversations conversations_of(service::Fleet& fleet, const Person& person) {
-  return {fleet.storage().cache(), fleet.storage().journal(), person.id()};
-}
-
 tl::unexpected<HttpError> declined(int status, std::string message) {
   return tl::unexpected(HttpError{status, std::move(message)});
+}
+
+HttpError error_for(const service::Declined& refusal) {
+  using enum service::Declined::Kind;
+  return {refusal.kind == conflict ? 409 : refusal.kind == unavailable ? 503 : 500, refusal.message};
 }
 
 }  // namespace
@@ -21,29 +22,34 @@ Result<Json, HttpError> list_conversations(service::Fleet& fleet, const Person& 
   const auto query = request.query.find("search");
   const std::string search = query == request.query.end() ? "" : query->second;
   if (!search.empty() && !fleet.shows_excerpts()) return declined(400, "under --no-excerpts there is no search");
-  return conversations_json(conversations_of(fleet, person).list(search), fleet.shows_excerpts());
+  std::string warning;
+  const auto rows = fleet.conversations(person.id(), request.connected, warning).list(search);
+  Json answer = conversations_json(rows, fleet.shows_excerpts());
+  if (!warning.empty()) answer["warning"] = warning;
+  return answer;
 }
 
-Result<Json, HttpError> change_conversation(service::Fleet& fleet, const Person& person, std::string_view id,
-                                            ConversationChange change) {
-  service::Conversations conversations = conversations_of(fleet, person);
+Result<Json, HttpError> change_conversation(service::Fleet& fleet, const Person& person, const HttpRequest& request,
+                                            std::string_view id, ConversationChange change) {
+  std::string warning;
+  const service::Conversations conversations = fleet.conversations(person.id(), request.connected, warning);
   const auto row = conversations.find(id);
-  if (!row) return declined(404, row.error().message);
+  if (!row)
+    return warning.empty() ? declined(404, row.error().message)
+                           : declined(503, row.error().message + ", but " + warning);
   const store::Store& store = fleet.storage().store();
   if (store.options().capacity > 0 && !store.owned()) {
     return declined(409, "the cache's folder is read-only, or another Hearth process is using it");
   }
   Json answer = {{"id", row->id.hex()}};
   if (change != ConversationChange::remove) {
-    conversations.pin(*row, change == ConversationChange::pin);
+    HEARTH_TRY(fleet.pin(conversations, *row, change == ConversationChange::pin).map_error(error_for));
     answer["pinned"] = change == ConversationChange::pin;
     return answer;
   }
-  if (!fleet.remove(*row)) return declined(409, "the conversation has a request that is running; stop that first");
+  HEARTH_TRY(fleet.remove(*row, warning).map_error(error_for));
   answer["deleted"] = true;
-  answer["warning"] = fleet.storage().shared() != nullptr
-                          ? "the shared cache and other replicas still have their copies"
-                          : service::deletion_warning(*row);
+  answer["warning"] = warning;
   return answer;
 }
 

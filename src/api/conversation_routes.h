@@ -11,7 +11,7 @@ Result<Json, HttpError> list_conversations(service::Fleet& fleet, const Person& 
 
 enum class ConversationChange { pin, unpin, remove };
 
-Result<Json, HttpError> change_conversation(service::Fleet& fleet, const Person& person, std::string_view id,
-                                            ConversationChange change);
+Result<Json, HttpError> change_conversation(service::Fleet& fleet, const Person& person, const HttpRequest& request,
+                                            std::string_view id, ConversationChange change);
 
 }  // namespace hearth::api

@@ -65,11 +65,13 @@ std::optional<Columns> columns_of(std::string_view line) {
 }
 
 bool is_heading(const Columns& columns) {
-  return std::ranges::any_of(columns | std::views::drop(1), [](const std::string& column) {
-    std::string letters = lower_case(column);
-    std::erase_if(letters, [](char c) { return c == ' ' || c == '_' || c == '-'; });
-    return std::ranges::count(kKeyHeadings, letters) > 0;
-  }) && std::ranges::all_of(columns, [](const std::string& column) { return column.size() < kShortestKey; });
+  return std::ranges::any_of(columns | std::views::drop(1),
+                             [](const std::string& column) {
+                               std::string letters = lower_case(column);
+                               std::erase_if(letters, [](char c) { return c == ' ' || c == '_' || c == '-'; });
+                               return std::ranges::count(kKeyHeadings, letters) > 0;
+                             }) &&
+         std::ranges::all_of(columns, [](const std::string& column) { return column.size() < kShortestKey; });
 }
 
 bool has_digit(std::string_view text) { return text.find_first_of("0123456789") != std::string_view::npos; }
@@ -85,7 +87,8 @@ Result<> check_columns(const Columns& columns) {
     return fail("the key seems to be in the group's place; {}", kQuote);
   }
   if (key.size() < kShortestKey) {
-    return fail("the second word must be a key of {} characters or more, as `openssl rand -hex 16` makes", kShortestKey);
+    return fail("the second word must be a key of {} characters or more, as `openssl rand -hex 16` makes",
+                kShortestKey);
   }
   if (!std::ranges::all_of(key, [](char c) { return c > ' ' && c <= '~'; })) {
     return fail("a key must be printable ASCII, without spaces");

@@ -7,6 +7,7 @@
 #include "api/json/status.h"
 #include "base/text.h"
 #include "chat/tool_results.h"
+#include "service/transcripts.h"
 
 namespace hearth::api {
 namespace {
@@ -41,7 +42,7 @@ class WarmResponder final : public Responder {
 PromptRoutes::PromptRoutes(const ServerOptions& options, service::Fleet& fleet, Metrics& metrics)
     : options_(options),
       fleet_(fleet),
-metrics_(metrics),
+      metrics_(metrics),
       several_models_(std::ranges::count(fleet.models(), false, &service::ModelState::embeds) > 1),
       rate_(options.rate_limit),
       open_(options.max_concurrent_requests) {}
@@ -49,9 +50,9 @@ metrics_(metrics),
 Transcripts PromptRoutes::transcripts_of(const Person& person) {
   service::Storage& storage = fleet_.storage();
   return {[&storage, person](const auto& id, const auto& items, const Hash& conversation) {
-            storage.keep_transcript(id, items, conversation, person);
+            service::keep_transcript(storage, id, items, conversation, person);
           },
-          [&storage, person](const auto& id) { return storage.find_transcript(id, person); }};
+          [&storage, person](const auto& id) { return service::find_transcript(storage, id, person); }};
 }
 
 HttpResponse PromptRoutes::answer(const HttpRequest& request, Action action, std::optional<Api> api,
@@ -76,7 +77,8 @@ HttpResponse PromptRoutes::answer(const HttpRequest& request, Action action, std
     return error_response(dialect, checked.error());
   }
   const auto model = fleet_.use(Field(document)["model"].text(), false, [&] { return terms.is_wanted(); });
-  if (!model) return terms.out_of_time() ? error_response(dialect, terms.timeout()) : error_response(dialect, model.error());
+  if (!model)
+    return terms.out_of_time() ? error_response(dialect, terms.timeout()) : error_response(dialect, model.error());
   terms.model = model->hold;
   service::Service& service = *model->service;
   auto call = read_call(request, std::move(document), *api, person, model->name, service.sees_images());
@@ -156,7 +158,7 @@ Result<Call, Refusal> PromptRoutes::read_call(const HttpRequest& request, Docume
 
 Result<void, Refusal> PromptRoutes::check_before_loading(const HttpRequest& request, Document document, Api api,
                                                          const Person& person, Action action) {
-  const std::string model(Field(document)["model"].text());
+  const std::string model{Field(document)["model"].text()};
   const auto preflight = fleet_.preflight(model);
   if (!preflight) return {};
   // The document is read again once the model is there.
@@ -175,8 +177,7 @@ HttpResponse PromptRoutes::too_many(const Dialect& dialect) const {
   return error_response(dialect, HttpError{503, message, kRetrySeconds});
 }
 
-HttpResponse PromptRoutes::embed(Document& document, const Person& person,
-                                 const PendingResponse::Terms& terms) {
+HttpResponse PromptRoutes::embed(Document& document, const Person& person, const PendingResponse::Terms& terms) {
   const auto ticket = open_.admit("", person.name.value_or(""));
   if (!ticket) return too_many(chat_);
   const auto wanted = [&] { return terms.is_wanted(); };

@@ -201,7 +201,7 @@ void Routes::add_conversations() {
                                         {"/v1/cache/conversations/*/delete", remove}}) {
     add("POST", pattern, Audience::people,
         [this, respond, which = change](const HttpRequest& request, std::string_view id) {
-          return respond(request, change_conversation(*fleet_, access_.person_of(request), id, which));
+          return respond(request, change_conversation(*fleet_, access_.person_of(request), request, id, which));
         });
   }
 }

@@ -5,6 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/people.h"
+#include "base/tokens.h"
+
 namespace hearth {
 
 // Why a snapshot is kept, from the shortest-lived to the longest. The values are stored.
@@ -20,6 +23,14 @@ struct Mark {
   Retention retention = Retention::rolling;
 
   bool operator==(const Mark&) const = default;
+};
+
+// Tokens whose state is to be computed again.
+struct LostState {
+  Hash identity;  // under which it was saved
+  Owner owner;
+  Tokens tokens;
+  std::vector<Mark> marks;  // where it had snapshots
 };
 
 // The most tokens between two lasting snapshots: 4,096, less the slack with which a snapshot serves a mark.

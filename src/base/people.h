@@ -3,6 +3,8 @@
 
 #include <optional>
 #include <string>
+#include <unordered_map>
+#include <unordered_set>
 
 #include "base/hash.h"
 
@@ -63,6 +65,13 @@ struct Person {
 struct Owner {
   Hash conversation;  // zero for a raw prompt
   PersonId person = PersonId::anyone();
+};
+
+// What the journal knows, and the cache must heed, about the conversations that have state.
+struct Claims {
+  std::unordered_set<Hash> pinned;  // one without an id goes by that of its last snapshot
+  std::unordered_set<Hash> deleted;
+  std::unordered_multimap<Hash, Owner> shares;  // by snapshot: those that end there, beside the one that saved it
 };
 
 }  // namespace hearth

@@ -5,21 +5,6 @@
 #include "base/check.h"
 
 namespace hearth::cache {
-namespace {
-
-// Of the path to a snapshot.
-Tokens tokens_in(const Snapshot& snapshot, Range range) {
-  Tokens tokens(range.size());
-  size_t end = range.end;
-  for (const Segment* segment = snapshot.segment; end > range.begin; segment = segment->parent) {
-    for (; end > std::max(range.begin, segment->begin); --end) {
-      tokens[end - 1 - range.begin] = segment->tokens[end - 1 - segment->begin];
-    }
-  }
-  return tokens;
-}
-
-}  // namespace
 
 uint64_t least_ram(const StateLayout& layout, bool fetches) {
   return (fetches ? 2 : 1) * restore_buffer_bytes(layout) + layout.snapshot_bytes +
@@ -98,19 +83,24 @@ void Cache::clear() {
   settle();
 }
 
-void Cache::set_pinned(std::unordered_set<Hash> conversations) {
-  core_->lock()->tree.set_pinned(std::move(conversations));
-}
-
-std::unordered_map<Hash, Holding> Cache::holdings() { return cache::holdings(core_->lock()->tree, store_.now()); }
-
-void Cache::remove_holdings(const std::unordered_set<Hash>& conversations,
-                            const std::function<bool(const Hash&)>& known) {
+void Cache::set_claims(const std::function<Claims()>& current) {
   const auto state = core_->lock();
-  cache::remove_holdings(state->tree, state->tiers, store_.now(), conversations, known);
+  state->tree.claims = current();
 }
 
-std::vector<Foreign> Cache::foreign_conversations(UnixTime since, size_t least_tokens, size_t most) {
+uint64_t Cache::pin_share() { return core_->lock()->tree.pin_share; }
+
+std::unordered_map<Hash, Holding> Cache::holdings() {
+  const Outline outline = outline_of(core_->lock()->tree);
+  return cache::holdings(outline);
+}
+
+void Cache::remove_deleted(const Removal& removal) {
+  const auto state = core_->lock();
+  cache::remove_deleted(state->tree, state->tiers, removal);
+}
+
+std::vector<LostState> Cache::foreign_conversations(UnixTime since, size_t least_tokens, size_t most) {
   const auto state = core_->lock();
   std::vector<Ranked> ends = rank(state->tree, store_.now());
   std::erase_if(ends, [&](const Ranked& end) {
@@ -118,15 +108,11 @@ std::vector<Foreign> Cache::foreign_conversations(UnixTime since, size_t least_t
   });
   std::ranges::stable_sort(ends, std::greater(), &Ranked::used);
   ends.resize(std::min(ends.size(), most));
-  std::vector<Foreign> found;
+  std::vector<LostState> found;
   for (const Ranked& end : ends) {
-    Snapshot& last = *end.snapshot;
-    Foreign conversation{tokens_in(last, {0, last.position}), {}, Group::of(end.identity), last.owner};
-    if (state->tree.walk(identity(conversation.group), conversation.tokens).length + kSlack >= last.position) continue;
-    for (const Snapshot* snapshot : Tree::path_to(last).snapshots) {
-      conversation.marks.push_back({snapshot->position, snapshot->retention});
-    }
-    found.push_back(std::move(conversation));
+    LostState lost = recipe_for(*end.snapshot, end.snapshot->owner);
+    const size_t known = state->tree.walk(identity(Group::of(lost.identity)), lost.tokens).length;
+    if (known + kSlack < lost.tokens.size()) found.push_back(std::move(lost));
   }
   return found;
 }

@@ -3,6 +3,7 @@
 
 #include "cache/holdings.h"
 #include "cache/index.h"
+#include "cache/removal.h"
 #include "cache/restore.h"
 #include "cache/value.h"
 
@@ -40,7 +41,6 @@ struct Lease {
   Hold hold;           // on its latest snapshot
   uint32_t reuse = 0;  // what its snapshots inherit
   Owner owner;
-  bool apart = false;  // it begins a conversation, which must outlive the deletion of one that began alike
 };
 
 // How a request got the state that it starts from.
@@ -49,14 +49,6 @@ struct Hit {
   Tier tier = Tier::resident;
   std::optional<Reject> reject;  // of a longer prefix that should have served
   double seconds = 0;
-};
-
-// A conversation whose state is another identity's.
-struct Foreign {
-  Tokens tokens;
-  std::vector<Mark> marks;  // where it has snapshots
-  Group group;
-  Owner owner;
 };
 
 struct Miss {
@@ -107,12 +99,12 @@ class Cache {
   Cache(store::Store& store, const Config& config);
   Cache(std::shared_ptr<CacheCore> core, const Config& config);
 
-  // These three are in loading.cpp. The first reads the store's index, and removes orphans, expired entries and
+  // load() and verify() are in loading.cpp. This reads the store's index, and removes orphans, expired entries and
   // whatever is over the budget. Call it again when the store has changed hands or lost files: the next flush then
   // writes what RAM still has.
   void load();
-  // Unless another cache has loaded the same core.
-  void load_once();
+  // Whether any cache has loaded the same core.
+  bool is_loaded() { return core_->lock()->loaded; }
   // Reads every entry of this store in full, and deals with the broken ones as a restore would. Returns their count.
   size_t verify();
 
@@ -132,11 +124,14 @@ class Cache {
   // Removes the state of every identity, but for what requests hold, and the set-aside files. Waits for the disk.
   void clear();
 
-  // The conversations whose ends are never evicted.
-  void set_pinned(std::unordered_set<Hash> conversations);
-  // These two are as in holdings.h. `known` must not call the cache.
+  // `current` is called under the lock, so that older claims never replace newer ones. It must not call the cache.
+  void set_claims(const std::function<Claims()>& current);
+  // The most that one named person may pin. Known after load().
+  uint64_t pin_share();
+  // As in holdings.h. It stops other threads only while it copies the tree's outline.
   std::unordered_map<Hash, Holding> holdings();
-  void remove_holdings(const std::unordered_set<Hash>& conversations, const std::function<bool(const Hash&)>& known);
+  // As in removal.h.
+  void remove_deleted(const Removal& removal);
 
   // These two are in transfer.cpp. The first gives what the chain's files that the tree lacks would take of the disk.
   uint64_t lacking_bytes(const Chain& chain);
@@ -145,7 +140,7 @@ class Cache {
 
   // The conversations that only other identities have state for, and that were used since `since`: the latest first,
   // and at most `most`.
-  std::vector<Foreign> foreign_conversations(UnixTime since, size_t least_tokens, size_t most);
+  std::vector<LostState> foreign_conversations(UnixTime since, size_t least_tokens, size_t most);
 
   // This model's, in every group, each with up to `opening_tokens` of its opening.
   std::vector<SnapshotView> snapshots(size_t opening_tokens);
@@ -196,8 +191,12 @@ class GroupCache {
   // Drops the rolling snapshots along `tokens` beyond position `last`, which no request can match.
   void abandon(TokenSpan tokens, size_t last);
 
-  // In saving.cpp. Captures the state of a sequence that holds exactly `tokens`, unless there is no room for it. It may
-  // wait for the disk. Whatever throws, no entry is ever filled from a sequence that lacks some of its tokens.
+  // Makes the deepest snapshot along `tokens` this conversation's too. Returns its id, unless it was so already.
+  std::optional<Hash> share(TokenSpan tokens, const Owner& owner);
+
+  // In saving.cpp. Captures the state of a sequence that holds exactly `tokens`, unless there is no room for it or its
+  // conversation has been deleted. It may wait for the disk.
+  // Whatever throws, no entry is ever filled from a sequence that lacks some of its tokens.
   void save(TokenSpan tokens, Retention retention, Sequence& sequence, Lease& lease);
 
   // These two are in transfer.cpp. The first starts to write the deepest snapshot along `tokens`, if there is one.

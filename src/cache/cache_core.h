@@ -19,8 +19,10 @@ inline constexpr std::array<std::string_view, 5> kRejectNames = {"damaged", "mis
 
 class CacheCore {
  public:
-  // `disk_reserve` is the part of the store that is kept for other files. The store must outlive it.
-  CacheCore(store::Store& store, uint64_t disk_reserve) : store_(store), state_(store, disk_reserve) {}
+  // `disk_reserve` is the part of the store that is kept for other files. `pin_fraction` is the part of the
+  // cache that one named person may pin. The store must outlive it.
+  CacheCore(store::Store& store, uint64_t disk_reserve, double pin_fraction = 1)
+      : store_(store), pin_fraction_(pin_fraction), state_(store, disk_reserve) {}
 
   store::Store& store() const { return store_; }
 
@@ -71,6 +73,7 @@ class CacheCore {
   Locked lock() { return Locked(*this); }
 
   store::Store& store_;
+  const double pin_fraction_;
   std::mutex mutex_;
   State state_;
 };

@@ -104,6 +104,18 @@ bool GroupCache::lost_to_other_model(TokenSpan prompt, size_t start) {
   return lost;
 }
 
+std::optional<Hash> GroupCache::share(TokenSpan tokens, const Owner& owner) {
+  const auto state = lock();
+  Tree& tree = state->tree;
+  const Path path = tree.walk(identity_, tokens);
+  if (path.snapshots.empty() || owner.conversation == Hash() || tree.claims.deleted.contains(owner.conversation))
+    return std::nullopt;
+  const Snapshot& end = *path.snapshots.back();
+  if (std::ranges::count(tree.owners_of(end), owner.conversation, &Owner::conversation) > 0) return std::nullopt;
+  tree.claims.shares.emplace(end.name.id, owner);
+  return end.name.id;
+}
+
 void GroupCache::abandon(TokenSpan tokens, size_t last) {
   const auto state = lock();
   const Path path = state->tree.walk(identity_, tokens);

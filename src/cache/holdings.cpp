@@ -1,70 +1,66 @@
 #include "cache/holdings.h"
 
-#include "cache/value.h"
-
 namespace hearth::cache {
-namespace {
 
-std::vector<Ranked> deepest_first(Tree& tree, UnixTime now) {
-  std::vector<Ranked> all = rank(tree, now);
-  std::ranges::stable_sort(all, std::greater(), [](const Ranked& ranked) { return ranked.snapshot->position; });
-  return all;
+Outline outline_of(Tree& tree) {
+  Outline outline;
+  outline.nodes.reserve(tree.entries().size());
+  outline.uses.reserve(tree.entries().size() - tree.segment_count());
+  for (const Hash& identity : tree.identities()) {
+    std::vector<std::pair<const Segment*, size_t>> pending = {{&tree.root(identity), Outline::kNone}};
+    while (!pending.empty()) {
+      auto [segment, above] = pending.back();
+      pending.pop_back();
+      const auto add = [&](const Entry& entry, size_t position, size_t before) {
+        outline.nodes.push_back({before, entry.disk_bytes, position});
+        return outline.nodes.size() - 1;
+      };
+      above = add(*segment, 0, above);
+      auto child = segment->children.begin();
+      for (const auto& [position, snapshot] : segment->snapshots) {
+        for (; child != segment->children.end() && child->first.first < position; ++child)
+          pending.emplace_back(child->second, above);
+        above = add(snapshot, position, above);
+        for (const Owner& owner : tree.owners_of(snapshot)) {
+          const bool raw = snapshot.owner.conversation == Hash() && owner.conversation == snapshot.name.id;
+          outline.uses.push_back({above, owner, identity, snapshot.used, raw});
+        }
+      }
+      for (; child != segment->children.end(); ++child) pending.emplace_back(child->second, above);
+    }
+  }
+  return outline;
 }
 
-bool has_unused_end(const Segment& segment) {
-  return !segment.snapshots.contains(segment.end()) &&
-         segment.children.lower_bound({segment.end(), INT32_MIN}) == segment.children.end();
-}
+std::unordered_map<Hash, Holding> holdings(const Outline& outline) {
+  const std::vector<Outline::Node>& nodes = outline.nodes;
+  std::vector<bool> leads_on(nodes.size());
+  for (size_t i = nodes.size(); i-- > 0;) {
+    if (nodes[i].above != Outline::kNone && (leads_on[i] || nodes[i].position > 0)) leads_on[nodes[i].above] = true;
+  }
+  // The deepest first, so that each walk to the root can end where an earlier one has been.
+  std::vector<Outline::Use> uses = outline.uses;
+  std::ranges::sort(uses, std::greater(), [&](const Outline::Use& use) {
+    return std::pair(use.owner.conversation, nodes[use.node].position);
+  });
 
-}  // namespace
-
-std::unordered_map<Hash, Holding> holdings(Tree& tree, UnixTime now) {
   std::unordered_map<Hash, Holding> found;
-  std::unordered_map<Hash, std::unordered_set<const Entry*>> counted;
-  for (const Ranked& ranked : deepest_first(tree, now)) {
-    Snapshot& snapshot = *ranked.snapshot;
-    if (snapshot.owner.conversation == Hash() && !ranked.leaf) continue;
-    std::unordered_set<const Entry*>& entries = counted[snapshot.conversation()];
+  std::vector<Hash> counted_for(nodes.size());
+  for (const auto& [node, owner, identity, used, raw] : uses) {
+    if (raw && leads_on[node]) continue;
     Holding& holding =
-        found.try_emplace(snapshot.conversation(), Holding{snapshot.owner.person, ranked.identity, snapshot.position})
-            .first->second;
-    holding.has_end = holding.has_end || ranked.leaf;
-    holding.used = std::max(holding.used, snapshot.used);
-    if (entries.contains(&snapshot)) continue;
-    const Path path = Tree::path_to(snapshot);
-    for (const Path::Step& step : path.steps)
-      holding.bytes += entries.insert(step.segment).second ? step.segment->disk_bytes : 0;
-    for (const Snapshot* each : path.snapshots) {
-      if (!entries.insert(each).second) continue;
-      holding.bytes += each->disk_bytes;
-      ++holding.snapshots;
+        found.try_emplace(owner.conversation, Holding{owner.person, identity, nodes[node].position, raw}).first->second;
+    holding.has_end = holding.has_end || !leads_on[node];
+    holding.used = std::max(holding.used, used);
+    for (size_t at = node; at != Outline::kNone && counted_for[at] != owner.conversation; at = nodes[at].above) {
+      counted_for[at] = owner.conversation;
+      const bool is_snapshot = nodes[at].position > 0;
+      holding.bytes += nodes[at].bytes;
+      holding.pin_bytes += at == node || !is_snapshot ? nodes[at].bytes : 0;
+      holding.snapshots += is_snapshot ? 1 : 0;
     }
   }
   return found;
-}
-
-void remove_holdings(Tree& tree, Tiers& tiers, UnixTime now, const std::unordered_set<Hash>& conversations,
-                     const std::function<bool(const Hash&)>& known) {
-  std::unordered_set<const Snapshot*> above_survivor;
-  std::unordered_set<const Snapshot*> above_victim;
-  std::vector<store::Name> victims;
-  std::set<std::pair<size_t, store::Name>, std::greater<>> segments;  // the deepest first
-  for (const Ranked& ranked : deepest_first(tree, now)) {
-    const Snapshot* snapshot = ranked.snapshot;
-    const bool is_theirs = conversations.contains(snapshot->conversation()) ||
-                           (above_victim.contains(snapshot) && !known(snapshot->conversation()));
-    const bool goes = is_theirs && !above_survivor.contains(snapshot);
-    (goes ? above_victim : above_survivor).insert(ranked.parent);
-    if (!goes) continue;
-    victims.push_back(snapshot->name);
-    for (const Segment* at = snapshot->segment; at->parent != nullptr && segments.emplace(at->begin, at->name).second;)
-      at = at->parent;
-  }
-  for (const store::Name& name : victims) tiers.drop(*tree.find(name));
-  for (const auto& [begin, name] : segments) {
-    auto* segment = static_cast<Segment*>(tree.find(name));
-    if (segment != nullptr && has_unused_end(*segment)) tiers.drop(*segment);
-  }
 }
 
 }  // namespace hearth::cache

@@ -25,7 +25,9 @@ Entry* attach(Tree& tree, const Place& place) {
   if (is_segment) {
     const auto tokens = in.get_list<Tokens>();
     if (!in.ok() || segment_name(place.above, place.position, tokens) != file.name) return nullptr;
-    return tree.attach_segment(*above, place.position, tokens);
+    Segment* segment = tree.attach_segment(*above, place.position, tokens);
+    if (segment != nullptr) segment->writer = in.get<Hash>();
+    return segment;
   }
   const auto retention = in.get<Retention>();
   const auto reuse = in.get<uint32_t>();
@@ -49,6 +51,7 @@ Bytes label_of(const Entry& entry) {
   if (entry.name.kind == store::Kind::segment) {
     const auto& segment = static_cast<const Segment&>(entry);
     out.put(segment.parent->name.id).put(uint64_t{segment.begin}).put_list(segment.tokens);
+    if (segment.writer != Hash()) out.put(segment.writer);
   } else {
     const auto& snapshot = static_cast<const Snapshot&>(entry);
     out.put(snapshot.segment->name.id).put(uint64_t{snapshot.position}).put(snapshot.retention).put(snapshot.reuse);
@@ -57,6 +60,20 @@ Bytes label_of(const Entry& entry) {
     if (conversation != Hash() || person.is_named()) out.put(conversation).put(person.stored());
   }
   return out.bytes();
+}
+
+Extent extent_of(const store::Listed& file) {
+  ByteReader in(file.label);
+  in.get<Hash>();
+  const auto position = in.get<uint64_t>();
+  if (file.name.kind == store::Kind::segment) {
+    const size_t tokens = in.get_list<Tokens>().size();
+    return {{position, position + tokens}, in.get<Hash>()};
+  }
+  in.get<Retention>();
+  in.get<uint32_t>();
+  in.get<UnixTime>();
+  return {{position, position}, in.get<Hash>()};
 }
 
 void set_size(Entry& entry, uint64_t bytes) {

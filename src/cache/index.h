@@ -9,6 +9,13 @@ namespace hearth::cache {
 
 Bytes label_of(const Entry& entry);
 
+// What a label says of a file that is in no tree. Safe from any thread.
+struct Extent {
+  Range tokens;       // for a snapshot it is empty, at its position
+  Hash conversation;  // that saved it, or zero
+};
+Extent extent_of(const store::Listed& file);
+
 // Sets an entry's sizes in memory and on disk.
 void set_size(Entry& entry, uint64_t bytes);
 

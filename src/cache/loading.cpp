@@ -28,6 +28,13 @@ std::vector<store::Name> useless_names(const Tree& tree) {
 
 void Cache::load() {
   settle();
+  {
+    const uint64_t disk = store_.room_for({store::Kind::segment, store::Kind::snapshot, store::Kind::journal});
+    const auto state = core_->lock();
+    // Without a disk that has room, the cache is in RAM.
+    const uint64_t room = std::min(disk > 0 ? disk : state->ram_bytes, uint64_t{1} << 62);
+    state->tree.pin_share = static_cast<uint64_t>(core_->pin_fraction_ * room);
+  }
   std::set<store::Name> expected = written_names(core_->lock()->tree);
   store::Listing listing = store_.list({store::Kind::segment, store::Kind::snapshot});
   const uint64_t unindexed = index(listing, std::move(expected));
@@ -39,10 +46,6 @@ void Cache::load() {
     state->loaded = true;
   }
   store_.drain();
-}
-
-void Cache::load_once() {
-  if (!core_->lock()->loaded) load();
 }
 
 // `expected` is what was on disk before the listing began. Returns the bytes of the files that stay outside the tree.

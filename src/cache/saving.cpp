@@ -8,9 +8,9 @@ namespace {
 
 // A save that could not even clean up after itself leaves empty segments. If `tokens` branch off inside one, their
 // sequence cannot fill it, so it goes.
-Snapshot& insert_fillable(Tree& tree, Tiers& tiers, const Hash& identity, TokenSpan tokens, bool apart) {
+Snapshot& insert_fillable(Tree& tree, Tiers& tiers, const Hash& identity, TokenSpan tokens, const Hash& conversation) {
   while (true) {
-    Snapshot& snapshot = tree.insert(identity, tokens, apart);
+    Snapshot& snapshot = tree.insert(identity, tokens, conversation);
     Segment* unfillable = nullptr;
     size_t end = snapshot.position;
     for (Segment* at = snapshot.segment; at->parent != nullptr; end = at->begin, at = at->parent) {
@@ -56,9 +56,10 @@ void GroupCache::save(TokenSpan tokens, Retention retention, Sequence& sequence,
 // Returns what to wait for if RAM has no room until the disk has caught up.
 DiskWait GroupCache::try_to_save(TokenSpan tokens, Retention retention, Sequence& sequence, Lease& lease, Hold& hold) {
   const auto state = lock();
+  if (state->tree.claims.deleted.contains(lease.owner.conversation)) return {};
   Tiers& tiers = state->tiers;
   tiers.collect();
-  Snapshot& snapshot = insert_fillable(state->tree, tiers, identity_, tokens, lease.apart);
+  Snapshot& snapshot = insert_fillable(state->tree, tiers, identity_, tokens, lease.owner.conversation);
   if (snapshot.empty()) snapshot.owner = lease.owner;
   hold = snapshot.hold;
   snapshot.retention = std::max(snapshot.retention, retention);

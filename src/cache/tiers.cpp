@@ -90,6 +90,11 @@ void Tiers::retire_before(Snapshot& newest) {
     Snapshot& old = *path[index];
     // A regenerated reply can retrace an older one, whose end does not replace its progress.
     if (old.held() || old.serial > newest.serial) continue;
+    // Another conversation may end where this one has gone on.
+    const auto has_pinned_it = [&](const Owner& owner) {
+      return owner.conversation != newest.conversation() && tree_.is_pinned(owner.conversation);
+    };
+    if (old.retention == Retention::tip && std::ranges::any_of(tree_.owners_of(old), has_pinned_it)) continue;
     if (old.disk == Disk::absent || newest.disk == Disk::written) drop(old);
   }
 }

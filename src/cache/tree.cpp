@@ -33,6 +33,24 @@ bool goes_on(const Segment& segment, size_t position) {
 
 }  // namespace
 
+Tokens tokens_in(const Snapshot& snapshot, Range range) {
+  Tokens tokens(range.size());
+  size_t end = range.end;
+  for (const Segment* segment = snapshot.segment; end > range.begin; segment = segment->parent) {
+    for (; end > std::max(range.begin, segment->begin); --end) {
+      tokens[end - 1 - range.begin] = segment->tokens[end - 1 - segment->begin];
+    }
+  }
+  return tokens;
+}
+
+LostState recipe_for(Snapshot& snapshot, const Owner& owner) {
+  const Path path = Tree::path_to(snapshot);
+  LostState recipe{path.steps.front().segment->parent->name.id, owner, tokens_in(snapshot, {0, snapshot.position})};
+  for (const Snapshot* each : path.snapshots) recipe.marks.push_back({each->position, each->retention});
+  return recipe;
+}
+
 store::Name segment_name(const Hash& parent, size_t begin, TokenSpan tokens) {
   return {store::Kind::segment, Hasher().add(parent).add(begin).update(std::as_bytes(tokens)).digest()};
 }
@@ -57,7 +75,10 @@ Path Tree::walk(const Hash& identity, TokenSpan tokens) {
     const Path::Step step = pending.back();
     pending.pop_back();
     collect_snapshots(step, path.snapshots);
-    if (step.end > longest.end) longest = step;
+    // Of two siblings that go equally far, one that ends there can be continued without a copy.
+    if (step.end > longest.end ||
+        (step.end == longest.end && step.end == step.segment->end() && step.end < longest.segment->end()))
+      longest = step;
     if (step.end == tokens.size()) continue;
     for (auto [at, last] = step.segment->children.equal_range({step.end, tokens[step.end]}); at != last; ++at) {
       pending.push_back({at->second, step.end + common_prefix(at->second->tokens, tokens.subspan(step.end))});
@@ -76,7 +97,7 @@ Path Tree::path_to(Snapshot& snapshot) {
   return path;
 }
 
-Snapshot& Tree::insert(const Hash& identity, TokenSpan tokens, bool apart) {
+Snapshot& Tree::insert(const Hash& identity, TokenSpan tokens, const Hash& conversation) {
   HEARTH_CHECK(!tokens.empty());
   const Path path = walk(identity, tokens);
   if (path.deepest_snapshot() == tokens.size()) return *path.snapshots.back();
@@ -85,7 +106,7 @@ Snapshot& Tree::insert(const Hash& identity, TokenSpan tokens, bool apart) {
   };
   Segment* last_old = path.steps.empty() ? &root(identity) : path.steps.back().segment;
   size_t first = path.length;
-  if (apart && first < last_old->end() && cut_after(last_old->begin) > first) {
+  if (first < last_old->end() && last_old->writer != conversation && cut_after(last_old->begin) >= first) {
     first = last_old->begin;
     last_old = last_old->parent;
   }
@@ -95,6 +116,7 @@ Snapshot& Tree::insert(const Hash& identity, TokenSpan tokens, bool apart) {
       const size_t end = cut_after(begin);
       at = attach_segment(*at, begin, tokens.subspan(begin, end - begin));
       HEARTH_CHECK(at != nullptr);
+      at->writer = conversation;
     }
     return *attach_snapshot(*at, tokens.size());
   } catch (...) {
@@ -174,6 +196,14 @@ void Tree::erase(Entry& entry) {
   while (place->second != &segment) ++place;
   siblings.erase(place);
   segments_.erase(name.id);
+}
+
+std::vector<Owner> Tree::owners_of(const Snapshot& snapshot) const {
+  std::vector<Owner> owners = {{snapshot.conversation(), snapshot.owner.person}};
+  for (auto [share, end] = claims.shares.equal_range(snapshot.name.id); share != end; ++share) {
+    if (share->second.conversation != snapshot.conversation()) owners.push_back(share->second);
+  }
+  return owners;
 }
 
 Entry* Tree::find(const store::Name& name) {

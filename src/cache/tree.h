@@ -4,8 +4,6 @@
 #include <future>
 #include <map>
 #include <memory>
-#include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
 #include "base/clock.h"
@@ -60,6 +58,7 @@ struct Segment : Entry {
   Segment* parent = nullptr;
   size_t begin = 0;
   Tokens tokens;
+  Hash writer;  // the conversation that saved it; zero for a raw prompt, and in files that do not say
   std::multimap<std::pair<size_t, Token>, Segment*> children;  // by their first position and token
   std::map<size_t, Snapshot> snapshots;                        // by position
 
@@ -92,8 +91,9 @@ class Tree {
 
   // Adds a snapshot after `tokens`, and the segments that it lacks, all without bytes. Returns one already there.
   // If this or the next two throw, the tree is as it was.
-  // With `apart`, tokens that branch off inside a segment get their own copy of its start, and so do not depend on it.
-  Snapshot& insert(const Hash& identity, TokenSpan tokens, bool apart = false);
+  // Tokens that end or branch off inside another conversation's segment get their own copy of its start, and so
+  // outlive that conversation's deletion.
+  Snapshot& insert(const Hash& identity, TokenSpan tokens, const Hash& conversation = {});
   // Return null when the entry is there already, or its place is not on the parent.
   Segment* attach_segment(Segment& parent, size_t begin, TokenSpan tokens);
   Snapshot* attach_snapshot(Segment& segment, size_t position);
@@ -104,9 +104,9 @@ class Tree {
   // Removes one entry on which nothing depends.
   void erase(Entry& entry);
 
-  // The conversations whose ends are never evicted. One without an id goes by that of its last snapshot.
-  void set_pinned(std::unordered_set<Hash> conversations) { pinned_ = std::move(conversations); }
-  bool is_pinned(const Snapshot& snapshot) const { return pinned_.contains(snapshot.conversation()); }
+  // The conversations that a snapshot serves, beginning with the one that saved it.
+  std::vector<Owner> owners_of(const Snapshot& snapshot) const;
+  bool is_pinned(const Hash& conversation) const { return claims.pinned.contains(conversation); }
 
   Entry* find(const store::Name& name);
   std::vector<Hash> identities() const;
@@ -114,10 +114,12 @@ class Tree {
   // Every segment but the roots, and every snapshot.
   const std::map<store::Name, Entry*>& entries() const { return entries_; }
 
+  Claims claims;
+  uint64_t pin_share = UINT64_MAX;  // the most that the pins of one named person keep from eviction
+
  private:
   std::map<Hash, Segment> roots_;
   std::map<Hash, Hash> joined_;
-  std::unordered_set<Hash> pinned_;
   std::unordered_map<Hash, Segment> segments_;
   std::map<store::Name, Entry*> entries_;
 };
@@ -125,6 +127,11 @@ class Tree {
 inline Snapshot* as_snapshot(Entry* entry) {
   return entry != nullptr && entry->name.kind == store::Kind::snapshot ? static_cast<Snapshot*>(entry) : nullptr;
 }
+
+// Those of the path to a snapshot that lie in `range`.
+Tokens tokens_in(const Snapshot& snapshot, Range range);
+// All that it takes to compute a snapshot again.
+LostState recipe_for(Snapshot& snapshot, const Owner& owner);
 
 store::Name segment_name(const Hash& parent, size_t begin, TokenSpan tokens);
 store::Name snapshot_name(const Hash& segment, size_t position);

@@ -54,6 +54,33 @@ std::vector<Node> snapshot_forest(Tree& tree) {
   return nodes;
 }
 
+// Marks the ends of the pinned conversations, the latest first, for as long as each person's share lasts. A pin beyond
+// the share is refused, but a conversation can grow after it was pinned.
+void mark_pinned(const Tree& tree, std::vector<Node>& nodes) {
+  if (tree.claims.pinned.empty()) return;
+  std::vector<std::pair<Ranked*, PersonId>> ends;
+  for (Node& node : nodes) {
+    for (const Owner& owner : tree.owners_of(*node.ranked.snapshot)) {
+      const bool goes_on = node.goes_on && owner.conversation == node.ranked.snapshot->conversation();
+      if (!goes_on && tree.is_pinned(owner.conversation)) ends.emplace_back(&node.ranked, owner.person);
+    }
+  }
+  std::ranges::stable_sort(ends, std::greater(), [](const auto& end) { return end.first->used; });
+  std::map<PersonId, std::pair<uint64_t, std::unordered_set<const Entry*>>> taken;
+  for (const auto& [ranked, person] : ends) {
+    auto& [bytes, counted] = taken[person];
+    std::vector<const Entry*> more = {ranked->snapshot};
+    for (const Segment* at = ranked->snapshot->segment; at->parent != nullptr && !counted.contains(at); at = at->parent)
+      more.push_back(at);
+    uint64_t with_more = bytes;
+    for (const Entry* entry : more) with_more += counted.contains(entry) ? 0 : entry->disk_bytes;
+    if (person.is_named() && with_more > tree.pin_share) continue;
+    ranked->pinned = true;
+    bytes = with_more;
+    counted.insert(more.begin(), more.end());
+  }
+}
+
 double token_bytes_of(const Snapshot& snapshot) {
   return static_cast<double>(snapshot.segment->bytes) / snapshot.segment->tokens.size();
 }
@@ -101,7 +128,6 @@ std::vector<Ranked> rank(Tree& tree, UnixTime now) {
   for (size_t i = nodes.size(); i-- > 0;) {
     Node& node = nodes[i];
     node.ranked.leaf = node.children == 0;
-    node.ranked.pinned = !node.goes_on && tree.is_pinned(*node.ranked.snapshot);
     if (!node.parent) continue;
     Node& parent = nodes[*node.parent];
     parent.goes_on = parent.goes_on || parent.ranked.snapshot->conversation() == node.ranked.snapshot->conversation();
@@ -117,6 +143,7 @@ std::vector<Ranked> rank(Tree& tree, UnixTime now) {
       parent.tip = node.tip;
     }
   }
+  mark_pinned(tree, nodes);
   for (size_t i = 0; i < nodes.size(); ++i) {
     Node& node = nodes[i];
     node.base = node.parent && nodes[*node.parent].heir == i ? nodes[*node.parent].base : position_above(node);

@@ -11,9 +11,9 @@ hearth_module(chat
     format/template_turns.cpp
     diff/ids.cpp diff/listings.cpp diff/note.cpp diff/preamble.cpp diff/replies.cpp diff/rewrite.cpp
     diff/system_change.cpp diff/text_change.cpp
-    journal/conversations.cpp journal/entry.cpp journal/evidence.cpp journal/exchange.cpp journal/files.cpp
+    journal/conversations.cpp journal/deletion.cpp journal/entry.cpp journal/evidence.cpp journal/exchange.cpp journal/files.cpp
     journal/find_parent.cpp journal/history.cpp journal/journal.cpp journal/migration.cpp journal/packing.cpp
-    journal/responses.cpp journal/title.cpp
+    journal/responses.cpp journal/search.cpp journal/threads.cpp journal/title.cpp
     prompt/assembler.cpp prompt/prompter.cpp prompt/seen.cpp prompt/spacing.cpp prompt/stabilizer.cpp
     prompt/undo_rewrites.cpp
     reply/answer_matcher.cpp reply/constrained_sampler.cpp reply/loop_guard.cpp reply/parser.cpp reply/reply.cpp

@@ -28,6 +28,7 @@ namespace {
 
 constexpr const char* kModelHelp = "A GGUF file, a folder, owner/repo[:QUANT], or an alias such as qwen3.5-0.8b";
 
+constexpr const char* kDeletedChatsHelp = "The folder of `hearth chat`, where a deletion removes the saved chat too";
 // An empty variable for one of these is refused like an empty flag, since to ignore it would leave the server open.
 constexpr std::string_view kProtectingFlags[] = {"--api-key", "--api-keys", "--cache-key-file"};
 
@@ -48,6 +49,11 @@ std::string variable_for(std::string_view flag) {
 void add_remote_flags(Command& command, Remote& remote) {
   command.flag("--url", text(remote.url, "URL"), "The server's address");
   command.flag("--api-key", text(remote.api_key, "KEY"), "The server's key, if it has one");
+}
+
+void add_chat_folder_flag(Command& command, std::filesystem::path& folder, const char* help) {
+  folder = default_chat_folder();
+  command.flag("--chat-dir", text(folder, "PATH"), help);
 }
 
 class CommandLine {
@@ -92,7 +98,7 @@ class CommandLine {
     for (const std::string& flag : flags_with_variables_) {
       // A server's variables must not turn a prune of its own folder into one of the team's bucket, to its own size.
       if (std::ranges::count(cache_commands_, &command) > 0 &&
-          (flag == "--shared-cache" || (bucket_ && flag.starts_with("--cache-"))))
+          (flag == "--shared-cache" || (bucket_ && flag.starts_with("--cache-") && flag != "--cache-key-file")))
         continue;
       const std::string name = variable_for(flag);
       const auto value = env(name.c_str(), /*empty_counts=*/std::ranges::count(kProtectingFlags, flag) > 0);
@@ -147,8 +153,9 @@ class CommandLine {
     add_config_flags(command);
     add_server_flags(command, serve_.server);
     add_service_flags(command, serve_.service);
+    add_chat_folder_flag(command, serve_.chat_folder, kDeletedChatsHelp);
     flags_with_variables_ = command.flags();
-    flags_with_variables_.insert(flags_with_variables_.end(), {"--url", "--chat-dir"});
+    flags_with_variables_.emplace_back("--url");
     add_qmlx_flags(command, notes_);
     command.examples({"hearth serve qwen3.5-122b --ctx-size 131072",
                       "hearth serve qwen3.5-122b qwen3.5-9b ./embedding.gguf --idle-unload 1800",
@@ -178,8 +185,7 @@ class CommandLine {
     command.flag("--resume", toggle(chat_.resume), "Go on with the last chat, or with that of --name");
     command.flag("--name", text(chat_.name, "NAME"), "The chat's name (default: the date and time)");
     command.flag("--list", toggle(chat_.list), "List the saved chats");
-    chat_.folder = default_chat_folder();
-    command.flag("--chat-dir", text(chat_.folder, "PATH"), "Where chats are saved");
+    add_chat_folder_flag(command, chat_.folder, "Where chats are saved");
     command.flag("--system", text(chat_.system, "TEXT"), "The system text; empty for none");
     command.flag("--thinking", toggle(chat_.thinking), "Ask for reasoning, where that is not the model's default");
     command.flag("--no-thinking", toggle(chat_.no_thinking), "Ask for replies without reasoning");
@@ -230,6 +236,7 @@ class CommandLine {
     command.flag("--json", toggle(json_), "Print JSON for a bug report, without keys or the home folder's path");
     add_config_flags(command);
     add_service_flags(command, serve_.service);
+    add_chat_folder_flag(command, serve_.chat_folder, kDeletedChatsHelp);
     add_server_flags(command, serve_.server);
     add_qmlx_flags(command, notes_);
     command.examples({"hearth doctor qwen3.5-122b --ctx-size 131072   # with the flags that you give to serve",
@@ -267,13 +274,13 @@ class CommandLine {
       return command;
     };
     Command& list = action("ls", CacheAction::ls, "List the conversations");
-    list.flag("--search", text(conversations_.search, "WORDS"),
-              "Only those in which all these words were asked or answered");
+    list.flag("--search", text(conversations_.search, "WORDS"), "Only those that have all these words, and where");
     list.flag("--json", toggle(conversations_.json), "Print JSON");
     list.flag("--no-excerpts", toggle(conversations_.titles, false), "Show no titles");
+    Command& remove = action("rm", CacheAction::rm, "Delete a conversation, with its text and its saved chat");
+    add_chat_folder_flag(remove, conversations_.chat_folder, kDeletedChatsHelp);
     for (Command* change : {&action("pin", CacheAction::pin, "Keep a conversation from eviction and expiry"),
-                            &action("unpin", CacheAction::unpin, "Let it be evicted again"),
-                            &action("rm", CacheAction::rm, "Delete a conversation, with its text")}) {
+                            &action("unpin", CacheAction::unpin, "Let it be evicted again"), &remove}) {
       change->argument("ID", text(conversations_.id, "ID"), "As `ls` shows it");
       add_remote_flags(*change, conversations_.remote);
     }
@@ -281,6 +288,7 @@ class CommandLine {
     Command& prune = action("prune", CacheAction::prune, "Remove what is expired, set aside or over the size");
     add_limit_flags(prune, store_);
     action("clear", CacheAction::clear, "Remove all state, the journal and the set-aside files");
+    action("seal", CacheAction::seal, "Encrypt what is there with the key of --cache-key-file");
     cache.examples({"hearth cache ls", "hearth cache prune --cache-size 20G",
                     "hearth cache prune --shared-cache s3://team/hearth --cache-size 2T --cache-expiry 7"});
   }

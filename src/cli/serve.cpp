@@ -1,6 +1,7 @@
 #include "cli/serve.h"
 
 #include "base/log.h"
+#include "cli/chat/saved_chat.h"
 #include "cli/fit/fit.h"
 #include "cli/terminal/signals.h"
 #include "models/gguf/header.h"
@@ -34,6 +35,13 @@ Result<> serve(ServeOptions options) {
   Result<std::unique_ptr<service::Fleet>> fleet;
   // As in qMLX.
   if (options.server.host.empty()) options.server.host = "0.0.0.0";
+  std::set<PersonId> people;
+  for (const api::Member& member : options.server.members) people.insert(member.person.id());
+  options.service.people = people.size();
+  options.fleet.on_deletion = [folder = options.chat_folder](const auto& threads, const auto& exchanges) {
+    if (const auto removed = remove_chats(folder, threads, exchanges); !removed)
+      log::warn("{}", removed.error().message);
+  };
   // The port comes first, so that a taken one is not found out after a long download.
   const auto server = api::Server::listen(options.server);
   HEARTH_TRY(server);

@@ -9,6 +9,7 @@ struct ServeOptions {
   std::optional<std::string> model;  // nothing: the default
   std::vector<std::string> more_models;
   service::FleetOptions fleet;
+  std::filesystem::path chat_folder;
   api::ServerOptions server;
   service::Options service;
 };

@@ -46,7 +46,8 @@ Result<Bitmap> decode_jpeg(const uint8_t* data, size_t size, Part part) {
     return damaged();
   auto bitmap = white_bitmap(width, height, part);
   constexpr int kFlags = TJFLAG_STOPONWARNING | TJFLAG_LIMITSCANS;
-  if (bitmap && part == Part::whole && tjDecompress2(jpeg.get(), data, size, bitmap->rgb.data(), 0, 0, 0, TJPF_RGB, kFlags) != 0)
+  if (bitmap && part == Part::whole &&
+      tjDecompress2(jpeg.get(), data, size, bitmap->rgb.data(), 0, 0, 0, TJPF_RGB, kFlags) != 0)
     return damaged();
   return bitmap;
 }
@@ -56,7 +57,8 @@ Result<Bitmap> decode_webp(const uint8_t* data, size_t size, Part part) {
   int height = 0;
   if (WebPGetInfo(data, size, &width, &height) == 0) return fail("is damaged");
   auto bitmap = white_bitmap(width, height, part);
-  if (bitmap && part == Part::whole && WebPDecodeRGBInto(data, size, bitmap->rgb.data(), bitmap->rgb.size(), width * kChannels) == nullptr) {
+  if (bitmap && part == Part::whole &&
+      WebPDecodeRGBInto(data, size, bitmap->rgb.data(), bitmap->rgb.size(), width * kChannels) == nullptr) {
     return fail("is damaged, or is an animation");
   }
   return bitmap;

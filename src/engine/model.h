@@ -20,7 +20,7 @@ namespace hearth::engine {
 struct ModelOptions {
   int gpu_layers = -1;  // negative: all of them, where there is a GPU
   bool own_kernels = true;
-  bool mtp = false;  // its contexts may run the file's MTP head beside the model
+  bool mtp = false;     // its contexts may run the file's MTP head beside the model
   bool weights = true;  // false: only the vocabulary and the metadata, with which no context can be made
 };
 

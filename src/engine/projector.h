@@ -1,4 +1,5 @@
-// A model's vision encoder, through libmtmd. Its const methods are safe from any thread; the rest is for the model's thread.
+// A model's vision encoder, through libmtmd. Its const methods are safe from any thread; the rest is for the model's
+// thread.
 #pragma once
 
 #include <map>
@@ -67,7 +68,7 @@ class Projector {
   mutable std::mutex known_mutex_;
   mutable std::map<Hash, Tokens> known_;
   mutable std::map<std::pair<size_t, size_t>, size_t> counted_;  // tokens, by width and height
-  mutable std::mutex decoding_mutex_;  // so that many requests take no more memory than one
+  mutable std::mutex decoding_mutex_;                            // so that many requests take no more memory than one
   Hash prepared_id_;
   Chunks prepared_;  // kept from one tile to the next
 };

@@ -26,7 +26,7 @@ struct RequestReport {
   uint64_t uid = 0;
   UnixTime arrived = 0;
   std::chrono::steady_clock::time_point began;  // orders the requests of one second
-  std::string person;  // a name from --api-keys
+  std::string person;                           // a name from --api-keys
   Hash conversation;
   std::string model;
   // "waiting", "prefill" or "decode", and then its ending: "complete", "stop", "length", "cancelled" or "failed".

@@ -1,5 +1,6 @@
 find_package(CURL 7.85 REQUIRED)
+find_package(OpenSSL REQUIRED)
 
 hearth_module(io
-  SOURCES curl.cpp file.cpp file_system.cpp json.cpp paths.cpp
-  USES hearth_base CURL::libcurl nlohmann_json::nlohmann_json)
+  SOURCES curl.cpp file.cpp file_system.cpp json.cpp paths.cpp seal.cpp
+  USES hearth_base CURL::libcurl nlohmann_json::nlohmann_json OpenSSL::Crypto)

@@ -36,6 +36,8 @@ Result<File> File::open_with(const Path& path, int flags, Access access) {
 
 Result<File> File::open(const Path& path) { return open_with(path, O_RDONLY, Access::usual); }
 
+Result<File> File::open_to_write(const Path& path) { return open_with(path, O_WRONLY, Access::owner); }
+
 Result<File> File::create(const Path& path, Access access) {
   return open_with(path, O_WRONLY | O_CREAT | O_TRUNC, access);
 }

@@ -22,6 +22,7 @@ enum class Access {
 class File {
  public:
   static Result<File> open(const Path& path);
+  static Result<File> open_to_write(const Path& path);
   // Creates the file, or empties it.
   static Result<File> create(const Path& path, Access access);
   // Opens for reading and writing, creating the file if need be. Fails with operation_would_block if it is locked.

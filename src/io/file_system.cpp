@@ -86,6 +86,13 @@ class PosixFileSystem final : public FileSystem {
     return {};
   }
 
+  Io<> append(const Path& path, ByteSpan bytes) override {
+    const auto file = with_code(File::open_to_write(path));
+    HEARTH_TRY(file);
+    if (bytes.size() >= kSmallestUncached) file->bypass_page_cache();
+    return with_code(file->size().and_then([&](uint64_t size) { return file->write(size, bytes); }));
+  }
+
   Io<> sync(const Path& path) override { return with_code(File::open(path).and_then(&File::sync)); }
 
   Io<> sync_all(std::span<const Path> files) override {

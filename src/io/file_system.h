@@ -41,6 +41,8 @@ class FileSystem {
   virtual Io<size_t> read(const Path& path, uint64_t offset, std::span<std::byte> out) = 0;
   // Creates or replaces a file with the parts, one after another.
   virtual Io<> write(const Path& path, std::span<const ByteSpan> parts) = 0;
+  // Adds to the end of a file that write() has made.
+  virtual Io<> append(const Path& path, ByteSpan bytes) = 0;
   // Makes a file's bytes durable, or a folder's names.
   virtual Io<> sync(const Path& path) = 0;
   // Makes the bytes of many files in one folder durable, with one flush of the drive.

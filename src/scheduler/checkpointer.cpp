@@ -38,7 +38,6 @@ cache::Hit Checkpointer::admitted(Job& job, cache::Hit hit) {
 
   checkpoints.lease = cache_.for_group(job.group()).begin(job.prompt.tokens, hit.cached);
   checkpoints.lease.owner = job.owner();
-  checkpoints.lease.apart = !job.prompt.turns.empty() && checkpoints.exchange.parent == Hash();
   // The slot holds more than the cache kept, so count this conversation as reused.
   if (has_moved_on(job)) checkpoints.lease.reuse = std::max(checkpoints.lease.reuse, 1U);
   if (!hit.reject && cache_.for_group(job.group()).lost_to_other_model(job.prompt.tokens, hit.cached))
@@ -114,6 +113,10 @@ void Checkpointer::finished(Job& job, Ending ending) {
   }
   job.checkpoints.edit().lease = {};
   cache_.for_group(job.group()).abandon(job.tokens(), matchable);
+  if (const auto snapshot =
+          cache_.for_group(job.group()).share(TokenSpan(job.tokens()).first(matchable), job.owner())) {
+    journal_.add(chat::Share{job.prompt.conversation, job.prompt.caller.person, *snapshot});
+  }
 }
 
 // A client can return neither a reply that it was never shown nor half a call, so no snapshot is taken in those.

@@ -10,8 +10,9 @@ namespace hearth::scheduler {
 
 class Checkpointer {
  public:
-  Checkpointer(cache::Cache& cache, Flusher& flusher, const chat::Prompter& prompter, const Policy& policy)
-      : cache_(cache), flusher_(flusher), prompter_(prompter), policy_(policy) {}
+  Checkpointer(cache::Cache& cache, Flusher& flusher, chat::Journal& journal, const chat::Prompter& prompter,
+               const Policy& policy)
+      : cache_(cache), flusher_(flusher), journal_(journal), prompter_(prompter), policy_(policy) {}
 
   // The job's slot has just become ready, for the first time or again. Plans the snapshots of its prefill. Returns the
   // hit, with any reason that it finds why the hit is not longer.
@@ -37,6 +38,7 @@ class Checkpointer {
 
   cache::Cache& cache_;
   Flusher& flusher_;
+  chat::Journal& journal_;
   const chat::Prompter& prompter_;
   const Policy policy_;
 };

@@ -1,5 +1,7 @@
 #include "scheduler/flusher.h"
 
+#include "scheduler/claims.h"
+
 namespace hearth::scheduler {
 namespace {
 
@@ -14,8 +16,7 @@ bool Flusher::reload_if_store_changed() {
   reload_due_ = store_.refresh() || reload_due_;
   if (!reload_due_) return false;
   journal_.load();
-  cache_.set_pinned(journal_.pinned_threads());
-  cache_.load();
+  load_cache(cache_, journal_);
   reload_due_ = false;
   dirty_ = true;
   return true;
@@ -44,6 +45,7 @@ Result<> Flusher::clear() {
   }
   cache_.clear();
   journal_.clear();
+  cache_.set_claims([&] { return journal_.claims(); });
   cache_.settle();
   return {};
 }

@@ -31,7 +31,7 @@ explain::RequestReport Job::report(std::optional<Ending> ending) const {
   const std::string_view phase = !running() || !status->hit ? "waiting" : sampled == 0 ? "prefill" : "decode";
   explain::RequestReport report{.uid = stream->uid(),
                                 .arrived = arrived,
-.began = began,
+                                .began = began,
                                 .person = request.conversation.person.name.value_or(""),
                                 .conversation = prompt.conversation,
                                 .model = request.conversation.model,

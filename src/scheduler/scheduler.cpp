@@ -8,15 +8,16 @@
 
 namespace hearth::scheduler {
 
-Scheduler::Scheduler(const Parts& parts, const Policy& policy, Successor successor,
+Scheduler::Scheduler(const Parts& parts, const Policy& policy, Successor successor, NextRewarm next_rewarm,
                      std::list<std::unique_ptr<Job>> upkeep)
     : parts_(parts),
       policy_(policy),
       successor_(std::move(successor)),
+      next_rewarm_(std::move(next_rewarm)),
       limits_{parts.context.capacity(), parts.context.slots().size(), policy.most_running},
       slots_(parts.context, parts.cache, policy.reuse),
       runner_(parts.context, parts.projector, slots_, policy),
-      checkpointer_(parts.cache, parts.flusher, parts.prompter, policy),
+      checkpointer_(parts.cache, parts.flusher, parts.journal, parts.prompter, policy),
       upkeep_(std::move(upkeep)),
       counts_(parts.board.stats()) {
   counts_.reuse = policy.reuse;
@@ -62,7 +63,7 @@ std::optional<Result<>> Scheduler::clear_cache() {
     HEARTH_TRY(parts_.flusher.clear());
     jobs_.remove_if([](const auto& job) { return job->kind == JobKind::background && !job->running(); });
     upkeep_.clear();
-    slots_.clear_idle();
+    slots_.clear_idle([](const Hash& /*conversation*/) { return true; });
     publish();
     return {};
   });
@@ -71,16 +72,17 @@ std::optional<Result<>> Scheduler::clear_cache() {
 std::optional<bool> Scheduler::let_go(const std::unordered_set<Hash>& conversations) {
   return inbox_.call([&] {
     finish_cancelled();
+    // A raw prompt's slot has no id by which to tell whose it is.
+    const auto is_among = [&](const Hash& id) { return id == Hash() || conversations.contains(id); };
     const auto is_theirs = [&](const auto& job) { return conversations.contains(job->prompt.conversation); };
-    const auto is_request = [&](const auto& job) { return is_theirs(job) && job->kind != JobKind::background; };
-    if (std::ranges::any_of(jobs_, is_request)) return false;
+    const auto goes = [&](const auto& job) { return is_theirs(job) && job->kind == JobKind::background; };
     for (const auto& job : jobs_) {
-      if (is_theirs(job)) slots_.release(*job);
+      if (goes(job)) slots_.release(*job);
     }
-    jobs_.remove_if(is_theirs);
-    upkeep_.remove_if(is_theirs);
-    slots_.clear_idle();
-    return true;
+    jobs_.remove_if(goes);
+    upkeep_.remove_if(goes);
+    slots_.clear_idle(is_among);
+    return std::ranges::none_of(jobs_, is_theirs);
   });
 }
 

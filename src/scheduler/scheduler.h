@@ -21,6 +21,7 @@ class Scheduler {
     cache::Cache& cache;
     Flusher& flusher;
     explain::MissExplainer& explainer;
+    chat::Journal& journal;
     const chat::Prompter& prompter;
     explain::StatusBoard& board;
     engine::Projector* projector = nullptr;
@@ -28,9 +29,12 @@ class Scheduler {
   };
   // Makes the background job, if any, that follows a complete reply. Called on the model's thread.
   using Successor = std::function<std::unique_ptr<Job>(const Job& done)>;
+  // Makes the next background job that a deletion has called for, if there is one. Called on the model's thread.
+  using NextRewarm = std::function<std::unique_ptr<Job>()>;
 
-  // `upkeep` holds background jobs, which start once no request has come for a few seconds.
-  Scheduler(const Parts& parts, const Policy& policy, Successor successor, std::list<std::unique_ptr<Job>> upkeep);
+  // `upkeep` holds background jobs. Those, and rewarms, start once no request has come for a few seconds.
+  Scheduler(const Parts& parts, const Policy& policy, Successor successor, NextRewarm next_rewarm,
+            std::list<std::unique_ptr<Job>> upkeep);
   ~Scheduler() { stop(); }
 
   // False after stop().
@@ -74,6 +78,7 @@ class Scheduler {
   const Parts parts_;
   const Policy policy_;
   const Successor successor_;
+  const NextRewarm next_rewarm_;
   const Limits limits_;
   SlotPool slots_;
   ModelRunner runner_;

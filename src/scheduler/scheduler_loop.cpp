@@ -45,7 +45,12 @@ void Scheduler::run() {
     for (auto& task : delivery.tasks) task();
     if (delivery.closed) break;
     finish_cancelled();
-    if (jobs_.empty() && quiet_.seconds() >= kUpkeepAfterSeconds) jobs_.splice(jobs_.end(), upkeep_);
+    if (jobs_.empty() && quiet_.seconds() >= kUpkeepAfterSeconds) {
+      attempt("plan a rewarm", [&] {
+        if (auto rewarm = next_rewarm_()) jobs_.push_back(std::move(rewarm));
+      });
+      if (jobs_.empty()) jobs_.splice(jobs_.end(), upkeep_);
+    }
     if (std::ranges::all_of(jobs_, is_background)) {
       attempt("tend the cache", [&] { parts_.flusher.idle(quiet_.seconds()); });
     }
@@ -226,6 +231,9 @@ void Scheduler::finish(Job& job, Ending ending, std::string detail) {
   if (job.status->state == JobState::restoring) slots_.release(job);
   attempt("keep a reply", [&] { checkpointer_.finished(job, ending); });
   slots_.release(job);
+  // Another replica may have deleted it while it ran.
+  const bool deleted = parts_.journal.is_deleted(job.prompt.conversation);
+  if (deleted) slots_.clear_idle([&](const Hash& conversation) { return conversation == job.prompt.conversation; });
   if (parts_.sharing != nullptr) {
     parts_.sharing->forget(job);
     if (job.status->hit && policy_.reuse) attempt("publish a turn", [&] { parts_.sharing->publish(job, ending); });
@@ -234,7 +242,7 @@ void Scheduler::finish(Job& job, Ending ending, std::string detail) {
     inbox_.journalled(job);
     quiet_ = {};
   }
-  if (job.kind == JobKind::generate && ending == Ending::complete) queue_successor(job);
+  if (job.kind == JobKind::generate && ending == Ending::complete && !deleted) queue_successor(job);
   const explain::RequestReport report = job.report(ending);
   report_end(job, report);
   if (ending == Ending::failed) log::warn("uid={} failed: {}", report.uid, detail);

@@ -113,7 +113,8 @@ void Sharing::publish(const Job& job, Ending ending) {
     if (tier_.has_published(key)) continue;
     const cache::Match match = cache_.for_group(job.group()).match(TokenSpan(job.tokens()).first(position));
     if (match.position + cache::kSlack < position) continue;
-    shared::Publication prefix{.keys = {key}, .manifest = {.tokens = position}, .once = true};
+    shared::Publication prefix{
+        .keys = {key}, .manifest = {.tokens = position}, .source = prompt.conversation, .once = true};
     add_state(prefix, position);
     if (!prefix.holds.empty()) tier_.publish(std::move(prefix));
   }
@@ -124,11 +125,14 @@ void Sharing::publish(const Job& job, Ending ending) {
       .keys = {key_of_turn(prompt, job.group(), chat::extend_key(prompt.manifest_keys.replies, meaning)),
                key_of_turn(prompt, job.group(), prompt.manifest_keys.messages)},
       .manifest = {prompt.conversation, job.request.conversation.person.name.value_or(""), job.tokens().size()},
-      .series = prompt.conversation};
+      .source = prompt.conversation,
+      .is_turn = true};
   add_state(turn, job.tokens().size());
   // The client may have less of a reply that was cut, or none of it.
   if (ending != Ending::complete) add_state(turn, prompt.tokens.size());
   turn.journal = [&journal = journal_, id = job.checkpoints->exchange.id] { return journal.pack(id); };
+  turn.person = prompt.caller.person;
+  turn.card = [&journal = journal_, id = prompt.conversation] { return journal.pack_thread(id); };
   tier_.publish(std::move(turn));
 }
 

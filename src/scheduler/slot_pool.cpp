@@ -122,6 +122,7 @@ std::unique_ptr<cache::Restore> SlotPool::find_slot(Job& job, size_t limit) {
 void SlotPool::take(Entry& entry, Job& job) {
   entry.taken = true;
   entry.group = job.group();
+  entry.conversation = job.prompt.conversation;
   job.slot.edit() = entry.slot;
 }
 
@@ -146,9 +147,9 @@ std::vector<std::pair<TokenSpan, Group>> SlotPool::contents() const {
   return held;
 }
 
-void SlotPool::clear_idle() {
+void SlotPool::clear_idle(const std::function<bool(const Hash&)>& chosen) {
   for (const Entry& entry : entries_) {
-    if (!entry.taken) entry.slot->clear();
+    if (!entry.taken && chosen(entry.conversation)) entry.slot->clear();
   }
 }
 

@@ -21,13 +21,15 @@ class SlotPool {
   // waiting for the disk too.
   std::optional<cache::Hit> advance(Job& job, double seconds, bool may_wait);
   void release(Job& job);
-  void clear_idle();
+  // Those that were last used by a conversation that is `chosen`.
+  void clear_idle(const std::function<bool(const Hash&)>& chosen);
   std::vector<std::pair<TokenSpan, Group>> contents() const;
 
  private:
   struct Entry {
     engine::Slot* slot;
     Group group = Group::everyone();  // that may use what it holds
+    Hash conversation;                // of its last job
     bool taken = false;
     uint64_t left_at = 0;  // the count of releases when its last job left
   };

@@ -4,6 +4,7 @@
 
 #include "cache/cache.h"
 #include "chat/journal/journal.h"
+#include "chat/journal/search.h"
 
 namespace hearth::service {
 
@@ -11,7 +12,18 @@ namespace hearth::service {
 struct ConversationRow : chat::StoredConversation {
   size_t cached_tokens = 0;
   size_t snapshots = 0;
-  bool journalled = false;  // false for a raw prompt, and for what release 0.1 stored
+  uint64_t bytes = 0;
+  uint64_t pin_bytes = 0;  // of state, that a pin keeps
+  bool pinned = false;
+  bool raw = false;                     // its id is that of its last snapshot
+  std::vector<chat::Sighting> matches;  // one for each word of a search
+};
+
+// A thread as the shared tier has it.
+struct PublishedThread {
+  chat::Thread thread;
+  size_t cached_tokens = 0;
+  uint64_t bytes = 0;  // of its latest state
 };
 
 // What its deletion leaves behind. Empty if nothing.
@@ -19,25 +31,31 @@ std::string_view deletion_warning(const ConversationRow& row);
 
 class Conversations {
  public:
-  // What it is given must outlive it. It knows only the conversations that `reader` may see.
-  Conversations(cache::Cache& cache, chat::Journal& journal, const PersonId& reader)
-      : cache_(cache), journal_(journal), reader_(reader) {}
+  // The cache and the journal must outlive it. It knows only the conversations that `reader` may see.
+  Conversations(cache::Cache& cache, chat::Journal& journal, const PersonId& reader,
+                std::vector<PublishedThread> published = {})
+      : cache_(cache), journal_(journal), reader_(reader), published_(std::move(published)) {}
 
-  // The latest first. Each word of `search` must be in what was asked or answered, in any case.
+  // The latest first. Each word of `search` must be in it, in any case.
   std::vector<ConversationRow> list(std::string_view search = "") const;
   // By the start of its id.
   Result<ConversationRow> find(std::string_view id) const;
+  // Fails if to pin it would take a named reader beyond their share.
+  Result<> check_pin(const ConversationRow& row) const;
 
-  // These two return once the change is on disk.
-  void pin(const ConversationRow& row, bool pinned);
-  void remove(const ConversationRow& row);
+  // These return once the change is on disk.
+  void pin(const std::unordered_set<Hash>& threads, bool pinned);
+  Result<> remove(const ConversationRow& row);
+  // For threads that another replica has deleted.
+  Result<> remove_as_told(const std::unordered_set<Hash>& threads);
 
  private:
-  std::vector<ConversationRow> with_state(std::vector<chat::StoredConversation> journalled, bool with_raw) const;
+  Result<> erase(const std::unordered_set<Hash>& raw);
 
   cache::Cache& cache_;
   chat::Journal& journal_;
   const PersonId reader_;
+  const std::vector<PublishedThread> published_;
 };
 
 }  // namespace hearth::service

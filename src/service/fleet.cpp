@@ -5,6 +5,7 @@
 #include "base/platform.h"
 #include "base/text.h"
 #include "io/paths.h"
+#include "scheduler/claims.h"
 
 namespace hearth::service {
 namespace {
@@ -33,11 +34,18 @@ Result<std::unique_ptr<Fleet>> Fleet::open(std::vector<ModelSpec> specs, const F
     if (!entry.spec.embeds) entry.known.context_tokens = entry.spec.options.context;
   }
   Entry& first = fleet->entries_.front();
+  HEARTH_TRY(check_seals(first.spec.options));
   Lock lock(fleet->mutex_);
   HEARTH_TRY(fleet->load(first, lock, [] { return true; }));
   fleet->storage_ = first.service ? first.service->storage() : std::make_shared<Storage>(first.spec.options);
-  if (!first.service) fleet->storage_->cache().load();
+  if (!first.service) scheduler::load_cache(fleet->storage_->cache(), fleet->storage_->journal());
   lock.unlock();
+  if (fleet->storage_->shared() != nullptr) {
+    fleet->replication_.emplace(*fleet->storage_, [&self = *fleet](const std::unordered_set<Hash>& threads) {
+      const auto done = self.forget(threads, [&](Conversations& all) { return all.remove_as_told(threads); });
+      if (!done) log::warn("another replica has deleted a conversation, but {}", done.error().message);
+    });
+  }
   return fleet;
 }
 

@@ -8,6 +8,7 @@
 #include "engine/embedder.h"
 #include "service/conversations.h"
 #include "service/preflight.h"
+#include "service/replication.h"
 #include "service/service.h"
 #include "service/tenancy.h"
 
@@ -23,6 +24,8 @@ struct ModelSpec {
 struct FleetOptions {
   double idle_unload_seconds = 0;  // zero: never
   size_t most_loaded = 0;          // chat models; zero: as many as fit
+  // Told of each deletion, with the exchanges that this replica had of those threads. Called from any thread.
+  std::function<void(const std::unordered_set<Hash>& threads, const chat::Exchanges& exchanges)> on_deletion;
 };
 
 struct ModelState {
@@ -45,6 +48,14 @@ struct Lease {
   std::shared_ptr<void> hold;
 };
 
+// Why a conversation was not changed.
+struct Declined {
+  enum class Kind { conflict, unavailable, failed };
+
+  Kind kind;
+  std::string message;
+};
+
 class Fleet {
  public:
   // Loads the first chat model, or else the first.
@@ -60,7 +71,7 @@ class Fleet {
   // Ends the requests that are running or waiting, and returns once all state is on disk.
   void stop();
 
-  // The rest are in fleet_reports.cpp, and load nothing. The first chat model comes first.
+  // These are in fleet_reports.cpp, and load nothing. The first chat model comes first.
   std::vector<ModelState> models() const;
   ModelState model(std::string_view name) const;
   explain::Stats stats();
@@ -70,8 +81,11 @@ class Fleet {
   Result<> clear_cache();
   Storage& storage() { return *storage_; }
   bool shows_excerpts() const { return entries_.front().spec.options.excerpts; }
-  // False, with nothing changed, while one of its requests is running.
-  bool remove(const ConversationRow& conversation);
+
+  // These three are in fleet_conversations.cpp, and take in the other replicas. A `warning` says what could not.
+  Conversations conversations(const PersonId& reader, const std::function<bool()>& wanted, std::string& warning);
+  Result<void, Declined> pin(const Conversations& conversations, const ConversationRow& row, bool pinned);
+  Result<void, Declined> remove(const ConversationRow& row, std::string& warning);
 
  private:
   enum class Phase { unloaded, loading, loaded, leaving, unloading };
@@ -95,6 +109,10 @@ class Fleet {
   Lease lease(Entry& entry);
   // Of each chat model that is loaded.
   std::vector<Lease> loaded();
+  // False if one of them has a request that is running.
+  bool let_go(const std::unordered_set<Hash>& threads);
+  // Has `erase` take these threads out of the storage, and removes all else that quotes them.
+  Result<> forget(const std::unordered_set<Hash>& threads, const std::function<Result<>(Conversations&)>& erase);
   // These three let go of the lock while they work.
   Result<> load(Entry& entry, Lock& lock, const std::function<bool()>& wanted);
   bool make_room(uint64_t bytes, Lock& lock, const std::function<bool()>& wanted);
@@ -109,6 +127,8 @@ class Fleet {
   uint64_t room_bytes_ = UINT64_MAX;
   uint64_t gpu_bytes_ = 0;  // before any model was loaded
   bool stopping_ = false;
+  std::mutex pinning_;                      // so that two pins cannot both take what is left of a share
+  std::optional<Replication> replication_;  // last, since its thread uses the rest
 };
 
 }  // namespace hearth::service

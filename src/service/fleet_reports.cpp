@@ -74,13 +74,4 @@ Result<> Fleet::clear_cache() {
   return scheduler::Flusher(storage_->store(), storage_->cache(), storage_->journal(), 0).clear();
 }
 
-bool Fleet::remove(const ConversationRow& conversation) {
-  for (const Lease& model : loaded()) {
-    if (!model.service->let_go(conversation.threads)) return false;
-  }
-  Conversations(storage_->cache(), storage_->journal(), PersonId::anyone()).remove(conversation);
-  for (const Entry& entry : entries_) entry.board->hide_excerpts();
-  return true;
-}
-
 }  // namespace hearth::service

@@ -157,21 +157,22 @@ std::unique_ptr<Job> JobFactory::next_turn_after(const Job& done) const {
       .value_or(nullptr);
 }
 
-std::unique_ptr<Job> JobFactory::rewarm(cache::Foreign conversation) const {
-  const size_t length = conversation.tokens.size();
+std::unique_ptr<Job> JobFactory::rewarm(LostState lost) const {
+  return prompter_.has_rendered(lost.tokens, Group::of(lost.identity)) ? recompute(std::move(lost)) : nullptr;
+}
+
+std::unique_ptr<Job> JobFactory::recompute(LostState lost) const {
+  const size_t length = lost.tokens.size();
   const auto is_token = [&](Token token) { return check_token(model_.vocabulary(), token, "").has_value(); };
-  if (length + 1 >= context_tokens_ || !std::ranges::all_of(conversation.tokens, is_token) ||
-      !prompter_.has_rendered(conversation.tokens, conversation.group)) {
-    return nullptr;
-  }
+  if (length + 1 >= context_tokens_ || !std::ranges::all_of(lost.tokens, is_token)) return nullptr;
   // A prompt's last token is never computed for a prefill, so any will do.
-  conversation.tokens.push_back(0);
-  chat::Prompt prompt = chat::Prompter::raw(std::move(conversation.tokens));
-  conversation.marks.push_back({length, Retention::tip});
-  prompt.marks = std::move(conversation.marks);
-  prompt.conversation = conversation.owner.conversation;
-  prompt.caller.person = conversation.owner.person;
-  Request in_group{.conversation = {.person = {.group = conversation.group}}};
+  lost.tokens.push_back(0);
+  chat::Prompt prompt = chat::Prompter::raw(std::move(lost.tokens));
+  lost.marks.push_back({length, Retention::tip});
+  prompt.marks = std::move(lost.marks);
+  prompt.conversation = lost.owner.conversation;
+  prompt.caller.person = lost.owner.person;
+  Request in_group{.conversation = {.person = {.group = Group::of(lost.identity)}}};
   return make({.kind = scheduler::JobKind::background, .request = std::move(in_group), .prompt = std::move(prompt)}, {})
       .value_or(nullptr);
 }

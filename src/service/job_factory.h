@@ -29,7 +29,9 @@ class JobFactory {
   std::unique_ptr<scheduler::Job> next_turn_after(const scheduler::Job& done) const;
   // A background job that computes a conversation which has state for other weights or another libllama. Null if its
   // tokens are not this model's, or do not fit.
-  std::unique_ptr<scheduler::Job> rewarm(cache::Foreign conversation) const;
+  std::unique_ptr<scheduler::Job> rewarm(LostState lost) const;
+  // The same for tokens that are known to be this model's.
+  std::unique_ptr<scheduler::Job> recompute(LostState lost) const;
 
  private:
   Checked<> check(const chat::Conversation& conversation) const;

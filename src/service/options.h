@@ -25,6 +25,7 @@ struct Options : scheduler::Policy {
   chat::PromptPolicy prompting;
   bool excerpts = true;  // false: no report and no log line quotes a prompt
   bool rewarm = true;    // recompute the recent conversations whose state is another model's
+  size_t people = 0;     // who have a name, and each a share of what may be pinned
   store::Options store;
   uint64_t gpu_bytes = 0;  // of the GPU, where other models are on it and may be unloaded
   std::optional<shared::Address> shared;

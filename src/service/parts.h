@@ -3,6 +3,7 @@
 
 #include "scheduler/scheduler.h"
 #include "service/job_factory.h"
+#include "service/rewarmer.h"
 #include "service/service.h"
 
 namespace hearth::service {
@@ -18,6 +19,7 @@ struct Service::Parts {
   std::optional<cache::Cache> cache;
   std::optional<chat::Prompter> prompter;
   std::optional<JobFactory> jobs;
+  std::optional<Rewarmer> rewarmer;
   std::optional<scheduler::Flusher> flusher;
   std::optional<explain::MissExplainer> explainer;
   std::optional<scheduler::Sharing> sharing;

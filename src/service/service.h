@@ -41,7 +41,8 @@ class Service {
 
   explain::Activity activity() const;
 
-  // Drops the background jobs of these conversations, and what idle slots hold. False if one has a request here.
+  // Drops the background jobs of these conversations, and what idle slots hold of them. False if one has a request
+  // here.
   bool let_go(const std::unordered_set<Hash>& conversations);
 
   const std::shared_ptr<Storage>& storage() const;

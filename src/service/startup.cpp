@@ -1,6 +1,7 @@
 // Builds the parts of a Service.
 #include "base/log.h"
 #include "chat/format/choose.h"
+#include "scheduler/claims.h"
 #include "service/parts.h"
 #include "store/file_hash.h"
 
@@ -77,7 +78,8 @@ Result<std::unique_ptr<Service>> Service::open(const Options& options, std::shar
                        .ram_bytes = plan.cache_ram,
                        .fetches = options.shared.has_value()};
   if (state.former_fingerprint) config.former_identity = identity(*state.former_fingerprint);
-  parts->cache.emplace(parts->storage->cache_core(), config).load_once();
+  if (!parts->cache.emplace(parts->storage->cache_core(), config).is_loaded())
+    scheduler::load_cache(*parts->cache, journal);
   if (shared::Tier* tier = parts->storage->shared()) parts->sharing.emplace(*tier, *parts->cache, journal);
 
   log::info("model: {} of {} weights, {} format, context of {} tokens, batches of {}, on {}",
@@ -90,14 +92,16 @@ Result<std::unique_ptr<Service>> Service::open(const Options& options, std::shar
   const chat::Prompter& prompter =
       parts->prompter.emplace(model.vocabulary(), *parts->format, journal, options.prompting, parts->projector.get());
   const JobFactory& jobs = parts->jobs.emplace(model, *parts->format, prompter, plan.context);
+  Rewarmer& rewarmer = parts->rewarmer.emplace(*parts->cache, journal, jobs);
   parts->flusher.emplace(store, *parts->cache, journal, options.flush_after);
   parts->explainer.emplace(*parts->cache, journal, model.vocabulary(), options.excerpts);
   std::list<std::unique_ptr<scheduler::Job>> rewarming;
   if (options.rewarm && options.reuse) rewarming = rewarming_jobs(*parts->cache, jobs);
   parts->scheduler.emplace(
-      scheduler::Scheduler::Parts{*parts->context, *parts->cache, *parts->flusher, *parts->explainer, prompter,
+      scheduler::Scheduler::Parts{*parts->context, *parts->cache, *parts->flusher, *parts->explainer, journal, prompter,
                                   *parts->board, parts->projector.get(), parts->sharing ? &*parts->sharing : nullptr},
-      options, [&jobs](const scheduler::Job& done) { return jobs.next_turn_after(done); }, std::move(rewarming));
+      options, [&jobs](const scheduler::Job& done) { return jobs.next_turn_after(done); },
+      [&rewarmer, reuse = options.reuse] { return reuse ? rewarmer.next() : nullptr; }, std::move(rewarming));
   return std::unique_ptr<Service>(new Service(std::move(parts)));
 }
 

@@ -2,6 +2,8 @@
 
 #include "base/platform.h"
 #include "service/memory_plan.h"
+#include "shared/sealing.h"
+#include "store/sealing.h"
 
 namespace hearth::service {
 namespace {
@@ -16,17 +18,33 @@ uint64_t journal_budget_for(const Options& options, const store::Store& store) {
   return std::min(journal_bytes(machine, disk_budget(options.store), options.cache_ram), chat::journal_share(stored));
 }
 
+// The people's pins together leave half of the cache to all else.
+double pin_fraction(const Options& options) { return 0.5 / std::max<size_t>(options.people, 1); }
+
 }  // namespace
+
+Result<> check_seals(const Options& options) {
+  HEARTH_TRY(store::check_seal(options.store));
+  if (!options.shared) return {};
+  // A bucket that does not answer is asked again before the first write.
+  constexpr double kPatienceSeconds = 4;
+  const Stopwatch watch;
+  const auto mismatch = shared::find_seal_mismatch(*options.shared, options.store.seal.get(),
+                                                   [&] { return watch.seconds() < kPatienceSeconds; });
+  return mismatch && *mismatch ? fail("{}: {}", options.shared->name, **mismatch) : Result<>();
+}
 
 Storage::Storage(const Options& options)
     : store_(options.store),
       journal_budget_(journal_budget_for(options, store_)),
-      journal_(store_, journal_budget_),
+      journal_(store_, journal_budget_, pin_fraction(options)),
       // One more file remembers the hash of the next new weights.
-      core_(std::make_shared<cache::CacheCore>(store_, journal_budget_ + store::disk_bytes(1))) {
+      core_(std::make_shared<cache::CacheCore>(store_, journal_budget_ + store::disk_bytes(1), pin_fraction(options))) {
   journal_.load();
-  cache_.set_pinned(journal_.pinned_threads());
-  if (options.shared) shared_.emplace(*options.shared, store_);
+  if (options.shared) {
+    shared_.emplace(
+        *options.shared, store_, [this](const Hash& id) { return journal_.is_deleted(id); }, journal_budget_ / 4);
+  }
 }
 
 void Storage::add_to(explain::Stats& stats) {
@@ -42,24 +60,6 @@ void Storage::add_to(explain::Stats& stats) {
   stats.set_aside_files = usage.set_aside_files;
   stats.disk_writable = store_.writable();
   if (shared_) stats.shared = shared_->counts();
-}
-
-void Storage::keep_transcript(std::string_view id, std::span<const std::string> items, const Hash& conversation,
-                              const Person& person) {
-  journal_.keep_response(id, items, {conversation, person.id()});
-  if (!shared_) return;
-  shared_->publish(
-      {.keys = {chat::response_key(id, person.id())},
-       .manifest = {
-           .conversation = conversation, .person = person.name.value_or(""), .items = {items.begin(), items.end()}}});
-}
-
-std::optional<std::vector<std::string>> Storage::find_transcript(std::string_view id, const Person& person) {
-  auto items = journal_.find_response(id, person.id());
-  auto published = items || !shared_ ? std::nullopt : shared_->find(chat::response_key(id, person.id()), {});
-  if (!published || published->items.empty()) return items;
-  journal_.keep_response(id, published->items, {published->conversation, person.id()});
-  return std::move(published->items);
 }
 
 uint64_t disk_budget(const store::Options& options) {

@@ -9,6 +9,9 @@
 
 namespace hearth::service {
 
+// Fails, having changed nothing, if the store or the bucket does not go with the key, or with the lack of one.
+Result<> check_seals(const Options& options);
+
 // It outlives a Service, and can be given to several.
 class Storage {
  public:
@@ -25,11 +28,6 @@ class Storage {
   void add_to(explain::Stats& stats);
   // May be null.
   shared::Tier* shared() { return shared_ ? &*shared_ : nullptr; }
-
-  // Histories that clients refer to by id. They last as long as the journal or the shared tier keeps them.
-  void keep_transcript(std::string_view id, std::span<const std::string> items, const Hash& conversation,
-                       const Person& person);
-  std::optional<std::vector<std::string>> find_transcript(std::string_view id, const Person& person);
 
  private:
   store::Store store_;

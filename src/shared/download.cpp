@@ -6,6 +6,7 @@ namespace {
 // A stored response may hold all the images of a request.
 constexpr uint64_t kLargestManifest = 512 * kMiB;
 constexpr uint32_t kLargestStateLabel = 64 * kKiB;
+constexpr size_t kManifestsAtOnce = 8;
 
 tl::unexpected<S3Error> damaged(const std::string& key) {
   return tl::unexpected(S3Error{S3Error::Kind::damaged, fmt::format("{} is damaged, or is not Hearth's", key)});
@@ -56,18 +57,67 @@ struct Unframer {
 
 }  // namespace
 
-Attempt<Manifest> get_manifest(Bucket& bucket, const Hash& key, const Wanted& wanted) {
+Attempt<Bytes> get_bytes(Bucket& bucket, const std::string& key, uint64_t most, const Wanted& wanted) {
   Bytes bytes;
   const auto gather = [&](uint64_t offset, ByteSpan more) {
     bytes.resize(offset);
     bytes.insert(bytes.end(), more.begin(), more.end());
-    return bytes.size() <= kLargestManifest;
+    return bytes.size() <= most;
   };
-  const Attempt<> got = bucket.get(object_key(key), gather, wanted);
-  if (bytes.size() <= kLargestManifest) HEARTH_TRY(got);
-  auto manifest = Manifest::decode(key, bytes);
-  if (!manifest) return damaged(object_key(key));
+  const Attempt<> got = bucket.get(key, gather, wanted);
+  if (bytes.size() > most) return damaged(key);
+  HEARTH_TRY(got);
+  return bytes;
+}
+
+Attempt<Manifest> get_manifest(Bucket& bucket, const std::string& key, const Wanted& wanted) {
+  const auto bytes = get_bytes(bucket, key, kLargestManifest, wanted);
+  HEARTH_TRY(bytes);
+  auto manifest = Manifest::decode(key, *bytes);
+  if (!manifest) return damaged(key);
   return std::move(*manifest);
+}
+
+Attempt<> get_manifests(Bucket& bucket, std::span<const Object> objects, const Wanted& wanted,
+                        const std::function<void(const Object&, std::optional<Manifest>)>& take) {
+  std::atomic<size_t> next = 0;
+  std::mutex taking;
+  const auto run_lane = [&]() -> Attempt<> {
+    for (size_t i = next++; i < objects.size(); i = next++) {
+      auto manifest = get_manifest(bucket, objects[i].key, wanted);
+      if (!manifest && manifest.error().kind == S3Error::Kind::missing) continue;
+      if (!manifest && manifest.error().kind != S3Error::Kind::damaged) {
+        next = objects.size();
+        return tl::unexpected(manifest.error());
+      }
+      const std::lock_guard lock(taking);
+      take(objects[i], manifest ? std::optional(std::move(*manifest)) : std::nullopt);
+    }
+    return {};
+  };
+  // Where no thread can be started, get() does the work.
+  std::vector<std::future<Attempt<>>> lanes(std::min(objects.size(), kManifestsAtOnce));
+  for (auto& lane : lanes) lane = std::async(std::launch::async | std::launch::deferred, run_lane);
+  Attempt<> done;
+  for (auto& lane : lanes) {
+    if (Attempt<> outcome = lane.get(); !outcome) done = std::move(outcome);
+  }
+  return done;
+}
+
+Attempt<Bytes> get_label(Bucket& bucket, const store::Name& name, const Wanted& wanted) {
+  bool is_read = false;
+  const Allocate stop = [&](uint64_t /*bytes*/) {
+    is_read = true;
+    return nullptr;
+  };
+  Unframer file{name, stop};
+  bool sound = true;
+  const Attempt<> got = bucket.get(
+      object_key(name), [&](uint64_t offset, ByteSpan bytes) { return sound = file.take(offset, bytes); }, wanted);
+  if (is_read) return Bytes(file.front.begin() + store::kHeaderBytes, file.front.end());
+  if (sound) HEARTH_TRY(got);
+  return damaged(object_key(name));
 }
 
 Attempt<std::shared_ptr<Buffer>> get_payload(Bucket& bucket, const store::Name& name, const Allocate& allocate,

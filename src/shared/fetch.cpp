@@ -60,7 +60,7 @@ Attempt<> Tier::download(cache::Chain& files, const StateLayout& layout, const W
       if (file.name.kind != kind) continue;
       lane.wait();
       const auto allocate = [&](uint64_t bytes) { return bytes <= most ? lane.take(bytes) : nullptr; };
-      auto payload = get_payload(bucket_, file.name, allocate, [&] { return !failed && wanted(); });
+      auto payload = get_payload(*bucket_, file.name, allocate, [&] { return !failed && wanted(); });
       if (!payload) {
         failed = true;
         if (payload.error().kind == S3Error::Kind::damaged) discard(object_key(file.name));

@@ -11,7 +11,7 @@ constexpr uint64_t kMostWaitingBytes = 64 * kMiB;
 // A prune may remove an object at any time, so the bucket is asked again after this long.
 constexpr double kTrustSeconds = 60;
 constexpr size_t kMostRemembered = 16384;
-// A conversation's side requests are of its series too, and must not push out its last real turn.
+// A conversation's side requests are its turns too, and must not push out its last real turn.
 constexpr size_t kKeptOfSeries = 4;
 
 uint64_t bytes_held(const Publication& publication) {
@@ -23,8 +23,13 @@ uint64_t bytes_held(const Publication& publication) {
 
 }  // namespace
 
-Publisher::Publisher(Bucket& bucket, store::Store& store, Health& health)
-    : bucket_(bucket), store_(store), health_(health), thread_([this] { work(); }) {}
+Publisher::Publisher(Parts parts)
+    : bucket_(parts.bucket),
+      store_(parts.store),
+      health_(parts.health),
+      may_write_(std::move(parts.may_write)),
+      is_deleted_(std::move(parts.is_deleted)),
+      thread_([this] { work(); }) {}
 
 Publisher::~Publisher() {
   finish();
@@ -38,10 +43,16 @@ Publisher::~Publisher() {
 
 void Publisher::add(Publication publication) {
   const std::lock_guard lock(mutex_);
-  const auto is_older = [&](const Publication& other) { return other.series == publication.series; };
-  std::erase_if(waiting_, [&](const Publication& other) { return other.keys == publication.keys; });
+  const auto is_older = [&](const Publication& other) { return other.is_turn && other.source == publication.source; };
+  // Two conversations may have the same keys, and each has a card.
+  const auto is_same = [&](const Publication& other) {
+    return other.keys == publication.keys && (!other.is_turn || is_older(other));
+  };
+  // What is queued behind it may refer to it.
+  if (publication.once && publication.holds.empty() && std::ranges::any_of(waiting_, is_same)) return;
+  std::erase_if(waiting_, is_same);
   // The last of them stays, in case the new one is a side request.
-  if (publication.series != Hash() && std::ranges::count_if(waiting_, is_older) > 1) {
+  if (publication.is_turn && std::ranges::count_if(waiting_, is_older) > 1) {
     waiting_.erase(std::ranges::find_if(waiting_, is_older));
   }
   uint64_t bytes = bytes_held(publication);
@@ -65,6 +76,13 @@ void Publisher::finish() {
   waiting_.clear();
 }
 
+void Publisher::drop_deleted() {
+  std::unique_lock lock(mutex_);
+  std::erase_if(waiting_, [&](const Publication& publication) { return is_deleted_(publication.source); });
+  changed_.wait(lock, [&] { return !busy_ || !is_deleted_(busy_with_); });
+  seen_.clear();
+}
+
 void Publisher::forget(const std::string& key) {
   const std::lock_guard lock(mutex_);
   seen_.erase(key);
@@ -85,6 +103,7 @@ void Publisher::work() {
     std::list<Publication> current;
     current.splice(current.end(), waiting_, waiting_.begin());
     busy_ = true;
+    busy_with_ = current.front().source;
     lock.unlock();
     Attempt<> done;
     try {
@@ -115,7 +134,7 @@ bool Publisher::has_seen(const std::string& key) const {
 
 Attempt<bool> Publisher::is_there(const std::string& key) {
   if (has_seen(key)) return true;
-  Attempt<bool> found = bucket_.has(key);
+  Attempt<bool> found = bucket_.has(key, {});
   if (found.value_or(false)) remember(key);
   return found;
 }
@@ -129,6 +148,9 @@ void Publisher::remember(const std::string& key) {
 // The manifest goes last, so that whoever finds it finds all that it names.
 Attempt<> Publisher::publish(Publication& publication) {
   Manifest& manifest = publication.manifest;
+  const Wanted wanted = [&] { return !is_deleted_(publication.source); };
+  if (!wanted()) return {};
+  HEARTH_TRY(may_write_(wanted));
   if (publication.once) {
     const auto there = is_there(object_key(publication.keys[0]));
     if (!there || *there) return there.map([](bool /*yes*/) {});
@@ -144,28 +166,36 @@ Attempt<> Publisher::publish(Publication& publication) {
     const auto header = store_.read_raw(file.name, 0, front) ? store::peek_header(front) : std::nullopt;
     if (!header) return tl::unexpected(S3Error{S3Error::Kind::abandoned});
     const uint64_t bytes = header->payload_offset() + header->payload_bytes;
-    HEARTH_TRY(
-        bucket_.put(key, bytes, [&](uint64_t offset, auto out) { return store_.read_raw(file.name, offset, out); }));
+    HEARTH_TRY(bucket_.put(
+        key, bytes, [&](uint64_t offset, auto out) { return store_.read_raw(file.name, offset, out); }, wanted));
     health_.count(&Counts::bytes_sent, bytes);
     remember(key);
   }
+  // A manifest is never broken off, since the bucket might complete it after a deletion has looked.
+  const auto put_manifest = [&](const std::string& key) -> Attempt<> {
+    if (!wanted()) return tl::unexpected(S3Error{S3Error::Kind::abandoned});
+    const Bytes bytes = manifest.encode(key);
+    return bucket_.put(key, bytes, {}).map([&] { health_.count(&Counts::bytes_sent, bytes.size()); });
+  };
   if (publication.journal) manifest.journal = publication.journal();
   for (const Hash& key : publication.keys) {
-    const Bytes bytes = manifest.encode(key);
-    HEARTH_TRY(bucket_.put(object_key(key), bytes));
-    health_.count(&Counts::bytes_sent, bytes.size());
+    HEARTH_TRY(put_manifest(object_key(key)));
     if (publication.once) remember(object_key(key));
+  }
+  if (publication.card) {
+    manifest.journal = publication.card();
+    HEARTH_TRY(put_manifest(card_key(publication.person, publication.source)));
   }
   health_.succeeded(Health::Side::write);
   health_.count(&Counts::published);
-  if (publication.series != Hash()) retire_older(publication);
+  if (publication.is_turn) retire_older(publication);
   return {};
 }
 
 // Segments stay, since the later turns need them. What is missed here is left to a prune.
 void Publisher::retire_older(const Publication& publication) {
   if (series_.size() >= kMostRemembered) series_.clear();
-  auto& series = series_[publication.series];
+  auto& series = series_[publication.source];
   std::vector<std::string>& keys = series.emplace_back();
   for (const Hash& key : publication.keys) keys.push_back(object_key(key));
   for (const cache::Chain& chain : publication.manifest.chains) keys.push_back(object_key(chain.back().name));
@@ -175,7 +205,7 @@ void Publisher::retire_older(const Publication& publication) {
   for (const std::string& key : oldest) {
     if (std::ranges::count(series | std::views::join, key) > 0) continue;
     forget(key);
-    if (!bucket_.remove(key)) return;
+    if (!bucket_.remove(key, {})) return;
   }
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cache/cache.h"
+#include "shared/catalog.h"
 #include "shared/publisher.h"
 
 namespace hearth::shared {
@@ -27,12 +28,15 @@ using Fetched = cache::Held;
 
 class Tier {
  public:
-  // The store must outlive it.
-  Tier(Address address, store::Store& store);
+  // The store must outlive it. `is_deleted` is asked of conversations, from any thread. It keeps up to `memory` bytes
+  // of cards.
+  Tier(Address address, store::Store& store, std::function<bool(const Hash&)> is_deleted, uint64_t memory);
 
   void publish(Publication publication);
   // Whether a publication with `once` is known to be in the bucket.
-  bool has_published(const Hash& key) const { return turns_.has_seen(object_key(key)); }
+  bool has_published(const Hash& key) const {
+    return turns_.has_seen(object_key(key)) || responses_.has_seen(object_key(key));
+  }
   // Waits for what is being published.
   void finish();
   // Gives up a few seconds after `age` began, since a request is waiting.
@@ -41,6 +45,13 @@ class Tier {
   Fetched fetch(cache::Cache& cache, const FetchRequest& request, const Wanted& wanted);
   Counts counts() const;
 
+  // Ask this before each write through the next two. It fails unless the bucket is known to go with the store's key.
+  Attempt<> may_write(const Wanted& wanted);
+  Bucket& bucket() { return *bucket_; }
+  Catalog& catalog() { return catalog_; }
+  // As in Publisher.
+  void drop_deleted();
+
  private:
   Attempt<> download(cache::Chain& files, const StateLayout& layout, const Wanted& wanted);
   std::optional<double> expected_seconds(uint64_t bytes) const;
@@ -48,7 +59,10 @@ class Tier {
   void discard(const std::string& key);
 
   store::Store& store_;
-  Bucket bucket_;
+  const Address address_;
+  const std::unique_ptr<Bucket> bucket_;
+  std::atomic<bool> seal_matches_ = false;
+  Catalog catalog_;
   Health health_;
   std::timed_mutex downloading_;  // one fetch at a time has buffers. It also guards the next two.
   double bytes_per_second_ = 0;

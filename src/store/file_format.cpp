@@ -31,6 +31,13 @@ std::optional<Name> Name::parse(std::string_view file_name) {
   return name.file_name() == file_name ? std::optional(name) : std::nullopt;
 }
 
+std::optional<Name> Name::parse_with_suffix(std::string_view file_name) {
+  for (const std::string_view suffix : {kPartial, kSetAside}) {
+    if (file_name.ends_with(suffix)) return parse(file_name.substr(0, file_name.size() - suffix.size()));
+  }
+  return parse(file_name);
+}
+
 Bytes encode_front(const Name& name, uint32_t version, ByteSpan label, ByteSpan payload) {
   ByteWriter out;
   out.put(kMagic).put(version).put(static_cast<uint32_t>(label.size())).put(uint64_t{payload.size()});

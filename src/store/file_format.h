@@ -29,6 +29,8 @@ struct Name {
   auto operator<=>(const Name&) const = default;
   std::string file_name() const;
   static std::optional<Name> parse(std::string_view file_name);
+  // The same for a file that may be partial or set aside.
+  static std::optional<Name> parse_with_suffix(std::string_view file_name);
 };
 
 struct Header {

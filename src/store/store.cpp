@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "store/sealed_file_system.h"
 
 namespace hearth::store {
 namespace {
@@ -25,16 +26,8 @@ constexpr uint64_t kCheckedAtOnce = kMiB;
 constexpr size_t kFilesListedAtOnce = 2000;
 constexpr int64_t kLookInterval = 2;
 
-bool is_ours(std::string_view file_name) {
-  if (file_name.ends_with(kPartial)) {
-    file_name.remove_suffix(kPartial.size());
-  } else if (file_name.ends_with(kSetAside)) {
-    file_name.remove_suffix(kSetAside.size());
-  }
-  return Name::parse(file_name).has_value();
-}
-
 tl::unexpected<Fault> to_fault(std::error_code error) {
+  if (error == kAltered) return tl::unexpected(Fault::damaged);
   return tl::unexpected(io::is_missing(error) ? Fault::missing : Fault::unreadable);
 }
 
@@ -49,7 +42,10 @@ uint64_t most_bytes(const Options& options, uint64_t free, uint64_t used) {
 }
 
 Store::Store(Options options)
-    : options_(std::move(options)), folder_(options_.cache_dir / "hearth-store"), disk_(*options_.file_system) {
+    : options_(std::move(options)),
+      folder_(folder_of(options_)),
+      sealed_(options_.seal ? seal_file_system(*options_.file_system, options_.seal) : nullptr),
+      disk_(sealed_ ? *sealed_ : *options_.file_system) {
   worker_ = std::thread([this] { work(); });
   if (options_.capacity == 0) return;
   if (!options_.read_only) {
@@ -133,9 +129,7 @@ bool Store::refresh() {
   lock.unlock();
 
   if (held == nullptr) {
-    // The owner evicts segments, and this server's new state must not come to depend on those.
-    const auto is_segment = [](const std::string& file_name) { return Name::parse(file_name)->kind == Kind::segment; };
-    if (!acquire()) return std::ranges::any_of(deleted_files(), is_segment);
+    if (!acquire()) return follow_owner();
     log::info("the cache folder is free now, and this server writes to it");
     return true;
   }
@@ -181,6 +175,14 @@ bool Store::refresh() {
   return true;
 }
 
+// The owner evicts segments, and this server's new state must not come to depend on those. Where it has removed a part
+// of the journal, it may have left a tombstone.
+bool Store::follow_owner() {
+  std::set<Kind> lost;
+  for (const std::string& file_name : deleted_files()) lost.insert(Name::parse(file_name)->kind);
+  return (lost.contains(Kind::journal) && take_inventory()) || lost.contains(Kind::segment);
+}
+
 // The good files that the store counts on, and the folder lacks.
 std::vector<std::string> Store::deleted_files() try {
   std::vector<std::string> expected;
@@ -209,7 +211,7 @@ Result<> Store::take_inventory() {
   usage_.bytes = usage_.set_aside_files = 0;
   bytes_by_kind_ = {};
   for (const io::FileInfo& file : *found) {
-    if (is_ours(file.name)) record(file.name, File{file.size, file.modified});
+    if (Name::parse_with_suffix(file.name)) record(file.name, File{file.size, file.modified});
   }
   inventoried_ = true;
   return {};

@@ -12,6 +12,7 @@
 
 #include "base/units.h"
 #include "io/file_system.h"
+#include "io/seal.h"
 #include "store/file_format.h"
 
 namespace hearth::store {
@@ -27,7 +28,10 @@ struct Options {
   bool read_only = false;
   io::FileSystem* file_system = &io::posix_file_system();
   Clock clock = unix_now;
+  std::shared_ptr<const io::Seal> seal;  // null: the files are not encrypted
 };
+
+inline Path folder_of(const Options& options) { return options.cache_dir / "hearth-store"; }
 
 // What a store that holds `used` bytes may grow to, on a disk with `free` more.
 uint64_t most_bytes(const Options& options, uint64_t free, uint64_t used);
@@ -59,6 +63,7 @@ struct Usage {
   uint64_t snapshots_written = 0;
   uint64_t bytes_read = 0;
   uint64_t write_failures = 0;
+  uint64_t removal_failures = 0;
 };
 
 // A folder of checksummed, immutable files that never outgrows its capacity. Safe from any thread.
@@ -109,6 +114,8 @@ class Store {
   void clear();
   // Waits until the queued changes are made and the writes are durable.
   void drain();
+  // The same, and the removals are durable too.
+  void drain_removals();
   // Whether drain() would return at once.
   bool idle() const;
 
@@ -136,6 +143,7 @@ class Store {
   void recover_partial_files();
   bool is_whole(const Name& partial, uint64_t size);
   void tag_for_backups();
+  bool follow_owner();
   std::vector<std::string> deleted_files();
   Result<Bytes, Fault> read_front(const Name& name, std::string_view suffix = "");
   void record(const std::string& file_name, const std::optional<File>& file);
@@ -156,6 +164,7 @@ class Store {
 
   const Options options_;
   const Path folder_;
+  const std::unique_ptr<io::FileSystem> sealed_;  // null without a key
   io::FileSystem& disk_;
 
   mutable std::mutex mutex_;

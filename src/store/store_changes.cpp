@@ -139,9 +139,9 @@ void Store::note_failure(std::error_code error) {
 void Store::remove_now(const std::string& file_name) {
   const auto removed = disk_.remove(folder_ / file_name);
   const std::lock_guard lock(mutex_);
-  if (removed || io::is_missing(removed.error())) {
-    record(file_name, std::nullopt);
-  } else if (const auto stuck = files_.find(file_name); stuck != files_.end()) {
+  if (removed || io::is_missing(removed.error())) return record(file_name, std::nullopt);
+  ++usage_.removal_failures;
+  if (const auto stuck = files_.find(file_name); stuck != files_.end()) {
     record(file_name, File{stuck->second.size, stuck->second.modified});
   }
 }
@@ -215,6 +215,15 @@ void Store::drain() {
   ++draining_;
   changed_.wait(lock, [&] { return !working_; });
   --draining_;
+}
+
+void Store::drain_removals() {
+  enqueue([this] {
+    const bool synced = disk_.sync(folder_).has_value();
+    const std::lock_guard lock(mutex_);
+    usage_.removal_failures += synced ? 0 : 1;
+  });
+  drain();
 }
 
 bool Store::idle() const {

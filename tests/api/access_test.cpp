@@ -37,6 +37,22 @@ TEST(Access, WithoutAKeyOnlyThisMachineIsTheOwner) {
   EXPECT_EQ(status(access, from("192.0.2.7", "studio.local:8000"), Audience::clients), 200);
 }
 
+TEST(Access, AProxiedRequestIsNeverLocalAndNeverDrains) {
+  std::vector<HttpRequest> proxied = {from("127.0.0.1", "localhost")};
+  proxied[0].version = "HTTP/1.0";
+  for (const char* header : {"x-forwarded-for", "x-forwarded-host", "forwarded", "via", "x-real-ip"})
+    proxied.push_back(from("127.0.0.1", "localhost", {{header, "127.0.0.1"}}));
+  for (HttpRequest& request : proxied) {
+    for (const bool loopback : {true, false}) {
+      EXPECT_EQ(status(Access({}, loopback), request, Audience::people), 403);
+      EXPECT_EQ(status(Access({}, loopback), request, Audience::clients), 200);
+    }
+    request.headers["x-api-key"] = "key";
+    EXPECT_EQ(status(Access({.api_key = "key"}, true), request, Audience::owner), 200);
+    EXPECT_EQ(status(Access({.api_key = "key"}, true), request, Audience::direct), 403);
+  }
+}
+
 TEST(Access, WithAKeyItsHolderIsTheOwner) {
   const Access access({.host = "0.0.0.0", .api_key = "key"}, false);
   EXPECT_EQ(status(access, from("192.0.2.7", "studio.local", {{"x-api-key", "key"}}), Audience::owner), 200);

@@ -91,8 +91,7 @@ TEST(Restore, TakesTurnsAtTheDiskAndOutlivesItsEntries) {
   reading.reset();
   EXPECT_EQ(rig.cache->advance(*waiting, second, 60).value(), cache::Restore::Progress::loaded);
 
-  rig.cache->remove_holdings({rig.cache->for_group(Group::everyone()).along(two).back()},
-                             [](const Hash&) { return true; });
+  rig.remove({}, {rig.cache->for_group(Group::everyone()).along(two).back()});
   Result<cache::Restore::Progress, cache::Miss> progress;
   while ((progress = rig.cache->advance(*waiting, second, 60))) ASSERT_NE(*progress, cache::Restore::Progress::done);
   EXPECT_EQ(progress.error().reason, cache::Reject::missing);

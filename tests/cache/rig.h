@@ -98,11 +98,12 @@ struct Rig {
   }
 
   // A request with a snapshot at each of its marks and at its end. Returns how much was cached.
-  size_t run(const Tokens& tokens, std::vector<Mark> marks = {}) {
+  size_t run(const Tokens& tokens, std::vector<Mark> marks = {}, const Owner& owner = {}) {
     disk.now += 5;
     const size_t cached = restore(tokens);
     cache->for_group(Group::everyone()).promote(tokens, marks);
     cache::Lease lease = cache->for_group(Group::everyone()).begin(tokens, cached);
+    lease.owner = owner;
     marks.push_back({tokens.size(), Retention::tip});
     for (const Mark& mark : cache::plan(marks, cached)) {
       const TokenSpan prefix = TokenSpan(tokens).first(mark.position);
@@ -113,11 +114,28 @@ struct Rig {
     return cached;
   }
 
+  // Deletes conversations, and raw prompts by their last snapshots. Returns what others have lost by that.
+  std::vector<LostState> remove(const std::unordered_set<Hash>& deleted, std::unordered_set<Hash> raw = {},
+                                const Tokens& their_tokens = {}) {
+    claims.deleted.insert(deleted.begin(), deleted.end());
+    cache->set_claims([&] { return claims; });
+    std::vector<LostState> lost;
+    cache->remove_deleted(
+        {.now = disk.now,
+         .raw = std::move(raw),
+         .lives = [&](const Hash& id) { return id.high == 0 && id.low > 0 && !claims.deleted.contains(id); },
+         .were_deleted = [&](TokenSpan tokens) { return std::ranges::count(their_tokens, tokens.back()) > 0; },
+         .loses = [&](LostState state) { lost.push_back(std::move(state)); }});
+    cache->settle();
+    return lost;
+  }
+
   uint64_t rejects(cache::Reject reason) { return cache->stats().rejects[static_cast<size_t>(reason)]; }
 
   MemoryFileSystem disk;
   store::Options options = options_on(disk);
   cache::Config config;
+  Claims claims;
   std::optional<store::Store> store;
   std::optional<cache::Cache> cache;
 };

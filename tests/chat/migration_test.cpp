@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "chat/journal/history.h"
 #include "chat/journal/journal.h"
+#include "chat/journal/search.h"
 #include "shared/manifest.h"
 #include "support/memory_file_system.h"
 
@@ -123,13 +124,14 @@ TEST_P(BucketFixture, ItsManifestsGiveTheirConversationOnce) {
   Journal journal(no_disk, kMiB);
   size_t news = 0;
   for (const auto& file : std::filesystem::directory_iterator(kFixtures / GetParam() / "v1/manifests")) {
-    const auto manifest = shared::Manifest::decode(Hash::from_hex(file.path().filename().string()).value(), read(file));
+    const auto manifest = shared::Manifest::decode("v1/manifests/" + file.path().filename().string(), read(file));
     ASSERT_TRUE(manifest);
     news += journal.unpack(manifest->journal) ? 1 : 0;
   }
   EXPECT_EQ(news, 1U);
-  const std::vector<StoredConversation> found = journal.conversations("hearth");
+  const std::vector<StoredConversation> found = group_threads(journal.threads(PersonId::anyone()));
   ASSERT_EQ(found.size(), 1U);
+  EXPECT_TRUE(WordSearch("hearth").find_in(found[0]));
   const Exchanges exchanges = journal.exchanges(By::conversation, found[0].id);
   ASSERT_EQ(exchanges.size(), 1U);
   const std::vector<Message> asked = {{Role::user, "Where is the hearth?"}};

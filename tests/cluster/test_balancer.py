@@ -9,11 +9,12 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
 import pytest
-from hearth_server import ONE_SPELLING, events, prose, wait_for
+from hearth_server import END_OF_TURN, ONE_SPELLING, events, prose, wait_for
 from object_stores import free_port, listens
 
 CONFIGURATION = Path(__file__).parents[2] / "packaging/haproxy/hearth.cfg"
@@ -148,3 +149,31 @@ def test_twelve_conversations_outlive_their_replicas_and_their_store(replica, ba
     print(f"tokens computed over tokens new: {ratio:.2f}")
     if long:
         print(f"with no shared tier: {churn(replica, balance, None, turns, 2)[1]:.2f}")
+
+
+def test_a_keyless_replica_shows_nothing_through_the_balancer_and_cannot_be_drained(replica, balance):
+    server = replica(None)
+    client = balance([server.port])
+    ask(client, 0, [{"role": "user", "content": "hello"}]).raise_for_status()
+    for method, route in (("GET", "/v1/cache/conversations"), ("POST", "/v1/drai%6e"), ("POST", "/v1/cache/clear")):
+        assert client.request(method, route, headers={"Host": "localhost"}).status_code == 403
+    assert server.http.get("/health/ready").status_code == 200
+
+
+def test_a_cancel_through_the_balancer_stops_its_own_reply_and_no_other(replica, balance):
+    servers = [replica(None) for _ in range(3)]
+    client = balance([server.port for server in servers])
+    body = {"prompt": "a", "max_tokens": 30_000, "stream": True, "logit_bias": {END_OF_TURN: -100}}
+    with ExitStack() as stack:
+        streams = [
+            stack.enter_context(client.stream("POST", "/v1/completions", json=body, headers={"session-id": str(i)}))
+            for i in range(3)
+        ]
+        assert len({stream.headers["x-hearth-replica"] for stream in streams}) == 3
+        wait_for(lambda: all(server.running() for server in servers))
+        assert [request["request_id"] for request in client.get("/v1/status").json()["requests"]] == [""]
+        assert client.post("/v1/requests/1/cancel").status_code == 404
+        for left, stream in zip((2, 1, 0), streams, strict=True):
+            client.post(f"/v1/requests/{stream.headers['x-request-id']}/cancel").raise_for_status()
+            stream.read()
+            assert sum(len(server.running()) for server in servers) == left

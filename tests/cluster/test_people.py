@@ -1,23 +1,26 @@
 """--api-keys: what is closed to the others, and what a group shares."""
 
 import json
+import os
 
 import httpx
 import pytest
 from hearth_server import hearth, prose, wait_for
+from planted import key_of
 
-KEYS = "\ufeff# name key group\r\nann key-ann red\r\nann\tkey-ann-2  red # her laptop\n\nbob key-bob red\ncy key-cy\n"
+KEYS = "\ufeff# name key group\r\nann {0}ann red\r\nann\t{0}ann-2  red # her laptop\n\nbob {0}bob red\ncy {0}cy\n"
+KEYS = KEYS.format(key_of(""))
 SYSTEM = {"role": "system", "content": prose(0, 600)}
 
 
 @pytest.fixture
 def keys(tmp_path):
     (tmp_path / "keys").write_text(KEYS)
-    return ["--api-keys", tmp_path / "keys", "--api-key", "key-boss"]
+    return ["--api-keys", tmp_path / "keys", "--api-key", key_of("boss")]
 
 
 def as_(name, server):
-    return httpx.Client(base_url=server.url, headers={"x-api-key": f"key-{name}"}, timeout=300, trust_env=False)
+    return httpx.Client(base_url=server.url, headers={"x-api-key": key_of(name)}, timeout=300, trust_env=False)
 
 
 def say(name, server, *texts, route="/v1/chat/completions"):
@@ -34,7 +37,7 @@ def test_state_is_shared_within_a_group_alone_in_every_tier(replica, s3, keys):
         assert report["cached_tokens"] == 0 and report["miss"] is None
         if stage == 0:
             server.restart()
-    (keys[1]).write_text(KEYS + "dee key-dee blue\n")
+    (keys[1]).write_text(KEYS + f"dee {key_of('dee')} blue\n")
     other = replica(s3, *keys)
     assert say("bob", other, "hello")["hearth"]["tier"] == "shared"
     assert say("dee", other, prose(1, 300))["hearth"]["cached_tokens"] == 0
@@ -94,6 +97,16 @@ def test_only_the_owner_acts_on_what_is_not_their_own(replica, keys):
     ],
 )
 def test_a_bad_file_is_refused_without_quoting_a_key(tiny, tmp_path, text, words):
-    (tmp_path / "keys").write_text(text)
-    done = hearth("serve", tiny, "--port", "0", "--api-keys", tmp_path / "keys", "--api-key", "hunter9")
+    (tmp_path / "keys").write_text(text.replace("hunter", "the-password-is-hunter"))
+    done = hearth("serve", tiny, "--port", "0", "--api-keys", tmp_path / "keys", "--api-key", "the-password-is-hunter9")
     assert done.returncode != 0 and words in done.stderr and "hunter" not in done.stderr
+
+
+@pytest.mark.parametrize("flag", ["--api-key", "--api-keys", "--cache-key-file"])
+@pytest.mark.parametrize("way", ["flag", "variable", "config"])
+def test_an_empty_key_starts_no_server(tmp_path, flag, way):
+    (tmp_path / "config").write_text(f'{flag[2:]} = ""\n')
+    flags = {"flag": [flag, ""], "variable": [], "config": ["--config", tmp_path / "config"]}[way]
+    variable = {"HEARTH" + flag[1:].upper().replace("-", "_"): ""} if way == "variable" else {}
+    done = hearth("serve", tmp_path / "absent.gguf", "--port", "0", *flags, env=os.environ | variable)
+    assert done.returncode == 2 and flag[2:] in done.stderr.lower().replace("_", "-")

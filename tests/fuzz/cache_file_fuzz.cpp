@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "cache/cache.h"
 #include "chat/journal/journal.h"
+#include "chat/journal/search.h"
 #include "support/memory_file_system.h"
 #include "support/whole_restore.h"
 
@@ -82,7 +83,11 @@ void use_store(test::MemoryFileSystem& disk) {
   journal.load();
   journal.turns({1, 2});
   journal.related_turns({1, 3}, 8);
-  journal.conversations("word");
+  for (const auto& conversation : chat::group_threads(journal.threads(PersonId::anyone()))) {
+    chat::WordSearch("word").find_in(conversation);
+    for (const chat::Thread& thread : conversation.threads) chat::Thread::unpack(thread.id, thread.pack());
+  }
+  journal.erase_deleted();
   journal.unpack(journal.pack({1, 1}));
   cache::Cache cache(store, kConfig);
   cache.load();

@@ -1,5 +1,5 @@
 hearth_test(scheduler SOURCES cost_model_test.cpp draft_test.cpp explain_test.cpp fault_test.cpp fixture_test.cpp
-            queue_test.cpp upkeep_test.cpp warm_test.cpp USES hearth_models hearth_service)
+            queue_test.cpp sharing_test.cpp upkeep_test.cpp warm_test.cpp USES hearth_models hearth_service)
 target_compile_definitions(scheduler_test PRIVATE HEARTH_FIXTURES="${PROJECT_SOURCE_DIR}/tests/fixtures")
 
 hearth_test(schedule SOURCES draft_tuner_test.cpp schedule_test.cpp USES hearth_scheduler)

@@ -173,6 +173,14 @@ TEST_P(LoggedError, FailsTheHeadsGuess) {
 INSTANTIATE_TEST_SUITE_P(On, LoggedError, testing::Bool(),
                          [](const auto& info) { return info.param ? "another_thread" : "the_same_thread"; });
 
+TEST_F(Startup, AnErrorInAnotherModelsWorkFailsOnlyThat) {
+  Result<> other;
+  at_position(700, false,
+              [&] { std::thread([&] { other = engine::watch_errors([] { return log_error(), 0; }); }).join(); });
+  EXPECT_GT(cost_of(messages), 1000U);
+  EXPECT_FALSE(other);
+}
+
 TEST_F(Startup, AJournalFileMarkedAnHourBeforeItsStateDoesNotExpireFirst) {
   static std::atomic<int64_t> ahead;
   ahead = 0;

@@ -1,10 +1,12 @@
 """/v1/embeddings on the real all-MiniLM-L6-v2, against transformers with the publisher's pooling."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy
 import pytest
 from hearth_server import Server
+from planted import key_of, keys_file
 
 REPO = "sentence-transformers/all-MiniLM-L6-v2"
 TEXTS = ["The hearth is warm.", "def add(a, b):\n    return a + b", "Zürich, naïve café; 東京", "word " * 300]
@@ -104,3 +106,18 @@ def test_bad_input_is_named(served, body, words):
 
 def test_a_server_without_such_a_model_says_so(server):
     assert "no embedding model" in server.http.post("/v1/embeddings", json={"input": "a"}).json()["error"]["message"]
+
+
+def test_embeddings_have_the_limits_and_count_as_a_persons_usage(served, start, tmp_path):
+    flags = [*keys_file(tmp_path, ann=""), "--timeout", "3", "--max-concurrent-requests", "2"]
+    http = start(*flags, model=served[0].model).http
+    http.headers["x-api-key"] = key_of("ann")
+
+    def embed(given):
+        return http.post("/v1/embeddings", json={"input": given})
+
+    tokens = embed(TEXTS[0]).json()["usage"]["total_tokens"]
+    assert [(row["requests"], row["prompt_tokens"]) for row in http.get("/v1/usage").json()["people"]] == [(1, tokens)]
+    with ThreadPoolExecutor() as pool:
+        long = [pool.submit(embed, [TEXTS[3]] * 2000) for _ in range(2)]
+    assert sorted(each.result().status_code for each in long) == [503, 504]

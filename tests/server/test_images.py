@@ -4,6 +4,7 @@ import base64
 import io
 import random
 import resource
+import shutil
 import struct
 import zlib
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 from hearth_server import WARM, Server, prose, synthesize
+from object_stores import BUCKET, Faulty
 from PIL import Image
 
 PATHS = {"chat": "/v1/chat/completions", "responses": "/v1/responses", "messages": "/v1/messages"}
@@ -198,3 +200,34 @@ def test_without_a_projector_or_for_a_gif_the_response_tells_of_the_placeholder(
                 1,
                 "1",
             )
+
+
+def test_images_that_cannot_fit_are_refused_by_their_headers(start, seeing):
+    file = io.BytesIO()
+    Image.new("RGB", (6000, 6000)).save(file, "PNG")
+    # Each is cut off after its header, so to decode one would give another error.
+    parts = [part("chat", file.getvalue()[: 200 + number]) for number in range(60)]
+    error = post(start(model=seeing), "chat", [user(*parts)]).json()["error"]
+    assert error["code"] == "context_length_exceeded"
+
+
+def test_stored_responses_keep_and_publish_each_image_once(start, seeing, request):
+    bucket = Faulty()
+    request.addfinalizer(bucket.stop)
+    server = start("--shared-cache", BUCKET, model=seeing, env=bucket.env)
+    history, sent = [], 0
+    for number in range(6):
+        history.append(user(part("responses", picture(number))))
+        sent += len(history[-1]["content"][0]["image_url"])
+        # The client numbers its items anew each time, so no two histories begin alike.
+        last = post(server, "responses", [item | {"id": f"msg_{number}"} for item in history]).json()
+        history.append({"role": "assistant", "content": f"Seen {number}."})
+    server.published()
+    assert server.stats()["journal"]["bytes"] < 1.2 * sent
+    assert sum(len(bucket.objects[key]) for key in bucket.named("manifests/")) < 1.2 * sent
+    server.stop()
+    shutil.rmtree(server.store)
+    server.start()
+    report = post(server, "responses", "more", previous_response_id=last["id"]).json()["hearth"]
+    assert report["cached_tokens"] >= last["usage"]["input_tokens"] - WARM and not report["images_omitted"]
+    server.stop()

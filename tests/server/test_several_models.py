@@ -46,7 +46,8 @@ def test_each_answers_under_its_name_and_the_least_used_makes_room_and_comes_bac
     assert turn(server, "gpt-5", talks["tiny"]).model == "tiny"
     assert turn(server, "second", talks["second"]).hearth["prefilled"] <= WARM
     assert loaded(server) == ["tiny", "second"]
-    assert [report["uid"] for report in server.http.get("/v1/cache/turns").json()["recent"]] == [1, 2, 3, 4, 5]
+    recent = server.http.get("/v1/cache/turns").json()["recent"]
+    assert [report["model"] for report in recent] == ["second", "tiny", "third", "tiny", "second"]
     assert server.stats()["requests"]["misses"] == 3
 
     shown = hearth("status", "--url", server.url).stdout
@@ -143,3 +144,20 @@ def test_a_file_holds_the_flags_and_gives_way_to_variables_and_the_command_line(
         file.write_text(text)
         done = hearth("serve", tiny, "--config", file)
         assert done.returncode == 2 and words in done.stderr and "hunter2" not in done.stderr, text
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"messages": "none"},
+        {"temperature": 9},
+        {"logit_bias": {"999999": 1}},
+        {"messages": [{"role": "user", "content": prose(1, 2000)}]},
+        {"response_format": {"type": "json_schema", "json_schema": {"name": "s", "schema": {"enum": []}}}},
+    ],
+)
+def test_an_invalid_request_for_another_model_unloads_nothing(several, fault):
+    server = several("--max-loaded-models", "1", "--ctx-size", "1024")
+    body = {"model": "second", "messages": [{"role": "user", "content": "hello"}]} | fault
+    assert server.http.post("/v1/chat/completions", json=body).status_code == 400
+    assert loaded(server) == ["tiny"]

@@ -1,1 +1,1 @@
-hearth_test(store SOURCES store_test.cpp USES hearth_store)
+hearth_test(store SOURCES seal_test.cpp store_test.cpp USES hearth_store)

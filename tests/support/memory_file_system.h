@@ -101,6 +101,13 @@ class MemoryFileSystem final : public io::FileSystem {
     return result;
   }
 
+  Io<> append(const Path& path, ByteSpan bytes) override {
+    const std::lock_guard lock(mutex_);
+    HEARTH_TRY(attempt(&path));
+    std::ranges::copy(bytes, std::back_inserter(files_[path.filename()]->bytes));
+    return {};
+  }
+
   Io<> sync(const Path& path) override {
     if (before_sync) before_sync();
     const std::lock_guard lock(mutex_);

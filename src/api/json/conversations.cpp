@@ -17,6 +17,9 @@ Json conversations_json(std::span<const service::ConversationRow> rows, bool tit
                     {"bytes", row.bytes},
                     {"used", row.used},
                     {"pinned", row.pinned}});
+    for (const chat::Sighting& match : titles ? std::span(row.matches) : std::span<const chat::Sighting>()) {
+      list.back()["matches"].push_back({{"place", match.place}, {"turn", match.turn}, {"excerpt", match.excerpt}});
+    }
   }
   return {{"conversations", std::move(list)}};
 }

@@ -4,6 +4,15 @@ import * as server from "./server.js";
 
 const ROWS_AT_ONCE = 100;
 const TYPING_MS = 200;
+/** @type {Record<string, string>} */
+const PLACES = {
+  user: "Question",
+  assistant: "Reply",
+  reasoning: "Reasoning",
+  tool: "Tool result",
+  system: "System text",
+  tools: "Tools",
+};
 
 const search = find("input", "search");
 const notice = find("p", "conversations-notice");
@@ -16,7 +25,7 @@ function tell(text) {
 }
 
 /** @param {Conversation} conversation */
-function head({ title, client, model, tokens, cached_tokens, bytes, used, pinned }) {
+function head({ title, client, model, tokens, cached_tokens, bytes, used, pinned, matches = [] }) {
   const facts = joined(
     pinned && "Pinned",
     client,
@@ -28,6 +37,9 @@ function head({ title, client, model, tokens, cached_tokens, bytes, used, pinned
     element("span", "name", title || "Untitled"),
     element("b", "", size(bytes)),
     element("small", "", joined(facts, age(used))),
+    ...matches.map(({ place, turn, excerpt }) =>
+      element("small", "match", `${PLACES[place]}, turn ${turn}: ${excerpt}`),
+    ),
   ];
 }
 
@@ -69,9 +81,9 @@ export async function showConversations() {
   // An answer to older words may come last.
   if (number !== asked) return;
   if (found instanceof Error) return tell(found instanceof server.Refusal ? found.message : "");
-  rows.show(found.slice(0, ROWS_AT_ONCE));
-  const more = found.length - ROWS_AT_ONCE;
-  tell(more > 0 ? `Search to find the ${count(more)} older ones.` : "");
+  rows.show(found.conversations.slice(0, ROWS_AT_ONCE));
+  const more = found.conversations.length - ROWS_AT_ONCE;
+  tell(found.warning ?? (more > 0 ? `Search to find the ${count(more)} older ones.` : ""));
 }
 
 let typing = 0;

@@ -68,9 +68,9 @@ export const snapshots = async () => (await (await request("v1/cache/tree", slow
 /** @returns {Promise<Model[]>} */
 export const models = async () => (await (await request("v1/models")).json()).data;
 
-/** @type {(search: string) => Promise<Conversation[]>} */
+/** @type {(search: string) => Promise<{conversations: Conversation[], warning?: string}>} */
 export const conversations = async (search) =>
-  (await (await request(`v1/cache/conversations?search=${encodeURIComponent(search)}`, slowly())).json()).conversations;
+  (await request(`v1/cache/conversations?search=${encodeURIComponent(search)}`, slowly())).json();
 
 /** @type {(id: string, change: string) => Promise<{warning?: string}>} */
 export const change = async (id, change) =>

@@ -69,7 +69,12 @@ function head(turn) {
     element("span", "quiet", joined(cacheLine(turn), ENDINGS[turn.phase] ?? null, turn.person)),
   );
   return [
-    element("span", "stack", element("b", "", `#${String(turn.uid).slice(0, SHOWN_DIGITS)}`), element("small", "", clock(turn.arrived))),
+    element(
+      "span",
+      "stack",
+      element("b", "", `#${String(turn.uid).slice(0, SHOWN_DIGITS)}`),
+      element("small", "", clock(turn.arrived)),
+    ),
     element("span", "stack", bar(turn), line, turn.phase === "prefill" && progress(turn)),
     element("span", live ? "stack end live" : "stack end", element("b", "", figure), element("small", "", caption)),
   ];

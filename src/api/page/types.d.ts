@@ -102,6 +102,7 @@ interface Conversation {
   bytes: number;
   used: number;
   pinned: boolean;
+  matches?: { place: string; turn: number; excerpt: string }[];
 }
 
 interface Chunk {

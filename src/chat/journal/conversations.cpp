@@ -1,100 +1,45 @@
-// The Journal's conversations: to list, search, pin and delete.
-#include <ranges>
-#include <sstream>
-
-#include "base/text.h"
+// The Journal's conversations: to list and to pin, and what the cache must know of them.
 #include "chat/journal/journal.h"
 
 namespace hearth::chat {
-namespace {
 
-// `word` is in lower case.
-bool mentions(const Exchange& exchange, std::string_view word) {
-  const auto has_word = [&](std::string_view text) { return lower_case(text).find(word) != std::string::npos; };
-  const auto asks = [&](const SeenMessage& seen) {
-    return seen.role != Role::tool && seen.text && has_word(*seen.text);
-  };
-  if (has_word(exchange.about.title) || std::ranges::any_of(exchange.input.messages, asks)) return true;
-  if (!exchange.reply || !exchange.reply->text) return false;
-  const std::string_view answer = exchange.reply->text->answer;
-  return has_word(exchange.reply->text->reasoning) || has_word(answer.substr(0, answer.find('\0')));
-}
-
-}  // namespace
-
-const Exchange* Journal::first_exchange(const Hash& thread) const {
-  for (const auto& [file, index] : files_.find(By::conversation, thread)) {
-    if (file->exchange() != nullptr) return file->exchange();
-  }
-  return nullptr;
-}
-
-// The thread must have an exchange.
-StoredConversation Journal::describe(const Hash& thread) const {
-  const Caller& caller = first_exchange(thread)->caller;
-  StoredConversation found{.person = caller.person, .order = UINT64_MAX};
-  const auto add_thread = [&](const Hash& id) {
-    const Exchange* first = found.threads.contains(id) ? nullptr : first_exchange(id);
-    if (first == nullptr || first->caller != caller) return;
-    const Exchange* last = first;
-    std::string_view title;
-    for (const auto& [file, index] : files_.find(By::conversation, id)) {
-      found.bytes += file->cost;
-      if (file->exchange() == nullptr) continue;
-      last = file->exchange();
-      if (title.empty()) title = last->about.title;
-      found.used = std::max(found.used, file->used);
-      found.order = std::min(found.order, file->sequence);
+std::optional<Thread> Journal::thread_of(const Hash& id) const {
+  if (!files_.find(By::tombstone, id).empty()) return std::nullopt;
+  Thread thread{.id = id, .order = UINT64_MAX};
+  for (const auto& [file, index] : files_.find(By::conversation, id)) {
+    thread.bytes += file->cost;
+    const Exchange* exchange = file->exchange();
+    if (exchange == nullptr) continue;
+    thread.exchanges.emplace_back(file->entry, exchange);
+    thread.used = std::max(thread.used, file->used);
+    thread.order = std::min(thread.order, file->sequence);
+    for (const Hash& hash : {exchange->briefing.preamble, exchange->briefing.told}) {
+      const std::span places = files_.find(By::preamble, hash);
+      if (!places.empty() && !thread.preambles.contains(hash)) thread.preambles[hash] = preamble_at(places.back());
     }
-    // An agent's own thread has tools, and the request for its title, which may come first, has none.
-    if (found.threads.empty() || (last->about.has_tools && !found.about.has_tools)) {
-      found.id = id;
-      found.about = last->about;
-      found.about.title = title;
-    }
-    found.threads.insert(id);
-    found.pinned = found.pinned || !files_.find(By::pin, id).empty();
-  };
-  for (const auto& [file, index] : files_.find(By::caller, caller_key(caller)))
-    add_thread(conversation_of(*file->entry));
-  add_thread(thread);
-  return found;
-}
-
-std::vector<StoredConversation> Journal::conversations_starting(std::string_view digits) const {
-  const std::lock_guard lock(mutex_);
-  std::vector<StoredConversation> found;
-  std::unordered_set<Hash> described;
-  for (const Hash& thread : files_.keys(By::conversation)) {
-    if (described.contains(thread) || !thread.hex().starts_with(digits) || first_exchange(thread) == nullptr) continue;
-    found.push_back(describe(thread));
-    described.insert(found.back().threads.begin(), found.back().threads.end());
   }
-  return found;
+  return thread.exchanges.empty() ? std::nullopt : std::optional(std::move(thread));
 }
 
-std::vector<StoredConversation> Journal::conversations(std::string_view search) const {
-  std::vector<StoredConversation> found = conversations_starting("");
-  std::istringstream words(lower_case(search));
-  for (std::string word; words >> word;) {
-    const auto has_word = [&](const Hash& thread) {
-      return std::ranges::any_of(exchanges(By::conversation, thread),
-                                 [&](const ExchangePtr& exchange) { return mentions(*exchange, word); });
-    };
-    std::erase_if(found, [&](const StoredConversation& at) { return std::ranges::none_of(at.threads, has_word); });
+std::vector<Thread> Journal::threads(const PersonId& reader) const {
+  std::unique_lock lock(mutex_);
+  const std::vector<Hash> ids = files_.keys(By::conversation);
+  lock.unlock();
+  std::vector<Thread> found;
+  for (const Hash& id : ids) {
+    lock.lock();
+    std::optional<Thread> thread = thread_of(id);
+    lock.unlock();
+    if (thread && reader.sees(thread->caller().person)) found.push_back(std::move(*thread));
   }
   return found;
 }
 
 bool Journal::has_thread(const Hash& thread) const {
   const std::lock_guard lock(mutex_);
-  return first_exchange(thread) != nullptr;
-}
-
-std::unordered_set<Hash> Journal::pinned_threads() const {
-  const std::lock_guard lock(mutex_);
-  const std::vector<Hash> threads = files_.keys(By::pin);
-  return {threads.begin(), threads.end()};
+  return files_.find(By::tombstone, thread).empty() &&
+         std::ranges::any_of(files_.find(By::conversation, thread),
+                             [](const JournalFiles::Place& place) { return place.file->exchange() != nullptr; });
 }
 
 void Journal::set_pinned(const Hash& thread, bool pinned) {
@@ -108,10 +53,36 @@ void Journal::set_pinned(const Hash& thread, bool pinned) {
   if (pinned) files_.add(std::move(pin));
 }
 
-void Journal::remove(const Hash& thread) {
+Claims Journal::claims() const {
   const std::lock_guard lock(mutex_);
-  while (!files_.find(By::conversation, thread).empty())
-    files_.erase(files_.find(By::conversation, thread).back().file);
+  Claims claims;
+  for (const Hash& thread : files_.keys(By::pin)) claims.pinned.insert(thread);
+  for (const Hash& thread : files_.keys(By::tombstone)) claims.deleted.insert(thread);
+  for (const Hash& thread : files_.keys(By::share)) {
+    for (const auto& [file, index] : files_.find(By::share, thread)) {
+      const auto& share = std::get<Share>(*file->entry);
+      if (!claims.deleted.contains(thread)) claims.shares.emplace(share.snapshot, Owner{thread, share.person});
+    }
+  }
+  return claims;
+}
+
+std::vector<std::shared_ptr<const Rewarm>> Journal::rewarms() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<Hash> threads = files_.keys(By::rewarm);
+  std::ranges::partition(threads, [&](const Hash& thread) { return !files_.find(By::pin, thread).empty(); });
+  std::vector<std::shared_ptr<const Rewarm>> found;
+  for (const Hash& thread : threads) {
+    for (const auto& [file, index] : files_.find(By::rewarm, thread))
+      found.emplace_back(file->entry, &std::get<Rewarm>(*file->entry));
+  }
+  return found;
+}
+
+void Journal::remove_rewarm(const Rewarm& rewarm) {
+  const Hash id = id_of(rewarm);
+  const std::lock_guard lock(mutex_);
+  if (const auto file = files_.find(id)) files_.erase(*file);
 }
 
 }  // namespace hearth::chat

@@ -19,6 +19,7 @@ void fields(Is<Written> auto& it, auto& each) {
   each(it.turn, it.sampled_at.begin, it.sampled_at.end, it.thinking, it.complete, it.interrupted);
   each(it.meaning, it.text, it.call_ids);
 }
+void fields(Is<Passage> auto& it, auto& each) { each(it.role, it.text); }
 void fields(Is<Exchange> auto& it, auto& each) {
   each(it.conversation, it.id, it.parent, it.has_parents_reply);
   each(it.caller.user, it.caller.api_key, it.caller.conversation, it.caller.person);
@@ -27,11 +28,19 @@ void fields(Is<Exchange> auto& it, auto& each) {
   each(it.prompt, it.key, it.as_sent, it.answered);
   each(it.briefing.preamble, it.briefing.note, it.briefing.told, it.briefing.message_note, it.briefing.revised_notes);
   each(it.verdicts, it.turns, it.preambles, it.reply);
+  each.unless_empty(it.passages);
 }
 void fields(Is<SharedText> auto& it, auto& each) { each(it.conversation, it.turns, it.preambles); }
 void fields(Is<StoredResponse::Item> auto& it, auto& each) { each(it.key, it.before, it.text); }
 void fields(Is<StoredResponse> auto& it, auto& each) { each(it.conversation, it.key, it.last, it.items); }
 void fields(Is<Pin> auto& it, auto& each) { each(it.conversation, it.preambles); }
+void fields(Is<Tombstone> auto& it, auto& each) { each(it.conversation, it.settled); }
+void fields(Is<Share> auto& it, auto& each) { each(it.conversation, it.person, it.snapshot); }
+void fields(Is<Mark> auto& it, auto& each) { each(it.position, it.retention); }
+void fields(Is<Rewarm> auto& it, auto& each) {
+  each(it.conversation, it.lost.identity, it.lost.owner.conversation, it.lost.owner.person, it.lost.tokens,
+       it.lost.marks);
+}
 
 template <class T>
 concept Number = std::is_integral_v<T> || std::same_as<T, Hash>;
@@ -40,10 +49,14 @@ concept FlatList = std::same_as<T, std::string> || std::same_as<T, Tokens>;
 
 struct FieldWriter {
   void operator()(const auto&... values) { (put(values), ...); }
+  // For a list that ends its entry, and is left out where it is empty.
+  void unless_empty(const auto& list) {
+    if (!list.empty()) put(list);
+  }
 
   template <class T>
   void put(const T& value) {
-    if constexpr (std::same_as<T, bool> || std::same_as<T, Role>) {
+    if constexpr (std::same_as<T, bool> || std::is_enum_v<T>) {
       out.put(static_cast<uint8_t>(value));
     } else if constexpr (std::same_as<T, PersonId>) {
       out.put(value.stored());
@@ -69,10 +82,13 @@ struct FieldWriter {
 
 struct FieldReader {
   void operator()(auto&... values) { (get(values), ...); }
+  void unless_empty(auto& list) {
+    if (!in.at_end()) get(list);
+  }
 
   template <class T>
   void get(T& value) {
-    if constexpr (std::same_as<T, bool> || std::same_as<T, Role>) {
+    if constexpr (std::same_as<T, bool> || std::is_enum_v<T>) {
       value = static_cast<T>(in.get<uint8_t>());
     } else if constexpr (std::same_as<T, PersonId>) {
       value = PersonId::from_stored(in.get<Hash>());
@@ -95,6 +111,11 @@ struct FieldReader {
 };
 
 bool is_sound(const Entry& entry) {
+  if (const auto* rewarm = std::get_if<Rewarm>(&entry)) {
+    return std::ranges::all_of(rewarm->lost.marks, [&](const Mark& mark) {
+      return mark.position <= rewarm->lost.tokens.size() && mark.retention <= Retention::shared;
+    });
+  }
   const auto* exchange = std::get_if<Exchange>(&entry);
   if (exchange == nullptr || !exchange->reply) return true;
   const auto [begin, end] = exchange->reply->sampled_at;
@@ -121,6 +142,8 @@ std::span<const StoredPreamble> preambles_of(const Entry& entry) {
 }
 
 Hash id_of(const Entry& entry) {
+  if (const auto* tombstone = std::get_if<Tombstone>(&entry))
+    return Hasher().add("deleted").add(tombstone->conversation).digest();
   const auto* exchange = std::get_if<Exchange>(&entry);
   return exchange != nullptr ? exchange->id : hash_bytes(encode_entry(entry));
 }
@@ -140,7 +163,8 @@ bool is_entry(ByteSpan bytes) {
 std::optional<Entry> decode_entry(ByteSpan bytes) {
   if (!is_entry(bytes)) return std::nullopt;
   FieldReader reader{ByteReader(bytes.subspan(kEntryMark.size()))};
-  std::array<Entry, std::variant_size_v<Entry>> kinds = {Exchange(), SharedText(), StoredResponse(), Pin()};
+  std::array<Entry, std::variant_size_v<Entry>> kinds = {Exchange(),  SharedText(), StoredResponse(), Pin(),
+                                                         Tombstone(), Share(),      Rewarm()};
   const auto kind = reader.in.get<uint8_t>();
   if (kind >= kinds.size()) return std::nullopt;
   std::visit(reader, kinds[kind]);

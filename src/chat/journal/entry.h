@@ -4,12 +4,13 @@
 #include <variant>
 
 #include "base/bytes.h"
+#include "base/marks.h"
 #include "chat/journal/exchange.h"
 
 namespace hearth::chat {
 
-// Turns and preambles that a conversation has in common with others, and that came from another machine without their
-// exchanges.
+// Turns and preambles that a conversation has in common with others, and whose own exchange is on another machine or
+// has been deleted.
 struct SharedText {
   Hash conversation;
   std::vector<StoredTurn> turns;
@@ -37,14 +38,33 @@ struct Pin {
   std::vector<StoredPreamble> preambles;  // a copy of what it saw last, since that may be in another one's file
 };
 
+// Stands in the place of a deleted conversation, so that nothing writes it back.
+struct Tombstone {
+  Hash conversation;
+  bool settled = false;  // the shared tier, if there is one, is known to have nothing of it
+};
+
+// The conversation ends on a snapshot that another one saved.
+struct Share {
+  Hash conversation;
+  PersonId person = PersonId::anyone();
+  Hash snapshot;
+};
+
+// State that went with another conversation's deletion, and is to be computed again.
+struct Rewarm {
+  Hash conversation;
+  LostState lost;
+};
+
 // The index of each kind is stored.
-using Entry = std::variant<Exchange, SharedText, StoredResponse, Pin>;
+using Entry = std::variant<Exchange, SharedText, StoredResponse, Pin, Tombstone, Share, Rewarm>;
 
 Hash conversation_of(const Entry& entry);
 // Empty for a kind that has none. An exchange's reply is not among the turns.
 std::span<const StoredTurn> turns_of(const Entry& entry);
 std::span<const StoredPreamble> preambles_of(const Entry& entry);
-// That of its file. A longer reply's exchange keeps it, and so takes the place of the shorter one.
+// That of its file. An exchange keeps it as its reply grows, and a tombstone as it is settled.
 Hash id_of(const Entry& entry);
 
 Bytes encode_entry(const Entry& entry);

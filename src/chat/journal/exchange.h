@@ -68,6 +68,7 @@ struct Briefing {
 // A reply in the forms that are compared with what a client sends back.
 struct ReplyText {
   static ReplyText of(const Message& reply);
+  std::string_view content() const { return std::string_view(answer).substr(0, answer.find('\0')); }
   size_t size() const { return reasoning.size() + answer.size(); }
 
   std::string reasoning;
@@ -97,6 +98,12 @@ struct About {
   bool has_tools = false;
 };
 
+// Words of a conversation that only a search needs, since the rest of the exchange has them as tokens or as a hash.
+struct Passage {
+  Role role = Role::user;
+  std::string text;
+};
+
 struct Exchange {
   Hash id;
   Hash parent;                     // zero for a root
@@ -122,6 +129,7 @@ struct Exchange {
   std::vector<StoredPreamble> preambles;  // likewise
 
   std::optional<Written> reply;
+  std::vector<Passage> passages;
 };
 
 using ExchangePtr = std::shared_ptr<const Exchange>;

@@ -27,13 +27,16 @@ void for_each_key(const Entry& entry, const std::function<void(By, const Hash&, 
     under(By::origin, turn.origin.parent, index);
     under(By::origin, turn.origin.identity, index);
   };
-  under(By::conversation, conversation_of(entry));
+  const Hash conversation = conversation_of(entry);
+  under(std::holds_alternative<Tombstone>(entry) ? By::tombstone : By::conversation, conversation);
   const std::span turns = turns_of(entry);
   for (size_t i = 0; i < turns.size(); ++i) under_turn(turns[i], i);
   const std::span preambles = preambles_of(entry);
   for (size_t i = 0; i < preambles.size(); ++i) under(By::preamble, preambles[i].hash, i);
 
-  if (const auto* pin = std::get_if<Pin>(&entry)) under(By::pin, pin->conversation);
+  if (std::holds_alternative<Pin>(entry)) under(By::pin, conversation);
+  if (std::holds_alternative<Share>(entry)) under(By::share, conversation);
+  if (std::holds_alternative<Rewarm>(entry)) under(By::rewarm, conversation);
   if (const auto* response = std::get_if<StoredResponse>(&entry)) {
     under(By::response, response->key);
     for (size_t i = 0; i < response->items.size(); ++i) under(By::item, response->items[i].key, i);
@@ -42,7 +45,6 @@ void for_each_key(const Entry& entry, const std::function<void(By, const Hash&, 
   if (exchange == nullptr) return;
   under(By::history, exchange->history);
   under(By::parent, exchange->parent);
-  if (exchange->caller.conversation != Hash()) under(By::caller, caller_key(exchange->caller));
   for (size_t i = 0; i < exchange->verdicts.size(); ++i) under(By::verdict, exchange->verdicts[i].key, i);
   if (const auto& reply = exchange->reply) {
     const Hash meaning = reply->complete ? reply->meaning : Hash();
@@ -54,10 +56,6 @@ void for_each_key(const Entry& entry, const std::function<void(By, const Hash&, 
 }
 
 }  // namespace
-
-Hash caller_key(const Caller& caller) {
-  return Hasher().add(caller.user).add(caller.api_key).add(caller.conversation).add(caller.person.stored()).digest();
-}
 
 Hash reply_key(size_t replies_before, const Hash& meaning) { return extend_key({0, replies_before}, meaning); }
 
@@ -79,6 +77,7 @@ std::vector<Hash> JournalFiles::keys(By by) const {
 }
 
 void JournalFiles::add(Entry entry) {
+  if (!std::holds_alternative<Tombstone>(entry) && !find(By::tombstone, conversation_of(entry)).empty()) return;
   const Bytes bytes = encode_entry(entry);
   const Hash id = id_of(entry);
   const UnixTime now = store_.now();
@@ -129,7 +128,14 @@ void JournalFiles::erase(Handle file) {
 
 void JournalFiles::clear() {
   // From the newest, which is at the end of its tables' lists.
-  while (!files_.empty()) erase(std::prev(files_.end()));
+  for (auto kept = files_.end(); kept != files_.begin();) {
+    const auto file = std::prev(kept);
+    if (std::holds_alternative<Tombstone>(*file->entry)) {
+      kept = file;
+    } else {
+      erase(file);
+    }
+  }
 }
 
 size_t JournalFiles::tend(size_t most) {
@@ -209,13 +215,41 @@ void JournalFiles::link(File& file) {
   mark_live(file);
 }
 
-// One-off requests keep a quarter of the room, since every conversation starts as one.
+// The pinned ones, for as long as each person's share lasts. A conversation can grow after it was pinned.
+std::unordered_set<Hash> JournalFiles::protected_threads() const {
+  std::vector<Hash> pinned = keys(By::pin);
+  std::ranges::sort(pinned, {}, [&](const Hash& thread) { return find(By::pin, thread).front().file->sequence; });
+  std::unordered_set<Hash> kept;
+  std::map<PersonId, uint64_t> taken;
+  for (const Hash& thread : pinned) {
+    PersonId person = PersonId::anyone();
+    uint64_t bytes = 0;
+    for (const auto& [file, index] : find(By::conversation, thread)) {
+      bytes += file->cost;
+      if (file->exchange() != nullptr) person = file->exchange()->caller.person;
+    }
+    if (person.is_named() && taken[person] + bytes > pin_share_) continue;
+    taken[person] += bytes;
+    kept.insert(thread);
+  }
+  return kept;
+}
+
+// One-off requests keep a quarter of the room, since every conversation starts as one. So do tombstones.
 void JournalFiles::make_room() {
+  if (bytes_ <= capacity_) return;
+  const std::unordered_set<Hash> kept = protected_threads();
+  const auto may_go = [&](const File& at) {
+    if (!std::holds_alternative<Tombstone>(*at.entry))
+      return !kept.contains(conversation_of(*at.entry)) && !std::holds_alternative<Pin>(*at.entry);
+    const size_t tombstones = tables_[static_cast<size_t>(By::tombstone)].size();
+    return tombstones * at.cost > capacity_ / 4;
+  };
   while (bytes_ > capacity_) {
     const bool one_offs_first = bytes_ - live_bytes_ > capacity_ / 4;
     auto victim =
-        std::ranges::find_if(files_, [&](const File& at) { return !(one_offs_first && at.live) && !is_pinned(at); });
-    if (victim == files_.end()) victim = std::ranges::find_if(files_, [&](const File& at) { return !is_pinned(at); });
+        std::ranges::find_if(files_, [&](const File& at) { return !(one_offs_first && at.live) && may_go(at); });
+    if (victim == files_.end()) victim = std::ranges::find_if(files_, may_go);
     if (victim == files_.end()) return;
     erase(victim);
   }

@@ -13,11 +13,13 @@ namespace hearth::chat {
 
 // What an entry can be looked up by.
 enum class By {
-  conversation,
-  pin,            // its conversation
+  conversation,  // all but a tombstone
+  pin,           // its conversation, as for the next three
+  tombstone,
+  share,
+  rewarm,
   history,        // Exchange::history
   parent,         // Exchange::parent
-  caller,         // caller_key(), where the client names its conversation
   reply,          // reply_key()
   reply_meaning,  // of a complete reply
   sampled_after,  // Exchange::key, where the reply has tokens
@@ -29,7 +31,6 @@ enum class By {
   item,           // StoredResponse::Item::key
 };
 
-Hash caller_key(const Caller& caller);
 // A reply that broke off may come back shorter, so it is filed under a meaning of zero.
 Hash reply_key(size_t replies_before, const Hash& meaning);
 
@@ -55,23 +56,28 @@ class JournalFiles {
     size_t index = 0;
   };
 
-  // It takes at most `capacity` bytes of the store, which must outlive it.
-  JournalFiles(store::Store& store, uint64_t capacity) : store_(store), capacity_(capacity) {}
+  // It takes at most `capacity` bytes of the store, which must outlive it. The pins of one named person keep at most
+  // `pin_share` of those.
+  JournalFiles(store::Store& store, uint64_t capacity, uint64_t pin_share)
+      : store_(store), capacity_(capacity), pin_share_(pin_share) {}
 
   std::optional<Handle> find(const Hash& id) const;
   // Oldest first. The span lasts until the next change.
   std::span<const Place> find(By by, const Hash& key) const;
   std::vector<Hash> keys(By by) const;
   size_t size() const { return files_.size(); }
+  uint64_t pin_share() const { return pin_share_; }
   uint64_t bytes() const { return bytes_; }
 
-  // Adds a new entry, in the place of one with its id, and starts to write it.
+  // Adds a new entry, in the place of one with its id, and starts to write it. Nothing is added to a deleted
+  // conversation.
   void add(Entry entry);
   // Takes in what the store holds, oldest use first. A file with `replaces` is not on disk yet.
   void load(std::vector<File> found);
   // Puts a file last in the line for eviction and expiry.
   void use(Handle file, UnixTime now);
   void erase(Handle file);
+  // All but the tombstones.
   void clear();
   // Notes the writes that have ended, starts up to `most` that are due, and removes what has expired. Returns how many
   // it started.
@@ -84,12 +90,14 @@ class JournalFiles {
   void forget(Handle file);
   void link(File& file);
   bool is_pinned(const File& file) const { return !find(By::pin, conversation_of(*file.entry)).empty(); }
+  std::unordered_set<Hash> protected_threads() const;
   void make_room();
   void expire();
   std::future<bool> write(const File& file, ByteSpan entry);
 
   store::Store& store_;
   const uint64_t capacity_;
+  const uint64_t pin_share_;
   std::list<File> files_;  // the one used longest ago first
   std::unordered_map<Hash, Handle> by_id_;
   std::array<Table, static_cast<size_t>(By::item) + 1> tables_;

@@ -10,10 +10,6 @@ namespace {
 // A migrated file is on disk twice until its new form is durable, and the store may be nearly full.
 constexpr size_t kMigratedAtOnce = 256;
 
-std::shared_ptr<const Preamble> preamble_at(const JournalFiles::Place& place) {
-  return {place.file->entry, &preambles_of(*place.file->entry)[place.index].preamble};
-}
-
 }  // namespace
 
 // The journal must not fill before the state does. A request that adds n tokens costs it about 5 KiB and 12 bytes a
@@ -37,9 +33,9 @@ void Journal::load() {
   }
 }
 
-void Journal::add(Exchange exchange) {
+void Journal::add(Entry entry) {
   const std::lock_guard lock(mutex_);
-  files_.add(std::move(exchange));
+  files_.add(std::move(entry));
 }
 
 void Journal::tend() {
@@ -128,6 +124,10 @@ std::shared_ptr<const Preamble> Journal::preamble(const Hash& hash) const {
   const std::lock_guard lock(mutex_);
   const std::span places = files_.find(By::preamble, hash);
   return places.empty() ? nullptr : preamble_at(places.back());
+}
+
+std::shared_ptr<const Preamble> Journal::preamble_at(const JournalFiles::Place& place) {
+  return {place.file->entry, &preambles_of(*place.file->entry)[place.index].preamble};
 }
 
 RecordedTurn Journal::turn_at(const JournalFiles::Place& place) {

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "chat/journal/files.h"
+#include "chat/journal/threads.h"
 
 namespace hearth::chat {
 
@@ -26,18 +27,6 @@ struct RecordedTurn {
 };
 using RecordedTurns = std::vector<RecordedTurn>;
 
-// A conversation as its person knows it: with the side requests and subagents that carried the same id from the client.
-struct StoredConversation {
-  Hash id;
-  std::unordered_set<Hash> threads;  // the values of Exchange::conversation that it is made of
-  About about;
-  PersonId person = PersonId::anyone();
-  uint64_t bytes = 0;
-  UnixTime used = 0;
-  uint64_t order = 0;  // rises with the time at which it began
-  bool pinned = false;
-};
-
 // The part of a store of this capacity that is the journal's.
 uint64_t journal_share(uint64_t store_capacity);
 
@@ -48,18 +37,21 @@ Hash response_key(std::string_view id, const PersonId& person);
 // use. Lists are newest first, unless they say otherwise.
 class Journal {
  public:
-  // It takes at most `capacity` bytes of the store, and twice that of memory. The store must outlive it.
-  Journal(store::Store& store, uint64_t capacity) : store_(store), files_(store, capacity) {}
+  // It takes at most `capacity` bytes of the store, and twice that of memory. The store must outlive it. One named
+  // person may pin `pin_fraction` of that.
+  Journal(store::Store& store, uint64_t capacity, double pin_fraction = 1)
+      : store_(store), files_(store, capacity, static_cast<uint64_t>(pin_fraction * capacity)) {}
 
   // Adds what the store has, and removes what has expired.
   void load();
-  // Takes the place of an exchange with the same id.
-  void add(Exchange exchange);
+  // Takes the place of an entry with the same id. Nothing is added to a deleted conversation.
+  void add(Entry entry);
   // Writes again what could not be written, and removes what has expired.
   void tend();
-  // Forgets everything, and removes its files.
+  // Forgets everything but what was deleted, and removes its files.
   void clear();
   uint64_t bytes() const;
+  uint64_t pin_share() const { return files_.pin_share(); }
 
   // These lookups count as a use of what they return.
   // An exchange and those before it, as far back as the journal has them.
@@ -78,30 +70,44 @@ class Journal {
   std::shared_ptr<const Preamble> preamble(const Hash& hash) const;
 
   // These are in conversations.cpp.
-  // In no order. Each word of `search` must be in what was asked or answered, in any case.
-  std::vector<StoredConversation> conversations(std::string_view search = "") const;
-  // Those with a thread whose id starts with these hex digits.
-  std::vector<StoredConversation> conversations_starting(std::string_view digits) const;
+  // Those that `reader` may see, in no order. Other threads get their turn between two of them.
+  std::vector<Thread> threads(const PersonId& reader) const;
+  // Whether it has an exchange, and has not been deleted.
   bool has_thread(const Hash& thread) const;
-  std::unordered_set<Hash> pinned_threads() const;
   // A thread need not have an exchange: a raw prompt has only state.
   void set_pinned(const Hash& thread, bool pinned);
-  void remove(const Hash& thread);
+  Claims claims() const;
+  // Those of pinned conversations first.
+  std::vector<std::shared_ptr<const Rewarm>> rewarms() const;
+  void remove_rewarm(const Rewarm& rewarm);
+
+  // These are in deletion.cpp. A conversation is deleted from the moment that its Tombstone is added.
+  bool has_entries(const Hash& thread) const;
+  bool is_deleted(const Hash& thread) const;
+  std::unordered_set<Hash> unsettled_deletions() const;
+  // The exchanges of deleted conversations that erase_deleted() has yet to remove.
+  Exchanges deleted_exchanges() const;
+  // Removes their entries. Text that another conversation has too passes to that one.
+  void erase_deleted();
 
   // These two are in responses.cpp. The second gives nothing when the id is unknown, or a part has expired.
   void keep_response(std::string_view id, std::span<const std::string> items, const Owner& owner);
   std::optional<std::vector<std::string>> find_response(std::string_view id, const PersonId& person);
 
-  // These two are in packing.cpp. The first gives what another machine's journal needs to go on from an exchange: its
+  // These are in packing.cpp. The first gives what another machine's journal needs to go on from an exchange: its
   // whole tree, oldest first, and the text that it shares with other conversations.
   std::vector<Bytes> pack(const Hash& exchange) const;
+  // What another machine needs to list and search a thread.
+  std::vector<Bytes> pack_thread(const Hash& thread) const;
   // False if none of it was new.
   bool unpack(std::span<const Bytes> packed);
 
  private:
   static RecordedTurn turn_at(const JournalFiles::Place& place);
-  StoredConversation describe(const Hash& thread) const;
-  const Exchange* first_exchange(const Hash& thread) const;
+  static std::shared_ptr<const Preamble> preamble_at(const JournalFiles::Place& place);
+  // These two need the lock.
+  std::optional<Thread> thread_of(const Hash& id) const;
+  void hand_on_shared_text(const std::unordered_set<Hash>& deleted);
 
   store::Store& store_;
   mutable std::mutex mutex_;

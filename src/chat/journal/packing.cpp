@@ -68,6 +68,13 @@ std::vector<Bytes> Journal::pack(const Hash& exchange) const {
   return packed;
 }
 
+std::vector<Bytes> Journal::pack_thread(const Hash& thread) const {
+  std::unique_lock lock(mutex_);
+  const std::optional<Thread> found = thread_of(thread);
+  lock.unlock();
+  return found ? found->pack() : std::vector<Bytes>();
+}
+
 bool Journal::unpack(std::span<const Bytes> packed) {
   std::vector<store::Listed> listed;
   for (const Bytes& bytes : packed) {

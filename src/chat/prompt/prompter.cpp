@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "chat/diff/replies.h"
+#include "chat/journal/search.h"
 #include "chat/journal/title.h"
 #include "chat/prompt/assembler.h"
 #include "chat/prompt/seen.h"
@@ -119,6 +120,24 @@ void attach(Exchange& exchange, const Conversation& conversation, const Lineage&
   if (exchange.about.title.empty()) exchange.about.title = title_of(conversation);
 }
 
+// The messages that are new to the conversation, and whose text its exchange would otherwise lack: those of its input
+// from index `input` on, and earlier ones that the client has edited.
+std::vector<Passage> passages_of(const Prepared& prepared, std::span<const Message> messages, size_t first,
+                                 size_t input) {
+  std::vector<Passage> passages;
+  const std::vector<PromptTurn>& turns = prepared.prompt.turns;
+  for (size_t turn = 0; turn < turns.size(); ++turn) {
+    if (turns[turn].known || (turns[turn].as_sampled > 0 && !turns[turn].sampled)) continue;
+    const size_t end = std::min(turn + 1 < turns.size() ? turns[turn + 1].message : input, input);
+    for (size_t i = std::max(turns[turn].message, first); i < end; ++i) passages.push_back(passage_of(messages[i]));
+  }
+  const std::vector<SeenMessage>& seen = prepared.exchange.input.messages;
+  for (size_t i = 0; i < seen.size(); ++i) {
+    if (!seen[i].text) passages.push_back(passage_of(messages[input + i]));
+  }
+  return passages;
+}
+
 }  // namespace
 
 BadImage BadImage::of(const Conversation& conversation, const Image& image, const Error& problem) {
@@ -177,6 +196,7 @@ Prepared Prompter::prepare(const Conversation& conversation, Room room) const {
 
   auto& [prompt, exchange] = prepared;
   attach(exchange, conversation, lineage);
+  exchange.passages = passages_of(prepared, conversation.messages, history.first, lineage.input);
   exchange.replies_before = history.replies.size();
   prompt.stabilize = mode;
   prompt.thread_key = history.thread_key(conversation.messages.size());
@@ -231,6 +251,8 @@ void Prompter::record(const Prompt& prompt, Exchange exchange, const Reply& repl
   exchange.answered = !reply.tokens().empty() || reply.complete();
   if (exchange.answered && prompt.opening != Opening::raw) {
     exchange.reply.emplace(written(prompt, exchange.key, reply)).interrupted = interrupted;
+    const std::vector<ToolCall>& calls = reply.message().calls;
+    if (!calls.empty()) exchange.passages.push_back(passage_of({.role = Role::assistant, .calls = calls}));
   }
   journal_.add(std::move(exchange));
 }

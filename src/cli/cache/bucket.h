@@ -6,7 +6,7 @@
 
 namespace hearth::cli {
 
-// `limits` gives the size and the age for a prune. Replicas may be running.
+// `limits` gives the key, and the size and the age for a prune. Replicas may be running, but not for `seal`.
 Result<> tend_bucket(CacheAction action, const shared::Address& address, const store::Options& limits);
 
 }  // namespace hearth::cli

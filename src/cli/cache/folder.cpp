@@ -3,7 +3,11 @@
 #include "api/dialects/dialect.h"
 #include "api/json/conversations.h"
 #include "cache/cache.h"
+#include "cli/chat/saved_chat.h"
 #include "cli/terminal/inert_text.h"
+#include "io/curl.h"
+#include "scheduler/claims.h"
+#include "store/sealing.h"
 
 namespace hearth::cli {
 namespace {
@@ -18,31 +22,59 @@ void list(std::span<const service::ConversationRow> rows, cache::Cache& cache, c
     fmt::print(kRow, row.id.hex().substr(0, 8), shown(row.about.model), row.cached_tokens, row.snapshots,
                format_size(row.bytes), format_age(store.now() - row.used), shown(row.about.client),
                row.pinned ? "(pinned) " : "", shown(asked.titles ? row.about.title : ""));
+    for (const chat::Sighting& match : asked.titles ? std::span(row.matches) : std::span<const chat::Sighting>()) {
+      fmt::print("{:10}{}, turn {}: {}\n", "", match.place, match.turn, inert_line(match.excerpt));
+    }
   }
   const store::Usage usage = store.usage();
   fmt::print("{} conversations, {} snapshots, {} set-aside files; {} in {}\n", rows.size(), cache.stats().snapshots,
              usage.set_aside_files, format_size(usage.bytes), store.folder().string());
 }
 
+std::string_view verb_of(CacheAction action) {
+  return action == CacheAction::rm ? "delete" : action == CacheAction::pin ? "pin" : "unpin";
+}
+
+// Returns the id of the conversation, and a warning that may be empty.
+Result<std::pair<std::string, std::string>> change_conversation(CacheAction action,
+                                                                const Result<service::ConversationRow>& row,
+                                                                service::Conversations& conversations,
+                                                                const store::Store& store,
+                                                                const ConversationOptions& asked) {
+  if (store.owned()) {
+    if (!row) return fail("{}; `hearth cache ls` lists them", row.error().message);
+    if (action != CacheAction::rm) conversations.pin(row->thread_ids(), action == CacheAction::pin);
+    if (action == CacheAction::rm) HEARTH_TRY(conversations.remove(*row));
+    return std::pair(row->id.hex(), std::string(action == CacheAction::rm ? service::deletion_warning(*row) : ""));
+  }
+  // The server may know it from another replica.
+  const std::string id = row ? row->id.hex() : io::url_escape(asked.id);
+  const auto answer = ask_json(asked.remote, fmt::format("/v1/cache/conversations/{}/{}", id, verb_of(action)), "{}");
+  if (!answer)
+    return fail("the folder is in use, so its server must {} the conversation, but {}", verb_of(action),
+                answer.error().message);
+  return std::pair(models::text_of(models::member(*answer, "id")),
+                   inert_line(models::text_of(models::member(*answer, "warning"))));
+}
+
 Result<> change(CacheAction action, service::Conversations& conversations, const store::Store& store,
                 const ConversationOptions& asked) {
   const auto row = conversations.find(asked.id);
-  if (!row) return fail("{}; `hearth cache ls` lists them", row.error().message);
-  const std::string_view verb = action == CacheAction::rm ? "delete" : action == CacheAction::pin ? "pin" : "unpin";
-  std::string warning(action == CacheAction::rm ? service::deletion_warning(*row) : "");
-  if (!store.owned()) {
-    const auto answer = ask_json(asked.remote, fmt::format("/v1/cache/conversations/{}/{}", row->id.hex(), verb), "{}");
-    if (!answer)
-      return fail("the folder is in use, so its server must {} the conversation, but {}", verb, answer.error().message);
-    warning = inert_line(models::text_of(models::member(*answer, "warning")));
-  } else if (action == CacheAction::rm) {
-    conversations.remove(*row);
-  } else {
-    conversations.pin(*row, action == CacheAction::pin);
-  }
-  fmt::print("{}{} {}{}{}\n", verb, action == CacheAction::rm ? "d" : "ned", row->id.hex().substr(0, 8),
+  const auto changed = change_conversation(action, row, conversations, store, asked);
+  HEARTH_TRY(changed);
+  const auto& [id, warning] = *changed;
+  fmt::print("{}{} {:.8}{}{}\n", verb_of(action), action == CacheAction::rm ? "d" : "ned", inert_line(id),
              warning.empty() ? "" : "; ", warning);
-  return {};
+  if (action != CacheAction::rm) return {};
+  std::unordered_set<Hash> threads = {Hash::from_hex(id).value_or(Hash())};
+  chat::Exchanges exchanges;
+  for (const chat::Thread& thread : row ? row->threads : std::vector<chat::Thread>()) {
+    threads.insert(thread.id);
+    exchanges.insert(exchanges.end(), thread.exchanges.begin(), thread.exchanges.end());
+  }
+  return remove_chats(asked.chat_folder, threads, exchanges).map([](const std::vector<std::string>& names) {
+    for (const std::string& name : names) fmt::print("deleted the saved chat {}\n", inert_line(name));
+  });
 }
 
 Result<> verify(cache::Cache& cache, store::Store& store) {
@@ -77,6 +109,11 @@ Result<> tend_cache(CacheAction action, store::Options options, const Conversati
   options.capacity = prunes ? std::max<uint64_t>(options.capacity, 1) : uint64_t{1} << 62;
   if (!prunes) options.expiry = 0;
   options.min_free = 0;
+  if (action == CacheAction::seal) {
+    return store::seal_store(options).map(
+        [&](size_t count) { fmt::print("sealed {} files in {}\n", count, store::folder_of(options).string()); });
+  }
+  HEARTH_TRY(store::check_seal(options));
   options.read_only = true;
   store::Store store(options);
   std::error_code error;
@@ -104,8 +141,7 @@ Result<> tend_cache(CacheAction action, store::Options options, const Conversati
     chat::Journal journal(store, chat::journal_share(options.capacity));
     if (action != CacheAction::verify) journal.load();
     cache::Cache cache(store, {.ram_bytes = cache::least_ram({}), .disk_reserve = journal.bytes()});
-    cache.set_pinned(journal.pinned_threads());
-    cache.load();
+    scheduler::load_cache(cache, journal);
     if (action == CacheAction::verify) return verify(cache, store);
     service::Conversations conversations(cache, journal, PersonId::anyone());
     if (action >= CacheAction::pin) return change(action, conversations, store, asked);

@@ -6,7 +6,7 @@
 
 namespace hearth::cli {
 
-enum class CacheAction { ls, verify, prune, clear, pin, unpin, rm };
+enum class CacheAction { ls, verify, prune, clear, seal, pin, unpin, rm };
 
 // What the actions on conversations are given.
 struct ConversationOptions {
@@ -14,6 +14,7 @@ struct ConversationOptions {
   std::string search;
   bool json = false;
   bool titles = true;
+  std::filesystem::path chat_folder;
   Remote remote;  // asked to make a change while a server holds the folder
 };
 

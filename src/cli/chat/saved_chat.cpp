@@ -4,6 +4,7 @@
 #include <ctime>
 
 #include "base/platform.h"
+#include "chat/journal/title.h"
 #include "cli/client/message_json.h"
 #include "cli/terminal/inert_text.h"
 
@@ -27,6 +28,31 @@ std::string time_name() {
   std::tm local{};
   char name[32];
   return {name, std::strftime(name, sizeof name, "%Y-%m-%d-%H%M%S", localtime_r(&now, &local))};
+}
+
+std::string conversation_of_chat(const fs::path& path) {
+  const auto json = models::read_json_object(path);
+  return json ? models::text_of(models::member(*json, "conversation")) : "";
+}
+
+// Whether `hearth chat` got each of its replies in these exchanges, under its title.
+bool was_exchanged(const std::vector<chat::Message>& messages, const chat::Exchanges& exchanges) {
+  const std::string title = chat::title_of({.messages = messages});
+  size_t replies = 0;
+  for (const chat::Message& message : messages) {
+    if (message.role != chat::Role::assistant) continue;
+    const chat::ReplyText text = chat::ReplyText::of(message);
+    // A chat has only the start of a reply that was stopped.
+    const auto gave_it = [&](const chat::ExchangePtr& exchange) {
+      const auto& reply = exchange->reply;
+      return exchange->about.client == "hearth" && exchange->about.title == title &&
+             exchange->replies_before == replies && reply && reply->text &&
+             reply->text->answer.starts_with(text.answer) && reply->text->reasoning.starts_with(text.reasoning);
+    };
+    if (std::ranges::none_of(exchanges, gave_it)) return false;
+    ++replies;
+  }
+  return replies > 0;
 }
 
 }  // namespace
@@ -68,6 +94,25 @@ Result<std::vector<chat::Message>> read_chat(const fs::path& path) {
   return messages;
 }
 
+Result<std::vector<std::string>> remove_chats(const fs::path& folder, const std::unordered_set<Hash>& threads,
+                                              const chat::Exchanges& exchanges) {
+  std::vector<std::string> removed;
+  for (const auto& [name, path] : list_chats(folder)) {
+    const auto id = Hash::from_hex(conversation_of_chat(path));
+    const auto is_known = [&](const std::vector<chat::Message>& messages) {
+      return was_exchanged(messages, exchanges);
+    };
+    if (id ? !threads.contains(*id) : !read_chat(path).map(is_known).value_or(false)) continue;
+    std::error_code error;
+    // A kill in the middle of a save leaves the first.
+    for (const fs::path& file : {fs::path(path.string() + ".partial"), path}) {
+      if (fs::remove(file, error); error) return fail("cannot remove {}: {}", file.string(), error.message());
+    }
+    removed.push_back(name);
+  }
+  return removed;
+}
+
 Result<SavedChat> SavedChat::create(const fs::path& folder, const std::string& name) {
   const std::string stem = name.empty() ? time_name() : name;
   for (int attempt = 1;; ++attempt) {
@@ -91,6 +136,7 @@ Result<SavedChat> SavedChat::resume(const fs::path& folder, const std::string& n
   auto messages = read_chat(file->path);
   HEARTH_TRY(messages);
   chat.messages = std::move(*messages);
+  chat.conversation = conversation_of_chat(file->path);
   return chat;
 }
 
@@ -123,8 +169,8 @@ Result<> SavedChat::save() const {
   }
   const bool plain =
       std::ranges::all_of(messages, [](const chat::Message& message) { return message.image_urls.empty(); });
-  const models::Json json = {
-      {"format", kFormat}, {"version", plain ? 1 : kVersion}, {"messages", messages_json(messages)}};
+  models::Json json = {{"format", kFormat}, {"version", plain ? 1 : kVersion}, {"messages", messages_json(messages)}};
+  if (!conversation.empty()) json["conversation"] = conversation;
   const std::string text = json.dump(1, ' ', false, models::Json::error_handler_t::replace) + '\n';
   const auto saved = io::replace_file(path(), text, io::Access::owner);
   if (saved) return {};

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "chat/conversation.h"
+#include "chat/journal/exchange.h"
 #include "io/file_system.h"
 
 namespace hearth::cli {
@@ -20,6 +20,12 @@ struct ChatFile {
 std::vector<ChatFile> list_chats(const std::filesystem::path& folder);
 Result<std::vector<chat::Message>> read_chat(const std::filesystem::path& path);
 
+// Removes the chats that were these threads, and returns their names. A chat that was saved without its conversation's
+// id is known by the `exchanges`.
+Result<std::vector<std::string>> remove_chats(const std::filesystem::path& folder,
+                                              const std::unordered_set<Hash>& threads,
+                                              const chat::Exchanges& exchanges);
+
 // A chat that this process alone may write. docs/reference.md has the format.
 class SavedChat {
  public:
@@ -34,6 +40,7 @@ class SavedChat {
   Result<> save() const;
 
   std::vector<chat::Message> messages;
+  std::string conversation;  // the server's id for it, at the last reply
 
  private:
   SavedChat(std::filesystem::path folder, std::string name) : folder_(std::move(folder)), name_(std::move(name)) {}

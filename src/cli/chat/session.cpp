@@ -145,6 +145,7 @@ class Session {
     if (answer.pieces == 0 && answer.finish_reason.empty()) return;
     saved_.messages.resize(question_.messages.size());
     saved_.messages.push_back(answer.message);
+    if (!answer.conversation.empty()) saved_.conversation = answer.conversation;
     save();
   }
 

@@ -90,6 +90,7 @@ void read_event(const Json& event, double seconds, Answer& answer) {
   if (choices.is_array() && !choices.empty()) read_choice(choices.front(), seconds, answer);
   read_counts(event, answer);
   answer.images_omitted += count_of(member(member(event, "hearth"), "images_omitted")).value_or(0);
+  if (answer.conversation.empty()) answer.conversation = text_of(member(member(event, "hearth"), "conversation"));
   if (const Json& miss = member(member(event, "hearth"), "miss"); miss.is_object()) answer.miss = read_miss(miss);
 }
 

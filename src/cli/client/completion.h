@@ -40,6 +40,7 @@ struct Answer {
   std::optional<double> first_token_seconds;  // by this side's clock
   double seconds = 0;
   int64_t images_omitted = 0;
+  std::string conversation;  // Hearth's id for it
   std::optional<Miss> miss;
   std::optional<Failure> failure;  // what came before it is kept above
 };

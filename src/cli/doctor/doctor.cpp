@@ -14,6 +14,7 @@
 #include "models/hub/settings.h"
 #include "models/synthetic.h"
 #include "service/engine_setup.h"
+#include "shared/sealing.h"
 #include "shared/upkeep.h"
 
 namespace hearth::cli {
@@ -190,6 +191,11 @@ class Doctor {
 
   void check_shared(const shared::Address& address) {
     constexpr uint64_t kTrialBytes = 32 * kMiB;
+    if (const auto mismatch = shared::find_seal_mismatch(address, options_.store.seal.get(), {});
+        mismatch && *mismatch) {
+      tell_failure("shared", {fmt::format("{}: {}", address.name, **mismatch)}, "Give every replica the same key.");
+      return;
+    }
     shared::Bucket bucket(address);
     const auto seconds = shared::probe_bucket(bucket, kTrialBytes);
     if (!seconds) {

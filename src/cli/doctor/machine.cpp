@@ -12,6 +12,7 @@
 #include <random>
 
 #include "base/platform.h"
+#include "store/sealing.h"
 
 namespace hearth::cli {
 namespace {
@@ -28,6 +29,7 @@ fs::path scratch_folder_for(const fs::path& cache_dir) {
 }
 
 Result<uint64_t> room_for_cache(const store::Options& options, const fs::path& scratch) {
+  HEARTH_TRY(store::check_seal(options));
   store::Options looking = options;
   looking.read_only = true;
   const store::Store store(looking);

@@ -60,7 +60,8 @@ void add_cache_flags(Command& command, service::Options& service) {
                "What becomes of an interrupted reply that the client leaves out of its history");
   command.flag("--rewarm", choice(service.rewarm, {{"on", true}, {"off", false}}),
                "After a change of weights or of libllama, compute the last day's conversations again while idle");
-  command.flag("--no-excerpts", toggle(service.excerpts, false), "Quote no prompt in a report, a title or the debug log");
+  command.flag("--no-excerpts", toggle(service.excerpts, false),
+               "Quote no prompt in a report, a title or the debug log");
 }
 
 void add_reply_flags(Command& command, api::ServerOptions& server) {
@@ -102,6 +103,8 @@ void add_engine_flags(Command& command, engine::ModelOptions& model, int& thread
 void add_folder_flag(Command& command, store::Options& store) {
   store.cache_dir = user_cache_dir();
   command.flag("--cache-dir", text(store.cache_dir, "PATH"), "The folder that holds hearth-store");
+  command.flag("--cache-key-file", parsed(store.seal, "FILE", io::Seal::read),
+               "A key of 64 hex digits, with which the store and the bucket are encrypted");
 }
 
 void add_shared_flag(Command& command, std::optional<shared::Address>& address) {

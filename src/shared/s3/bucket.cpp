@@ -175,7 +175,7 @@ Attempt<> Bucket::remove(const std::string& key, const Wanted& wanted) {
 }
 
 // A page may hold fewer keys than the most, or none, and still not be the last.
-Attempt<std::vector<Object>> Bucket::list(const std::string& prefix) {
+Attempt<std::vector<Object>> Bucket::list(const std::string& prefix, const Wanted& wanted) {
   std::vector<Object> objects;
   std::string token;
   for (bool more = true; more;) {
@@ -190,14 +190,16 @@ Attempt<std::vector<Object>> Bucket::list(const std::string& prefix) {
       page.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
       return page.size() <= kLongestPage;
     };
-    if (const auto got = call(url, {}, gather, {}); !got && got.error().kind != S3Error::Kind::abandoned) {
-      return trouble(S3Error::Kind::failed, got.error().message);
+    if (const auto got = call(url, {}, gather, wanted); !got && page.size() <= kLongestPage) {
+      return got.error().kind == S3Error::Kind::abandoned ? tl::unexpected(got.error())
+                                                          : trouble(S3Error::Kind::failed, got.error().message);
     }
     const std::string last_token = std::exchange(token, {});
     bool is_list = more = false;
     Object object;
     const bool sound = read_xml(page, [&](const std::string& path, const std::string& text) {
       if (path == "/ListBucketResult/Contents/Key") object.key = text;
+      if (path == "/ListBucketResult/Contents/ETag") object.etag = text;
       if (path == "/ListBucketResult/Contents/Size") object.bytes = std::strtoull(text.c_str(), nullptr, 10);
       if (path == "/ListBucketResult/Contents/LastModified") object.modified = parse_time(text);
       if (path == "/ListBucketResult/Contents" && object.key.starts_with(address_.prefix + prefix)) {

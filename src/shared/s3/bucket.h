@@ -28,13 +28,16 @@ struct S3Error {
 template <class T = void>
 using Attempt = Result<T, S3Error>;
 
-// Asked every few milliseconds. False abandons the call.
+// Asked every few milliseconds, unless it is empty. False abandons the call.
 using Wanted = std::function<bool()>;
 
 struct Object {
+  bool operator==(const Object&) const = default;
+
   std::string key;
   uint64_t bytes = 0;
   UnixTime modified = 0;
+  std::string etag;  // may be empty
 };
 
 class Bucket {
@@ -44,16 +47,17 @@ class Bucket {
   using Sink = std::function<bool(uint64_t offset, ByteSpan bytes)>;
 
   explicit Bucket(Address address) : address_(std::move(address)) {}
+  virtual ~Bucket() = default;
 
   const std::string& name() const { return address_.name; }
 
-  Attempt<> put(const std::string& key, uint64_t bytes, const Source& source, const Wanted& wanted = {});
-  Attempt<> put(const std::string& key, ByteSpan bytes, const Wanted& wanted = {});
-  Attempt<> get(const std::string& key, const Sink& sink, const Wanted& wanted = {});
-  Attempt<bool> has(const std::string& key, const Wanted& wanted = {});
+  virtual Attempt<> put(const std::string& key, uint64_t bytes, const Source& source, const Wanted& wanted);
+  Attempt<> put(const std::string& key, ByteSpan bytes, const Wanted& wanted);
+  virtual Attempt<> get(const std::string& key, const Sink& sink, const Wanted& wanted);
+  virtual Attempt<bool> has(const std::string& key, const Wanted& wanted);
   // Succeeds if there is no such object.
-  Attempt<> remove(const std::string& key, const Wanted& wanted = {});
-  Attempt<std::vector<Object>> list(const std::string& prefix);
+  virtual Attempt<> remove(const std::string& key, const Wanted& wanted);
+  virtual Attempt<std::vector<Object>> list(const std::string& prefix, const Wanted& wanted);
 
  private:
   using Setup = std::function<void(io::Curl&)>;

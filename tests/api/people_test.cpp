@@ -37,7 +37,8 @@ TEST(KeysFile, WhatIsClearIsRead) {
     EXPECT_EQ(members_in(text), "Ann Lee|@a+ ") << text;
   }
   EXPECT_EQ(members_in("Jose\u0301 @a\nJos\u00E9 @b"), "Jos\u00E9|@a Jos\u00E9|@b ");
-  EXPECT_EQ(members_in("ann @== red\nbob sk:x,y;z#@\ncy=@=="), "ann|@==+ bob|sk:x,y;z#@ cy|@== ");
+  EXPECT_EQ(members_in("ann @== red\nbob sk:x,y;z#@\ncy=@c=="), "ann|@==+ bob|sk:x,y;z#@ cy|@c== ");
+  EXPECT_EQ(members_in("\"ann:\" @a"), "ann:|@a ");
   EXPECT_EQ(members_in("O'Neil @a"), "O'Neil|@a ");
 }
 

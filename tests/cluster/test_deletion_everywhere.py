@@ -135,6 +135,10 @@ class Walk:
     def kill(self, _):
         self.random.choice(self.servers).restart(signal.SIGKILL)
 
+    def lists_the_living(self, server):
+        ids = {row["id"] for row in rows(server.http)}
+        return len(ids) == len(self.alive) and all(chat.ids & ids for chat in self.alive)
+
     def delete(self, chat):
         server = self.random.choice(self.servers)
         if self.random.random() < 0.3:
@@ -152,7 +156,7 @@ class Walk:
         kept = set().union(*(self.planted[each] for each in self.alive))
         gone = set().union(*self.planted.values()) - kept
         # A replica that was killed completes its part once it is back, and a list makes the other one look.
-        wait_for(lambda: all({r["id"] for r in rows(s.http)} == {c.id for c in self.alive} for s in self.servers), 30)
+        wait_for(lambda: all(map(self.lists_the_living, self.servers)), 30)
         with contextlib.suppress(AssertionError):
             wait_for(lambda: not traces(gone, *self.folders), 30)
         assert not traces(gone, *self.folders)

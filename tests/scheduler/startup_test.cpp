@@ -174,6 +174,7 @@ INSTANTIATE_TEST_SUITE_P(On, LoggedError, testing::Bool(),
                          [](const auto& info) { return info.param ? "another_thread" : "the_same_thread"; });
 
 TEST_F(Startup, AnErrorInAnotherModelsWorkFailsOnlyThat) {
+  restart();
   Result<> other;
   at_position(700, false,
               [&] { std::thread([&] { other = engine::watch_errors([] { return log_error(), 0; }); }).join(); });

@@ -63,7 +63,9 @@ def test_an_agents_conversation_is_one_row_with_its_side_requests_and_edits(star
     assert [(row["title"], row["client"]) for row in rows][1] == ("Fix the ledger", "opencode") and len(rows) == 2
     assert rows[0]["title"] == "é" * 60 + "…" and rows[1]["cached_tokens"] > 700 and rows[1]["model"] == "tiny"
     assert json.loads(cache(server, "ls", "--json").stdout)["conversations"] == rows
-    assert listed(server, search="STRIPED zebras") == rows[:1] and listed(server, search="zebras ledger") == []
+    matches = [{"place": "user", "turn": 2, "excerpt": "Zebras are striped"}] * 2
+    assert listed(server, search="STRIPED zebras") == [rows[0] | {"matches": matches}]
+    assert listed(server, search="zebras ledger") == []
     assert "Fix the ledger" in cache(server, "ls", "--search", "files").stdout
     assert "ledger" not in cache(server, "ls", "--no-excerpts").stdout
 

@@ -50,7 +50,7 @@ def test_another_groups_conversation_keeps_the_system_text_that_the_deleted_one_
     hers.delete(server.http)
     server.restart()
     his.messages[0] = system | {"content": system["content"].replace("1111111111", "2222222222")}
-    assert his.is_warm(server.http) and rows(server.http, "cy", search=word(2))
+    assert his.say(server.http, "more")["cached_tokens"] > 750 and rows(server.http, "cy", search=word(2))
     his.delete(server.http)
     assert not traces([word(2)], server.store)
 

@@ -48,6 +48,7 @@ class Chat:
 
     def __init__(self, session, person="boss", messages=None):
         self.session, self.person, self.id = session, person, None
+        self.ids = set()  # an edit that goes back on another replica can begin a second thread of the same row
         self.messages = list(messages or [{"role": "system", "content": prose(0, 300)}])
         self.headers = {"x-session-id": session, "x-api-key": key_of(person)}
 
@@ -57,6 +58,7 @@ class Chat:
         answer = http.post("/v1/chat/completions", json=body, headers=self.headers).raise_for_status().json()
         self.messages.append(answer["choices"][0]["message"])
         self.id = answer["hearth"]["conversation"]
+        self.ids.add(self.id)
         return answer["hearth"]
 
     def is_warm(self, http):

@@ -34,6 +34,7 @@ requirements:
     - nlohmann_json
     - xxhash
     - libuv
+    - libsodium >=1.0.19
     - libutf8proc
     - cli11
     - spdlog >=1.17

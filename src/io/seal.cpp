@@ -2,7 +2,7 @@
 
 #include <openssl/evp.h>
 #include <openssl/hmac.h>
-#include <openssl/rand.h>
+#include <sodium.h>
 
 #include <algorithm>
 #include <utility>
@@ -19,8 +19,6 @@ constexpr std::string_view kSealedMark = ".sealed-";
 constexpr size_t kFingerprintDigits = 8;
 constexpr size_t kIdDigits = 32;
 
-using CipherContext = std::unique_ptr<EVP_CIPHER_CTX, void (*)(EVP_CIPHER_CTX*)>;
-
 const unsigned char* octets(const void* data) { return static_cast<const unsigned char*>(data); }
 unsigned char* octets(void* data) { return static_cast<unsigned char*>(data); }
 
@@ -36,12 +34,9 @@ Seal::Key derive(const Seal::Key& key, std::string_view purpose) {
   return derived;
 }
 
-CipherContext make_context(const EVP_CIPHER* cipher, const Seal::Key& key, bool encrypt) {
-  CipherContext context(EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free);
-  expect_success(context &&
-                 EVP_CipherInit_ex(context.get(), cipher, nullptr, key.data(), nullptr, encrypt ? 1 : 0) == 1);
-  return context;
-}
+// A chunk's nonce is its index.
+using Nonce = std::array<uint64_t, crypto_aead_aegis256_NPUBBYTES / sizeof(uint64_t)>;
+static_assert(kTagBytes == crypto_aead_aegis256_ABYTES && sizeof(Seal::Key) == crypto_aead_aegis256_KEYBYTES);
 
 }  // namespace
 
@@ -69,6 +64,8 @@ Result<std::shared_ptr<const Seal>> Seal::read(const Path& file) {
 }
 
 Seal::Seal(const Key& key) : contents_key_(derive(key, "hearth contents")), names_key_(derive(key, "hearth names")) {
+  // Without this, libsodium would not use the processor's AES instructions.
+  HEARTH_CHECK(sodium_init() >= 0);
   const Key fingerprint = derive(key, "hearth fingerprint");
   suffix_ = fmt::format("{}{:08x}", kSealedMark, ByteReader(std::as_bytes(std::span(fingerprint))).get<uint32_t>());
 }
@@ -84,7 +81,9 @@ std::optional<std::string> Seal::reveal(std::string_view name) const {
 
 // An id is one block of AES. That hides it as a keyed hash would, and a list of names can still be read back.
 std::string Seal::with_ids(std::string_view path, bool encrypt) const {
-  const CipherContext context = make_context(EVP_aes_256_ecb(), names_key_, encrypt);
+  const std::unique_ptr<EVP_CIPHER_CTX, void (*)(EVP_CIPHER_CTX*)> context(EVP_CIPHER_CTX_new(), EVP_CIPHER_CTX_free);
+  expect_success(context && EVP_CipherInit_ex(context.get(), EVP_aes_256_ecb(), nullptr, names_key_.data(), nullptr,
+                                              encrypt ? 1 : 0) == 1);
   EVP_CIPHER_CTX_set_padding(context.get(), 0);
   std::string changed(path);
   for (size_t at = 0; at < path.size(); at = std::min(path.find('/', at), path.size()) + 1) {
@@ -98,40 +97,25 @@ std::string Seal::with_ids(std::string_view path, bool encrypt) const {
 }
 
 ChunkCipher::ChunkCipher(const Seal& seal, std::string_view name, ByteSpan salt)
-    : context_(make_context(EVP_aes_256_gcm(), derive(seal.contents_key_, ByteWriter().raw(salt).put_list(name).text()),
-                            true)) {}
+    : key_(derive(seal.contents_key_, ByteWriter().raw(salt).put_list(name).text())) {}
 
-void ChunkCipher::run(uint64_t index, bool encrypt, ByteSpan in, std::byte* out) {
-  const std::array<uint64_t, 2> nonce = {index, 0};  // of which 12 bytes are used
-  int size = 0;
-  expect_success(EVP_CipherInit_ex(context_.get(), nullptr, nullptr, nullptr, octets(nonce.data()), encrypt ? 1 : 0) ==
-                 1);
-  expect_success(in.empty() || EVP_CipherUpdate(context_.get(), octets(out), &size, octets(in.data()),
-                                                static_cast<int>(in.size())) == 1);
+void ChunkCipher::seal(uint64_t index, ByteSpan plain, std::span<std::byte> sealed) const {
+  const Nonce nonce = {index};
+  crypto_aead_aegis256_encrypt(octets(sealed.data()), nullptr, octets(plain.data()), plain.size(), nullptr, 0, nullptr,
+                               octets(nonce.data()), key_.data());
 }
 
-void ChunkCipher::seal(uint64_t index, ByteSpan plain, std::span<std::byte> sealed) {
-  run(index, true, plain, sealed.data());
-  std::byte* tag = &sealed[plain.size()];
-  int size = 0;
-  expect_success(EVP_CipherFinal_ex(context_.get(), octets(tag), &size) == 1 &&
-                 EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_GCM_GET_TAG, kTagBytes, tag) == 1);
-}
-
-bool ChunkCipher::open(uint64_t index, ByteSpan sealed, std::span<std::byte> plain) {
-  run(index, false, sealed.first(plain.size()), plain.data());
-  std::array<std::byte, kTagBytes> tag{};
-  std::ranges::copy(sealed.last(kTagBytes), tag.begin());
-  int size = 0;
-  return EVP_CIPHER_CTX_ctrl(context_.get(), EVP_CTRL_GCM_SET_TAG, kTagBytes, tag.data()) == 1 &&
-         EVP_CipherFinal_ex(context_.get(), octets(tag.data()), &size) == 1;
+bool ChunkCipher::open(uint64_t index, ByteSpan sealed, std::span<std::byte> plain) const {
+  const Nonce nonce = {index};
+  return crypto_aead_aegis256_decrypt(octets(plain.data()), nullptr, nullptr, octets(sealed.data()), sealed.size(),
+                                      nullptr, 0, octets(nonce.data()), key_.data()) == 0;
 }
 
 bool Sealer::read(uint64_t offset, std::span<std::byte> out) {
   // A new salt each time, since the source may have changed, and no nonce may serve two texts.
   if (offset == 0) {
     ready_.resize(kSaltBytes);
-    HEARTH_CHECK(RAND_bytes(octets(ready_.data()), kSaltBytes) == 1);
+    randombytes_buf(ready_.data(), kSaltBytes);
     cipher_.emplace(seal_, name_, ready_);
     next_chunk_ = given_ = 0;
   }

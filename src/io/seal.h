@@ -8,14 +8,12 @@
 
 #include "io/file.h"
 
-struct evp_cipher_ctx_st;
-
 namespace hearth::io {
 
 // Sealed bytes are a salt, and then chunks that each end with a tag. The last chunk is the only short one.
 inline constexpr size_t kSaltBytes = 32;
 inline constexpr size_t kChunkBytes = size_t{64} << 10;
-inline constexpr size_t kTagBytes = 16;
+inline constexpr size_t kTagBytes = 32;
 inline constexpr size_t kSealedChunkBytes = kChunkBytes + kTagBytes;
 
 uint64_t sealed_size(uint64_t plain_bytes);
@@ -47,19 +45,18 @@ class Seal {
   std::string suffix_;
 };
 
-// AES-256-GCM for the chunks of one file, under a key that its salt and its name give.
+// AEGIS-256 for the chunks of one file, under a key that its salt and its name give.
 class ChunkCipher {
  public:
   ChunkCipher(const Seal& seal, std::string_view name, ByteSpan salt);
 
-  // `sealed` is longer than `plain` by a tag. open() is false if anything was altered.
-  void seal(uint64_t index, ByteSpan plain, std::span<std::byte> sealed);
-  bool open(uint64_t index, ByteSpan sealed, std::span<std::byte> plain);
+  // `sealed` is longer than `plain` by a tag, and may begin at the same address. open() is false if anything was
+  // altered.
+  void seal(uint64_t index, ByteSpan plain, std::span<std::byte> sealed) const;
+  bool open(uint64_t index, ByteSpan sealed, std::span<std::byte> plain) const;
 
  private:
-  void run(uint64_t index, bool encrypt, ByteSpan in, std::byte* out);
-
-  std::unique_ptr<evp_cipher_ctx_st, void (*)(evp_cipher_ctx_st*)> context_;
+  Seal::Key key_;
 };
 
 // Gives the sealed form of some bytes, piece by piece.

@@ -12,8 +12,7 @@ using io::kChunkBytes;
 using io::kSealedChunkBytes;
 using io::Path;
 
-// Enough for one call to keep the disk busy, and little enough to stay in the processor's cache.
-constexpr size_t kChunksAtOnce = 32;
+constexpr size_t kChunksWrittenAtOnce = 32;
 
 // What a file's contents are bound to, which stays when it is renamed. Empty for a file that is not the store's.
 std::string bound_name(const Path& path) {
@@ -59,28 +58,32 @@ class SealedFileSystem final : public io::FileSystem {
     const Path file = hidden(path);
     std::array<std::byte, io::kSaltBytes> salt{};
     HEARTH_TRY(disk_.read(file, 0, salt));
-    io::ChunkCipher cipher(*seal_, bound_name(path), salt);
-    const uint64_t end_chunk = (offset + out.size() + kChunkBytes - 1) / kChunkBytes;
-    uint64_t chunk = offset / kChunkBytes;
-    Buffer buffer(std::min<uint64_t>(end_chunk - chunk, kChunksAtOnce) * kSealedChunkBytes);
+    const io::ChunkCipher cipher(*seal_, bound_name(path), salt);
+    Buffer scratch(kSealedChunkBytes);
     std::span<std::byte> unread;
     size_t filled = 0;
-    for (bool more = true; more && chunk < end_chunk; ++chunk) {
+    for (bool more = true; more && filled < out.size();) {
+      const uint64_t chunk = (offset + filled) / kChunkBytes;
+      const size_t skipped = (offset + filled) % kChunkBytes;
       if (unread.empty()) {
-        const auto got = disk_.read(file, io::kSaltBytes + chunk * kSealedChunkBytes, buffer.span());
+        // One large read keeps the disk busiest, so the sealed chunks go into `out` as far as they fit. What is opened
+        // is shorter, and never overtakes them.
+        const size_t fitting = (out.size() - filled) / kSealedChunkBytes * kSealedChunkBytes;
+        unread = fitting > 0 ? out.subspan(filled, fitting) : scratch.span();
+        const auto got = disk_.read(file, io::kSaltBytes + chunk * kSealedChunkBytes, unread);
         HEARTH_TRY(got);
-        unread = buffer.span().first(*got);
+        unread = unread.first(*got);
       }
-      const std::span sealed = unread.first(std::min(unread.size(), kSealedChunkBytes));
+      const std::span sealed = scratch.span().first(std::min(unread.size(), kSealedChunkBytes));
+      std::memmove(sealed.data(), unread.data(), sealed.size());
       unread = unread.subspan(sealed.size());
       if (sealed.size() < io::kTagBytes) return tl::unexpected(std::make_error_code(kAltered));
       const size_t size = sealed.size() - io::kTagBytes;
-      const size_t skipped = std::min<uint64_t>(size, offset + filled - chunk * kChunkBytes);
-      const size_t count = std::min(size - skipped, out.size() - filled);
+      const size_t count = std::min(size - std::min(size, skipped), out.size() - filled);
       // A chunk that is wanted whole goes straight to its place.
       const std::span plain = count == size ? out.subspan(filled, size) : sealed.first(size);
       if (!cipher.open(chunk, sealed, plain)) return tl::unexpected(std::make_error_code(kAltered));
-      if (count < size) std::ranges::copy(plain.subspan(skipped, count), out.subspan(filled).begin());
+      if (count > 0 && count < size) std::memcpy(&out[filled], &plain[skipped], count);
       filled += count;
       more = size == kChunkBytes;
     }
@@ -98,7 +101,7 @@ class SealedFileSystem final : public io::FileSystem {
     });
     const Path file = hidden(path);
     const uint64_t size = io::sealed_size(bytes);
-    Buffer buffer(std::min<uint64_t>(size, kChunksAtOnce * kChunkBytes));
+    Buffer buffer(std::min<uint64_t>(size, kChunksWrittenAtOnce * kChunkBytes));
     for (uint64_t offset = 0; offset < size; offset += buffer.size()) {
       const std::span piece = buffer.span().first(std::min<uint64_t>(buffer.size(), size - offset));
       sealer.read(offset, piece);

@@ -330,7 +330,10 @@ Result<void, Fault> Store::read(const Name& name, std::span<std::byte> out) {
   if (header.payload_bytes != out.size()) return tl::unexpected(Fault::damaged);
   const auto got = disk_.read(folder_ / name.file_name(), header.payload_offset(), out);
   if (!got) return to_fault(got.error());
-  if (*got != out.size() || hash_bytes(out) != header.payload_hash) return tl::unexpected(Fault::damaged);
+  // A seal has checked the bytes already. They are this payload's, unless the file was replaced between the two reads.
+  const bool is_checked = sealed_ && read_front(name) == *front;
+  if (*got != out.size() || (!is_checked && hash_bytes(out) != header.payload_hash))
+    return tl::unexpected(Fault::damaged);
   const std::lock_guard lock(mutex_);
   usage_.bytes_read += out.size();
   return {};

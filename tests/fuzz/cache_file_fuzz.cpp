@@ -52,12 +52,15 @@ void fill_store(test::MemoryFileSystem& disk) {
   cache.settle();
   chat::Journal journal(store, kMiB);
   journal.add(chat::Tombstone{{2, 2}});
-  journal.add(chat::Share{.conversation = {1, 1}, .snapshot = cache.for_group(Group::everyone()).along(kTokens).back()});
+  journal.add(
+      chat::Share{.conversation = {1, 1}, .snapshot = cache.for_group(Group::everyone()).along(kTokens).back()});
   journal.add(chat::Rewarm{{1, 1}, {.tokens = kTokens, .marks = {{4, Retention::turn}}}});
-  journal.add(chat::Exchange{.id = {1, 1},
-            .conversation = {1, 1},
-            .turns = {{.key = {1, 2}, .tokens = kTokens, .origin = {.parent = {1, 3}, .identity = {1, 4}}}},
-            .reply = chat::Written{.turn = {.tokens = kTokens}, .sampled_at = {1, 3}}, .passages = {{chat::Role::tool, "a wörd"}}});
+  journal.add(
+      chat::Exchange{.id = {1, 1},
+                     .conversation = {1, 1},
+                     .turns = {{.key = {1, 2}, .tokens = kTokens, .origin = {.parent = {1, 3}, .identity = {1, 4}}}},
+                     .reply = chat::Written{.turn = {.tokens = kTokens}, .sampled_at = {1, 3}},
+                     .passages = {{chat::Role::tool, "a wörd"}}});
 }
 
 void change(const store::Name& name, Bytes& file, ByteReader& in) {

@@ -36,7 +36,7 @@ struct FirstError {
 
 thread_local std::string first_error;
 thread_local bool allocation_failed = false;
-// Hearth's threads are known by their calls to this file. What one of them logs is about its own work.
+// What one of Hearth's threads logs is about its own work.
 thread_local bool is_own_thread = false;
 thread_local FirstError batch_error;
 
@@ -71,8 +71,10 @@ void on_log(ggml_log_level level, const char* text, void* /*user*/) {
 
 }  // namespace
 
+void adopt_thread() { is_own_thread = true; }
+
 void start_runtime(bool own_kernels) {
-  is_own_thread = true;
+  adopt_thread();
   static std::once_flag started;
   std::call_once(started, [] {
     // NOLINTNEXTLINE(concurrency-mt-unsafe): this comes before the threads that serve
@@ -122,7 +124,7 @@ Gpu find_gpu() {
 }
 
 std::string take_library_error() {
-  is_own_thread = true;
+  adopt_thread();
   return first_error.empty() ? "libllama gave no reason" : std::exchange(first_error, {});
 }
 
@@ -135,7 +137,7 @@ Result<> run_batch(llama_context* context, const llama_batch& batch) {
 }
 
 Result<> watch_errors(const std::function<int32_t()>& work) {
-  is_own_thread = true;
+  adopt_thread();
   batch_error = {};
   std::unique_lock lock(stray_mutex);
   const uint64_t strays_before = stray_count;

@@ -25,8 +25,10 @@ struct Gpu {
 Gpu find_gpu();
 bool has_vulkan_device();
 
-// The first error that libllama logged on this thread since the last call. It gives causes nowhere else. After a call,
-// this thread's errors fail no other thread's batch.
+// From now on, what libllama logs on this thread fails no other thread's batch. The functions below that concern errors
+// do this too.
+void adopt_thread();
+// The first error that libllama logged on this thread since the last call. It gives causes nowhere else.
 std::string take_library_error();
 // Whether an allocation has failed on this thread since the last call. libllama catches those, and returns only a
 // failure.

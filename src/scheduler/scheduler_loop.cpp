@@ -37,7 +37,7 @@ std::optional<Twin> find_twin(const Job& job, size_t cached, const std::list<std
 }  // namespace
 
 void Scheduler::run() {
-  engine::take_library_error();
+  engine::adopt_thread();
   for (bool busy = false;;) {
     const auto patience = jobs_.empty() ? kIdleTick : busy ? std::chrono::milliseconds(0) : kWaitTick;
     Inbox::Delivery delivery = inbox_.take(patience);

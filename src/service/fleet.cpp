@@ -208,6 +208,7 @@ void Fleet::unload(Entry& entry, Lock& lock) {
   auto service = std::move(entry.service);
   auto embedder = std::move(entry.embedder);
   lock.unlock();
+  engine::adopt_thread();
   service.reset();
   embedder.reset();
   return_free_memory();

@@ -30,6 +30,11 @@ Result<void, Declined> Fleet::remove(const ConversationRow& row, std::string& wa
     return tl::unexpected(
         Declined{Declined::Kind::conflict, "the conversation has a request that is running; stop that first"});
   }
+  // A raw prompt gets no notice of its deletion, so its pin would come back.
+  if (replication_ && row.raw && row.pinned) {
+    if (const auto unpinned = replication_->pin(threads, false); !unpinned)
+      return tl::unexpected(Declined{Declined::Kind::unavailable, unpinned.error().message});
+  }
   if (const auto done = forget(threads, [&](Conversations& all) { return all.remove(row); }); !done) {
     return tl::unexpected(Declined{Declined::Kind::failed, done.error().message});
   }

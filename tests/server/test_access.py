@@ -131,7 +131,8 @@ def test_beyond_loopback_without_a_key(request, start):
     assert statuses(local, [*FOR_CLIENTS, *FOR_OWNER, "GET /"]) == {200}
     assert statuses(remote, [*FOR_CLIENTS, "GET /health", "HEAD /"]) == {200}
     for claim in ({}, {"Host": "localhost", "X-Forwarded-For": "127.0.0.1"}):
-        assert statuses(remote, [*FOR_OWNER, *CANCEL, "GET /"], claim) == {403}
+        assert statuses(remote, [*FOR_OWNER, "GET /"], claim) == {403}
+    assert statuses(remote, CANCEL, claim) == {404}
 
     def miss(http, word):
         body = {"messages": [{"role": "user", "content": f"{prose(1, 300)} {word} {prose(2, 300)}"}], "max_tokens": 1}

@@ -74,4 +74,6 @@ def test_the_choices_of_one_request_are_one_row_and_go_with_it(start, raw):
     server.restart()
     (row,) = listed(server)
     cache(server, "rm", row["id"])
-    assert not listed(server) and not [*server.store.glob("*.s*"), *server.store.glob("*.journal")]
+    assert not listed(server) and not list(server.store.glob("*.s*"))
+    # The frame, a sequence number, the mark, the kind, an id and a flag.
+    assert [tombstone.stat().st_size for tombstone in server.store.glob("*.journal")] == [72 + 8 + 16 + 1 + 16 + 1]

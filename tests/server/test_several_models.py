@@ -153,7 +153,7 @@ def test_a_file_holds_the_flags_and_gives_way_to_variables_and_the_command_line(
         {"temperature": 9},
         {"logit_bias": {"999999": 1}},
         {"messages": [{"role": "user", "content": prose(1, 2000)}]},
-        {"response_format": {"type": "json_schema", "json_schema": {"name": "s", "schema": {"enum": []}}}},
+        {"response_format": {"type": "json_schema", "json_schema": {"schema": {"not": {}}, "strict": True}}},
     ],
 )
 def test_an_invalid_request_for_another_model_unloads_nothing(several, fault):

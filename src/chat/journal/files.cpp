@@ -209,6 +209,11 @@ void JournalFiles::link(File& file) {
   } else if (const auto* response = std::get_if<StoredResponse>(file.entry.get())) {
     const std::span items = find(By::item, response->items.empty() ? response->last : response->items[0].before);
     if (!items.empty()) before = items.back().file;
+    // A part that other responses refer to, such as an image, continues nothing by itself.
+    const auto continues = [](const Place& at) {
+      return at.file->exchange() != nullptr && at.file->exchange()->parent != Hash();
+    };
+    if (std::ranges::any_of(find(By::conversation, response->conversation), continues)) mark_live(file);
   }
   if (!before) return;
   mark_live(**before);

@@ -76,6 +76,8 @@ class JournalFiles {
   void load(std::vector<File> found);
   // Puts a file last in the line for eviction and expiry.
   void use(Handle file, UnixTime now);
+  // Works out whether a file, and the one that it continues, are live.
+  void link(File& file);
   void erase(Handle file);
   // All but the tombstones.
   void clear();
@@ -88,7 +90,6 @@ class JournalFiles {
 
   std::optional<Handle> insert(File file, size_t entry_bytes);
   void forget(Handle file);
-  void link(File& file);
   bool is_pinned(const File& file) const { return !find(By::pin, conversation_of(*file.entry)).empty(); }
   std::unordered_set<Hash> protected_threads() const;
   void make_room();

@@ -31,10 +31,12 @@ void Journal::keep_response(std::string_view id, std::span<const std::string> it
     }
     response.last = key;
   }
-  // The same response again would only add a file.
-  const std::span known = files_.find(By::response, response.key);
-  if (known.empty() || !response.items.empty() || response_in(known.back()).last != response.last)
+  const std::span same = files_.find(By::response, response.key);
+  if (!same.empty() && response.items.empty() && response_in(same.back()).last == response.last) {
+    files_.link(*same.back().file);
+  } else {
     files_.add(std::move(response));
+  }
 }
 
 std::optional<std::vector<std::string>> Journal::find_response(std::string_view id, const PersonId& person) {

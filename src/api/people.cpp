@@ -45,7 +45,7 @@ bool has_punctuation(std::string_view text) { return text.find_first_of(kSeparat
 
 // A key may hold any punctuation, so only what follows the name says how a line is split.
 std::optional<Columns> columns_of(std::string_view line) {
-  const auto words = split_columns(line, kSpaces);
+  auto words = split_columns(line, kSpaces);
   if (words && words->size() > 1 && !has_punctuation((*words)[0]) && (*words)[1].size() >= kShortestKey &&
       !has_punctuation((*words)[1].substr(0, kShortestKey))) {
     return words;

@@ -47,7 +47,7 @@ TEST_F(Sealed, AnyChangeIsDamage) {
   const auto bytes_of = [&](size_t number) -> Bytes& {
     return disk.bytes_of(options.seal->hide(name_for(number).file_name()) + options.seal->suffix());
   };
-  const Bytes good = bytes_of(1);
+  Bytes good = bytes_of(1);
   std::vector<Bytes> altered = {bytes_of(2),
                                 good,
                                 Bytes(good.begin(), good.end() - 1),
@@ -62,7 +62,7 @@ TEST_F(Sealed, AnyChangeIsDamage) {
     bytes_of(1) = bytes;
     EXPECT_EQ(store.read(name_for(1), out.span()), tl::unexpected(Fault::damaged));
   }
-  bytes_of(1) = good;
+  bytes_of(1) = std::move(good);
   EXPECT_TRUE(reads_back(store, name_for(1), kSize));
 }
 

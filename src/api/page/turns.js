@@ -2,9 +2,9 @@ import { element, find, Rows, sized } from "./dom.js";
 import { clock, count, counted, duration, joined, percent, rate } from "./format.js";
 import { explanation, missTitle } from "./miss.js";
 
-/** @type {Record<string, string>} */
 // Enough of a request's id to find its line in the log.
 const SHOWN_DIGITS = 5;
+/** @type {Record<string, string>} */
 const TIERS = { resident: "the context", ram: "RAM", disk: "disk", shared: "the shared cache" };
 /** @type {Partial<Record<Turn["phase"], string>>} */
 const ENDINGS = { length: "cut at the limit", cancelled: "cancelled", failed: "failed" };

@@ -1,8 +1,8 @@
 #include "api/people.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
-#include <ranges>
 #include <sstream>
 
 #include "base/text.h"
@@ -17,7 +17,9 @@ using Columns = std::vector<std::string>;
 // Longer than the words of a name or a heading, which a slip could put in the key's place.
 constexpr size_t kShortestKey = 16;
 constexpr std::string_view kSeparators = ",;:=";
-constexpr std::string_view kKeyHeadings[] = {"key", "keys", "apikey", "apikeys", "token", "apitoken", "secret"};
+// The headings of the name's column, the key's and the group's, without spaces or "API".
+const std::array<std::vector<std::string_view>, 3> kHeadings = {
+    {{"name", "user", "username", "person"}, {"key", "keys", "token", "secret"}, {"group", "team"}}};
 
 // Splits at any of `separators` outside quotes, up to a comment. Nothing if a quote is not closed.
 std::optional<Columns> split_columns(std::string_view line, std::string_view separators, size_t most = SIZE_MAX) {
@@ -43,35 +45,61 @@ std::optional<Columns> split_columns(std::string_view line, std::string_view sep
 
 bool has_punctuation(std::string_view text) { return text.find_first_of(kSeparators) != std::string_view::npos; }
 
-// A key may hold any punctuation, so only what follows the name says how a line is split.
-std::optional<Columns> columns_of(std::string_view line) {
-  auto words = split_columns(line, kSpaces);
-  if (words && words->size() > 1 && !has_punctuation((*words)[0]) && (*words)[1].size() >= kShortestKey &&
-      !has_punctuation((*words)[1].substr(0, kShortestKey))) {
-    return words;
+// A key may hold any punctuation, so only what follows the name says how a line is split. A space stands for any
+// blanks.
+char separator_in(std::string_view line) {
+  const Columns words = split_columns(line, kSpaces).value_or(Columns());
+  if (words.size() > 1 && !has_punctuation(words[0]) && words[1].size() >= kShortestKey) {
+    // The second word is the key, unless it starts as "Lee," does in a spreadsheet's "Ann Lee,KEY".
+    const size_t sign = words[1].find_first_of(kSeparators);
+    if (sign >= kShortestKey || (sign > 0 && (words[1][sign] == ':' || words[1][sign] == '='))) return ' ';
   }
-  const auto halves = split_columns(line, kSeparators, 2);
-  if (!halves || halves->size() < 2 || (*halves)[0].find('\t') != std::string::npos) {
-    const auto cells = split_columns(line, "\t");
-    return cells && cells->size() > 1 && (*cells)[1].find(' ') == std::string::npos ? cells : words;
+  const Columns halves = split_columns(line, kSeparators, 2).value_or(Columns());
+  if (halves.size() > 1 && halves[0].find('\t') == std::string::npos) {
+    const size_t at = line.find_first_of(kSeparators, line.find(halves[0]) + halves[0].size());
+    if (at != std::string_view::npos) return line[at];
   }
-  const size_t at = line.find_first_of(kSeparators, line.find((*halves)[0]) + (*halves)[0].size());
-  if (at != std::string_view::npos && (line[at] == ',' || line[at] == ';')) {
-    return split_columns(line, line.substr(at, 1));
-  }
+  return split_columns(line, "\t").value_or(Columns()).size() > 1 ? '\t' : ' ';
+}
+
+std::optional<Columns> columns_of(std::string_view line, char separator) {
+  if (separator == ' ') return split_columns(line, kSpaces);
+  if (separator != ':' && separator != '=') return split_columns(line, {&separator, 1});
+  const size_t at = line.find(separator);
+  const auto name = split_columns(line.substr(0, at), "");
   auto columns = split_columns(line.substr(at + 1), kSpaces);
-  if (columns) columns->insert(columns->begin(), (*halves)[0]);
+  if (!name || !columns) return std::nullopt;
+  columns->insert(columns->begin(), name->empty() ? "" : name->front());
   return columns;
 }
 
-bool is_heading(const Columns& columns) {
-  return std::ranges::any_of(columns | std::views::drop(1),
-                             [](const std::string& column) {
-                               std::string letters = lower_case(column);
-                               std::erase_if(letters, [](char c) { return c == ' ' || c == '_' || c == '-'; });
-                               return std::ranges::count(kKeyHeadings, letters) > 0;
-                             }) &&
-         std::ranges::all_of(columns, [](const std::string& column) { return column.size() < kShortestKey; });
+// Where a heading row puts the name, the key and the group.
+using Layout = std::array<std::optional<size_t>, 3>;
+
+// Nothing unless the row is a heading.
+std::optional<Layout> layout_of(const Columns& row) {
+  Layout layout;
+  size_t place = 0;
+  for (const std::string& column : row) {
+    if (column.size() >= kShortestKey) return std::nullopt;
+    std::string word = lower_case(column);
+    std::erase_if(word, [](char c) { return c == ' ' || c == '_' || c == '-'; });
+    if (word == "api") continue;
+    if (word.starts_with("api")) word.erase(0, 3);
+    for (size_t i = 0; i < layout.size(); ++i) {
+      if (std::ranges::count(kHeadings[i], word) > 0) layout[i] = place;
+    }
+    ++place;
+  }
+  return layout[0] && layout[1] ? std::optional(layout) : std::nullopt;
+}
+
+// The name, the key and perhaps the group. A column under another heading, such as a note, is left out.
+Columns in_order(const Columns& row, const Layout& layout) {
+  Columns columns;
+  for (const auto& place : layout) columns.push_back(place && *place < row.size() ? row[*place] : "");
+  if (columns.back().empty()) columns.pop_back();
+  return columns;
 }
 
 bool has_digit(std::string_view text) { return text.find_first_of("0123456789") != std::string_view::npos; }
@@ -109,14 +137,26 @@ Result<std::vector<Member>> read_members(const std::filesystem::path& file) {
   std::istringstream in(*text);
   std::vector<Member> members;
   std::map<Group, std::string> groups;
+  std::optional<Layout> layout;
+  std::optional<char> table_separator;
   size_t number = 0;
   for (std::string line; std::getline(in, line);) {
     ++number;
     const auto wrong = [&](std::string_view why) { return fail("{}, line {}: {}", file.string(), number, why); };
-    const auto read = columns_of(trim(line));
-    if (!read) return wrong("a quote is not closed");
-    const Columns& words = *read;
-    if (words.empty() || (members.empty() && is_heading(words))) continue;
+    // Under a spreadsheet's heading, every row is split as that is.
+    const char separator = table_separator.value_or(separator_in(trim(line)));
+    const auto row = columns_of(trim(line), separator);
+    if (!row) return wrong("a quote is not closed");
+    if (row->empty()) continue;
+    if (members.empty() && !layout && (layout = layout_of(*row))) {
+      if (separator == ',' || separator == ';') table_separator = separator;
+      continue;
+    }
+    // Between spaces, one word too many may be a part of the name.
+    const bool follows_heading =
+        layout && (separator != ' ' || row->size() <= static_cast<size_t>(std::ranges::count_if(
+                                                          *layout, &std::optional<size_t>::has_value)));
+    const Columns words = follows_heading ? in_order(*row, *layout) : *row;
     if (const auto checked = check_columns(words); !checked) return wrong(checked.error().message);
 
     const std::string group = words.size() == 3 ? "group " + words[2] : "person " + words[0];

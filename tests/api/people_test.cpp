@@ -26,11 +26,13 @@ std::string members_in(std::string text) {
 }
 
 TEST(KeysFile, WhatIsClearIsRead) {
-  for (const char* text : {"ann @a red\nbob @b", "\uFEFFann\t@a\tred\r\nbob\t@b\t\r\n", "ann @a red\rbob @b\r",
-                           "name key group\nann @a red\nbob @b\n", "Name,API Key,Group\nann,@a,red\nbob,@b,\n,,\n",
-                           "User\tAPI key\tTeam\nann\t@a\tred\nbob\t@b", "\"ann\";\"@a\";\"red\"\n\"bob\";\"@b\"",
-                           "ann = @a red\nbob=@b # a, b: c", "ann: '@a' red\n\n  bob : \"@b\"", "ann, @a, red\nbob, @b",
-                           "ann\u00A0@a\u200B  red\n# bob's = it\nbob  @b", "ann\t\t@a\t\tred\nbob \t @b"}) {
+  for (const char* text :
+       {"ann @a red\nbob @b", "\uFEFFann\t@a\tred\r\nbob\t@b\t\r\n", "ann @a red\rbob @b\r",
+        "name key group\nann @a red\nbob @b\n", "Name,API Key,Group\nann,@a,red\nbob,@b,\n,,\n",
+        "User\tAPI key\tTeam\nann\t@a\tred\nbob\t@b", "\"ann\";\"@a\";\"red\"\n\"bob\";\"@b\"",
+        "ann = @a red\nbob=@b # a, b: c", "ann: '@a' red\n\n  bob : \"@b\"", "ann, @a, red\nbob, @b",
+        "ann\u00A0@a\u200B  red\n# bob's = it\nbob  @b", "Team,Note,Key,User\nred,\"a, b; c\",@a,ann\n,,@b,bob",
+        "name api key group\nann @a red\nbob @b", "ann\t\t@a\t\tred\nbob \t @b"}) {
     EXPECT_EQ(members_in(text), "ann|@a+ bob|@b ") << text;
   }
   for (const char* text : {"\"Ann Lee\" @a red", "Ann Lee,@a,red", "Ann Lee\t@a\tred", "Ann Lee = @a red"}) {
@@ -53,6 +55,7 @@ TEST(KeysFile, TheRestIsRefusedWithItsLineAndNoKey) {
                                      "a\0 \0",
                                      6)),
               testing::HasSubstr("not UTF-8"));
+  EXPECT_THAT(members_in("name key\nAnn Featherstonehaugh @a"), testing::HasSubstr("line 2: "));
   EXPECT_THAT(members_in("Jos\xE9 @a"), testing::HasSubstr("not UTF-8"));
 }
 

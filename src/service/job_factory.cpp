@@ -147,6 +147,8 @@ std::unique_ptr<Job> JobFactory::next_turn_after(const Job& done) const {
   auto prompt = prompter_.rewritten_after(done.request.conversation, done.generation->reply().message(),
                                           room_for(done.request.max_tokens));
   if (!prompt) return nullptr;
+  // Its state must go with this conversation, even where the journal cannot tell it from a twin.
+  prompt->conversation = done.prompt.conversation;
   Request with_images{
       .conversation = {.images = done.request.conversation.images, .person = done.request.conversation.person}};
   return make({.uid = done.stream->uid(),

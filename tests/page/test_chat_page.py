@@ -37,9 +37,9 @@ COUNT_CHANGES = """() => {
 }"""
 
 
-def finished(page, turn=0):
+def finished(page, turn=0, patience_ms=None):
     note = page.locator(".assistant > small").nth(turn)
-    expect(note).to_contain_text("cached")
+    expect(note).to_contain_text("cached", timeout=patience_ms)
     expect(page.get_by_role("button", name="Send")).to_be_visible()
     return note
 
@@ -67,7 +67,8 @@ def test_a_long_reply_is_laid_out_about_once_and_leaves_the_input_in_view(script
     script(page, scripted, "Hm.\n</think>\n\n" + text)
     page.evaluate(COUNT_CHANGES)
     say(page, "hello")
-    finished(page)
+    # Under TSan, the model takes over a minute for these 10,000 tokens.
+    finished(page, patience_ms=300_000)
     expect(page.locator(".content > p")).to_have_count(200)
     assert page.evaluate("added") < 8 * len(text)
     page.get_by_label("Message", exact=True).fill("line\n" * 30)

@@ -126,7 +126,9 @@ def events_of(server, path, body):
     return [json.loads(line[6:]) for line in lines if line.startswith("data: {")]
 
 
-def test_a_stream_of_messages_does_not_close_a_call_that_was_cut_off(scripted):
+def test_a_stream_of_messages_does_not_close_a_call_that_was_cut_off(start_scripted):
+    # The shared server soon sends a sign of life, which opens a block of its own before a slow first token.
+    scripted = start_scripted()
     tools = [{"name": "write", "input_schema": TOOLS["write"]}]
     body = {"messages": [{"role": "user", "content": "Go"}], "tools": tools, "max_tokens": 400}
     events = events_of(scripted, "/v1/messages", body | scripted.says(CUT))

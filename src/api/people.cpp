@@ -148,7 +148,8 @@ Result<std::vector<Member>> read_members(const std::filesystem::path& file) {
     const auto row = columns_of(trim(line), separator);
     if (!row) return wrong("a quote is not closed");
     if (row->empty()) continue;
-    if (members.empty() && !layout && (layout = layout_of(*row))) {
+    if (const auto heading = members.empty() && !layout ? layout_of(*row) : std::nullopt) {
+      layout = heading;
       if (separator == ',' || separator == ';') table_separator = separator;
       continue;
     }

@@ -36,6 +36,23 @@ COUNT_CHANGES = """() => {
   new MutationObserver(note).observe(document.querySelector("#messages"), { childList: true, subtree: true });
 }"""
 
+# The page draws once a frame, so what it adds depends on the pace of the reply. This gives it 50 events a frame,
+# however fast the model is.
+PACE_REPLIES = """() => {
+  const unpaced = window.fetch;
+  window.fetch = async (path, options) => {
+    const response = await unpaced(path, options);
+    if (!path.endsWith("completions")) return response;
+    const events = (await response.text()).split(/(?<=\\n\\n)/);
+    const pull = async (stream) => {
+      await new Promise(requestAnimationFrame);
+      if (events.length) stream.enqueue(new TextEncoder().encode(events.splice(0, 50).join("")));
+      else stream.close();
+    };
+    return new Response(new ReadableStream({ pull }));
+  };
+}"""
+
 
 def finished(page, turn=0, patience_ms=None):
     note = page.locator(".assistant > small").nth(turn)
@@ -66,11 +83,12 @@ def test_a_long_reply_is_laid_out_about_once_and_leaves_the_input_in_view(script
     text = "\n\n".join(prose(seed, 50) for seed in range(200))
     script(page, scripted, "Hm.\n</think>\n\n" + text)
     page.evaluate(COUNT_CHANGES)
+    page.evaluate(PACE_REPLIES)
     say(page, "hello")
     # Under TSan, the model takes over a minute for these 10,000 tokens.
     finished(page, patience_ms=300_000)
     expect(page.locator(".content > p")).to_have_count(200)
-    assert page.evaluate("added") < 8 * len(text)
+    assert len(text) < page.evaluate("added") < 8 * len(text)
     page.get_by_label("Message", exact=True).fill("line\n" * 30)
     expect(page.locator("#composer")).to_be_in_viewport(ratio=1)
     assert page.evaluate("scrollY") == 0

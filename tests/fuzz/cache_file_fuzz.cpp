@@ -111,7 +111,11 @@ void use_store(test::MemoryFileSystem& disk) {
   cache.verify();
   cache.clear();
   journal.clear();
-  HEARTH_CHECK(cache.stats().snapshots == 0 && journal.bytes() == 0);
+  // Only tombstones stay.
+  const Claims claims = journal.claims();
+  HEARTH_CHECK(cache.stats().snapshots == 0 && claims.pinned.empty() && claims.shares.empty());
+  HEARTH_CHECK(journal.threads(PersonId::anyone()).empty() && journal.turns({1, 2}).empty() &&
+               journal.rewarms().empty());
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 // Times each heavy kernel at the 122B's shapes, against the machine's own ceilings from the same run.
-// Usage: kernel_bench [NAME...], where a name is attention, delta, experts or a weight format such as q4_K. By default,
-// all.
+// Usage: kernel_bench [avx2] [NAME...], where a name is attention, delta, experts or a weight format such as q4_K. By
+// default, all. With avx2, neither the kernels nor the ceilings use anything wider.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -183,7 +183,8 @@ class Bench {
 int main(int argc, char** argv) {
   using namespace hearth::bench;
   std::set<std::string> unknown(argv + 1, argv + argc);
-  const auto wanted = [&](const char* name) { return argc == 1 || unknown.erase(name) > 0; };
+  if (unknown.erase("avx2") > 0) hearth::kernels::hold_to_avx2();
+  const auto wanted = [&, all = unknown.empty()](const char* name) { return all || unknown.erase(name) > 0; };
   Bench bench;
   if (wanted("attention")) {
     for (const ggml_type type : kCacheTypes) bench.attention(type);

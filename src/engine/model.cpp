@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "engine/compat.h"
+#include "kernels/hook.h"
 
 namespace hearth::engine {
 namespace {
@@ -25,6 +26,7 @@ Result<size_t> find_window(llama_model* model) {
 
 Result<std::unique_ptr<Model>> Model::load(std::span<const std::filesystem::path> files, const ModelOptions& options) {
   start_runtime(options.own_kernels);
+  if (options.only_avx2) kernels::hold_to_avx2();
   auto watched = WeightFiles::open(files);
   HEARTH_TRY(watched);
   WeightTable table = options.weights ? WeightTable::read(files) : WeightTable();

@@ -25,6 +25,7 @@ struct ModelOptions {
   bool weights = true;         // false: only the vocabulary and the metadata, with which no context can be made
   std::optional<int> cpu_moe;  // the experts of this many layers, from the first, stay in RAM
   std::vector<TensorOverride> overrides;
+  bool only_avx2 = false;  // holds Hearth's kernels to it, for every model of the process
 };
 
 // What libllama can do with a sequence's state. Asked for more, it aborts the process.

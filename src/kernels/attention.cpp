@@ -23,8 +23,10 @@ constexpr int64_t kMaxBlockRows = 128;
 // A batch of one block has too few jobs unless its context is split, which takes memory for every segment.
 constexpr size_t kMaxSplitBytes = size_t{64} << 20;
 
-// With this many for each thread, whole segments share out evenly.
-constexpr int64_t kSegmentsToShare = 8;
+// The rows of a cell's KV heads lie side by side, and memory gives a run of them far faster than one row in every
+// 4 KiB. Two tiles of such runs still fit L2.
+constexpr size_t kMaxRunBytes = 1024;
+constexpr int64_t kJobsPerThread = 3;
 
 int64_t cell_count(const ggml_tensor& node) { return node.src[5] ? node.src[5]->ne[0] : node.src[1]->ne[1]; }
 
@@ -60,7 +62,7 @@ struct Plan {
   int64_t* cells;     // [token]
   TokenRun* runs;
   int64_t* run_count;
-  Partials partials;  // [segment][KV head][token][head]
+  Partials partials;  // [segment][the rows of each block]
 };
 
 // Sets a bit for each cell that the token sees, and returns their number.
@@ -89,6 +91,20 @@ void find_runs(const ggml_tensor& node, const Plan& plan, int threads) {
   *plan.run_count = count;
 }
 
+// How many KV heads a block takes.
+int64_t count_neighbours(const ggml_tensor& node, const Plan& plan, int threads) {
+  const auto is_one_run = [](const ggml_tensor& cache, int64_t heads) {
+    return cache.nb[2] == ggml_row_size(cache.type, cache.ne[0]) && heads * cache.nb[2] <= kMaxRunBytes;
+  };
+  const int64_t jobs = *plan.run_count * plan.kv_heads * (plan.split ? plan.segments : 1);
+  const int64_t head_rows = ceil_div(plan.tokens, *plan.run_count) * plan.heads / plan.kv_heads;
+  int64_t count = std::min({plan.kv_heads, jobs / (kJobsPerThread * threads), kMaxBlockRows / head_rows});
+  while (count > 1 &&
+         !(plan.kv_heads % count == 0 && is_one_run(*node.src[1], count) && is_one_run(*node.src[2], count)))
+    --count;
+  return std::max<int64_t>(count, 1);
+}
+
 void run(const ggml_tensor& node, const Params& params, Worker& worker) {
   const AttentionOps& ops = attention_ops();
   const auto plan = worker.shared<Plan>(node);
@@ -102,15 +118,17 @@ void run(const ggml_tensor& node, const Params& params, Worker& worker) {
   if (worker.index() == 0) find_runs(node, plan, worker.count());
   worker.barrier();
 
-  const int64_t blocks = *plan.run_count * plan.kv_heads;
+  const int64_t neighbours = count_neighbours(node, plan, worker.count());
+  const int64_t blocks_per_run = plan.kv_heads / neighbours, blocks = *plan.run_count * blocks_per_run;
   const auto block_at = [&](int64_t index) {
-    const TokenRun& run = plan.runs[(blocks - 1 - index) / plan.kv_heads];  // the last tokens take longest
+    const TokenRun& run = plan.runs[(blocks - 1 - index) / blocks_per_run];  // the last tokens take longest
     const int64_t last = run.first + run.count - 1;
     return AttentionBlock{.node = node,
                           .scale = float_param(params.data(), 0),
                           .soft_cap = float_param(params.data(), 2),
                           .stream = run.first / stream_tokens,
-                          .kv_head = index % plan.kv_heads,
+                          .first_kv_head = index % blocks_per_run * neighbours,
+                          .kv_heads = neighbours,
                           .first_token = run.first % stream_tokens,
                           .tokens = run.count,
                           .visible = {plan.visible + last * plan.words, static_cast<size_t>(plan.words)},
@@ -124,17 +142,13 @@ void run(const ggml_tensor& node, const Params& params, Worker& worker) {
   const int64_t segment_rows = plan.tokens * plan.heads;
   const auto partials_of = [&](const AttentionBlock& block, int64_t segment) {
     const int64_t token = block.stream * stream_tokens + block.first_token;
-    return plan.partials.from(segment * segment_rows + (block.kv_head * plan.tokens + token) * block.heads());
+    return plan.partials.from(segment * segment_rows + token * plan.heads + block.first_kv_head * block.head_rows());
   };
-  // The heads of a cell lie side by side, so the hardware fetches the next head's rows along with this one's.
-  const int64_t together = plan.segments >= kSegmentsToShare * worker.count() ? plan.kv_heads : 1;
-  worker.for_each(blocks * plan.segments / together, [&](int64_t group) {
-    for (int64_t job = group * together; job < (group + 1) * together; ++job) {
-      const AttentionBlock block = block_at(job % blocks);
-      const int64_t segment = job / blocks;
-      if (segment == 0 || segment < block.segments()) {
-        ops.attend_segment(block, segment, partials_of(block, segment), worker);
-      }
+  worker.for_each(blocks * plan.segments, [&](int64_t job) {
+    const AttentionBlock block = block_at(job % blocks);
+    const int64_t segment = job / blocks;
+    if (segment == 0 || segment < block.segments()) {
+      ops.attend_segment(block, segment, partials_of(block, segment), worker);
     }
   });
   worker.barrier();

@@ -38,18 +38,24 @@ struct Partials {
   float* values;  // [row][value_size]: the sum of exp(score - peak) * value
 };
 
-// Consecutive tokens, with all the query heads that share one KV head. Its rows are [token][head].
+// Consecutive tokens, with all the query heads of some neighbouring KV heads. Its rows are
+// [KV head][token][head].
 struct AttentionBlock {
   const ggml_tensor& node;
   float scale;
   float soft_cap;  // scores are squeezed to within this of zero; 0 for no cap
-  int64_t stream, kv_head;
+  int64_t stream;
+  int64_t first_kv_head, kv_heads;
   int64_t first_token, tokens;
   std::span<const uint64_t> visible;  // a bit for each cell that any of the tokens sees
   int64_t cells;                      // the number of those bits
 
+  // These two are for each KV head.
   int64_t heads() const { return node.src[0]->ne[2] / node.src[1]->ne[2]; }
-  int64_t rows() const { return tokens * heads(); }
+  int64_t head_rows() const { return tokens * heads(); }
+  int64_t rows() const { return kv_heads * head_rows(); }
+  int64_t head_of(int64_t row) const { return (first_kv_head + row / head_rows()) * heads() + row % heads(); }
+  int64_t token_of(int64_t row) const { return first_token + row % head_rows() / heads(); }
   int64_t segments() const { return ceil_div(cells, kSegmentCells); }
 };
 

@@ -10,22 +10,13 @@
 #define HWY_TARGET_INCLUDE "kernels/attention_tiles.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/kv_tile-inl.h"
-#include "kernels/pair_gemm-inl.h"
+#include "kernels/kv_rounding-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hearth::kernels::HWY_NAMESPACE {
 namespace {
 
-// The largest code of a value. A tile's weights have length kCodeLength, so they sum to at most sqrt(kTileCells)
-// times that, and this keeps the weighted sum below 2^31.
-constexpr float kValueCodeLimit = 5780;
-static_assert(1.001 * kCodeLength * kCodeLength * kTileCells * kValueCodeLimit * kValueCodeLimit < 0x1p62);
-
-// One row more than a panel has. A value is spread over all the panels, which would otherwise share their cache sets.
-constexpr int64_t kValuePanelStride = (kTileCells / 2 + 1) * kPanel;
-
-bool reads(ggml_type type) { return widen_for(type) != nullptr; }
+bool reads(ggml_type type) { return cache_ops(type) != nullptr; }
 
 int64_t scan_mask(const uint16_t* mask, int64_t cells, uint64_t* visible) {
   const hn::Repartition<uint16_t, DF> d16;
@@ -49,20 +40,6 @@ void scale_row(float* row, int64_t size, VF factor) {
   for (int64_t i = 0; i < size; i += kLanes) hn::Store(hn::Mul(hn::Load(df, row + i), factor), df, row + i);
 }
 
-// Compares bits, under which a NaN is the largest of all and so is not lost.
-template <class T>
-HWY_INLINE T largest_magnitude(const T* row, int64_t size) {
-  using Bits = hwy::MakeSigned<T>;
-  const hn::Repartition<Bits, DF> d;
-  auto largest = hn::Zero(d);
-  HWY_UNROLL(4)
-  for (int64_t i = 0; i < size; i += hn::Lanes(d)) {
-    const auto bits = hn::LoadU(d, reinterpret_cast<const Bits*>(row + i));
-    largest = hn::Max(largest, hn::And(bits, hn::Set(d, hwy::LimitsMax<Bits>())));
-  }
-  return hwy::BitCastScalar<T>(hn::ReduceMax(d, largest));
-}
-
 // exp(peak - new_peak), which is exactly 1 where they are equal, even at -infinity.
 HWY_INLINE VF rescaling(float peak, float new_peak) {
   return peak == new_peak ? hn::Set(df, 1) : exp(hn::Set(df, peak - new_peak));
@@ -78,38 +55,35 @@ class BlockAttention {
  public:
   BlockAttention(Arena& arena, const AttentionBlock& block)
       : block_(block),
-        rows_(block.rows()),
+        rows_(block.head_rows()),
         keys_(*block.node.src[1], block),
         values_(*block.node.src[2], block),
-        queries_{arena.take<Pair>(rows_ * keys_.size / 2), keys_.size / 2, arena.take<float>(rows_)},
+        key_ops_(*cache_ops(block.node.src[1]->type)),
+        value_ops_(*cache_ops(block.node.src[2]->type)),
+        queries_{arena.take<Pair>(block.rows() * keys_.size() / 2), keys_.size() / 2, arena.take<float>(block.rows())},
         weights_{arena.take<Pair>(rows_ * kTileCells / 2), kTileCells / 2, arena.take<float>(rows_)},
-        floats_(arena.take<float>(kLanes * std::max(keys_.size, values_.size))),
-        key_rows_(arena.take<Pair>(kLanes * keys_.size / 2)),
-        key_panel_(arena.take<Pair>(keys_.size / 2 * kPanel)),
+        factors_(arena.take<float>(kTileCells)),
+        key_rows_(arena.take<Pair>(kLanes * keys_.size() / 2)),
+        key_panel_(arena.take<Pair>(keys_.size() / 2 * kPanel)),
         key_units_(arena.take<float>(kTileCells)),
-        value_panels_(arena.take<Pair>(values_.size / kPanel * kValuePanelStride)),
+        value_panels_(arena.take<Pair>(values_.size() / kPanel * kValuePanelStride)),
         value_sizes_(arena.take<float>(kTileCells)),
         mask_(arena.take<float>(block.tokens * kTileCells)),
         scores_(arena.take<float>(rows_ * kTileCells)) {}
 
   void load_queries() const {
-    const int64_t heads = block_.heads();
-    for (int64_t row = 0; row < rows_; ++row) {
-      std::copy_n(row_at<float>(*block_.node.src[0], block_.first_token + row / heads,
-                                block_.kv_head * heads + row % heads, block_.stream),
-                  keys_.size, floats_);
-      queries_.units[row] = block_.scale * round_row(floats_, keys_.size, queries_.pairs + row * queries_.stride);
+    for (int64_t row = 0; row < block_.rows(); ++row) {
+      const auto* query = row_at<float>(*block_.node.src[0], block_.token_of(row), block_.head_of(row), block_.stream);
+      queries_.units[row] = block_.scale * round_row(query, keys_.size(), queries_.from(row).pairs);
     }
   }
 
   void attend(int64_t segment, const Partials& out) const {
-    std::fill_n(out.peak, rows_, -INFINITY);
-    std::fill_n(out.total, rows_, 0.0f);
-    std::fill_n(out.values, rows_ * values_.size, 0.0f);
+    std::fill_n(out.peak, block_.rows(), -INFINITY);
+    std::fill_n(out.total, block_.rows(), 0.0f);
+    std::fill_n(out.values, block_.rows() * values_.size(), 0.0f);
+    const int64_t elements = block_.kv_heads * kTileCells * (keys_.size() + values_.size());
     CellCursor cursor(block_, segment);
-    // Two steps for each key and each value converted, and those of the two products.
-    const int64_t product_steps = kTileCells * (keys_.size + values_.size) / (2 * kPanel * kLanes);
-    const int64_t steps = 4 * kTileCells + ceil_div(rows_, kPairGemmRows) * product_steps;
     Tile tile = cursor.next();
     for (int64_t i = 0; i < tile.count; ++i) {
       keys_.request(tile.cells[i]);
@@ -117,21 +91,19 @@ class BlockAttention {
     }
     while (tile.count > 0) {
       const Tile following = cursor.next();
-      Lookahead lookahead(keys_, values_, following, steps);
+      Lookahead lookahead(keys_, values_, following, elements * (kMeasureWork + kRoundWork + rows_));
       load_mask(tile);
-      has_halves(1) ? score<hwy::float16_t>(tile, lookahead) : score<float>(tile, lookahead);
-      has_halves(2) ? load_values<hwy::float16_t>(tile, lookahead) : load_values<float>(tile, lookahead);
-      softmax(tile, out);
-      for (int64_t first = 0; first < values_.size; first += kPanel) {
-        gemm_pairs<true>(weights_, 0, rows_, tile.padded_count() / 2, value_panel(first), out.values + first,
-                         values_.size, lookahead);
+      const CacheRows::Offsets key_offsets = keys_.offsets(tile), value_offsets = values_.offsets(tile);
+      for (int64_t head = 0; head < block_.kv_heads; ++head) {
+        score(keys_.of_head(head, key_offsets), tile.padded_count(), queries_.from(head * rows_), lookahead);
+        weigh(values_.of_head(head, value_offsets), tile.padded_count(), out.from(head * rows_), lookahead);
       }
       tile = following;
     }
   }
 
  private:
-  bool has_halves(int operand) const { return block_.node.src[operand]->type == GGML_TYPE_F16; }
+  bool is_direct() const { return rows_ <= kMostDirectRows; }
 
   void load_mask(const Tile& tile) const {
     if (block_.node.src[3] == nullptr) {
@@ -146,86 +118,50 @@ class BlockAttention {
       if (!is_one_run) {
         for (int64_t i = 0; i < kTileCells; ++i) gathered[i] = i < tile.count ? row[tile.cells[i]] : kMasked;
       }
-      widen_floats<hwy::float16_t>(reinterpret_cast<const uint8_t*>(is_one_run ? row + tile.cells[0] : gathered),
-                                   kTileCells, mask_ + token * kTileCells, kPanel);
-    }
-  }
-
-  // Rounds the keys of kLanes cells into key_rows_. They share one root and one division, which are slow.
-  template <class T>
-  HWY_INLINE void round_keys(const int64_t* cells, float* units, Lookahead& lookahead) const {
-    const int64_t size = keys_.size;
-    const T* rows[kLanes];
-    HWY_ALIGN float each[kLanes];
-    for (int64_t i = 0; i < kLanes; ++i) {
-      lookahead.step();
-      rows[i] = keys_.read<T>(cells[i], floats_ + i * size);
-      each[i] = sum_of_squares(rows[i], size);
-    }
-    const VF lengths = hn::Sqrt(hn::Load(df, each));
-    hn::Store(hn::Mul(lengths, hn::Set(df, 1 / kCodeLength)), df, units);
-    hn::Store(code_factor(lengths, kCodeLength), df, each);
-    for (int64_t i = 0; i < kLanes; ++i) {
-      lookahead.step();
-      round_scaled(rows[i], size, hn::Set(df, each[i]), key_rows_ + i * size / 2);
+      widen<hwy::float16_t>(reinterpret_cast<const uint8_t*>(is_one_run ? row + tile.cells[0] : gathered), kTileCells,
+                            mask_ + token * kTileCells);
     }
   }
 
   // scores_ = queries x the keys' codes, with a cell in each lane.
-  template <class T>
-  void score(const Tile& tile, Lookahead& lookahead) const {
-    const int64_t depth = keys_.size / 2;
-    for (int64_t first = 0; first < tile.count; first += kPanel) {
-      for (int64_t half = 0; half < kPanel; half += kLanes) {
-        round_keys<T>(tile.cells + first + half, key_units_ + first + half, lookahead);
-        transpose(key_rows_, depth, depth, key_panel_ + half, kPanel);
+  void score(const TileRows& keys, int64_t count, const PairRows& queries, Lookahead& lookahead) const {
+    const int64_t depth = keys.size / 2;
+    key_ops_.measure_keys(keys, 0, key_units_, factors_, lookahead);
+    for (int64_t first = 0; first < count; first += kLanes) {
+      // One step ahead, so that nothing waits for its root and its division.
+      if (first + kLanes < count) key_ops_.measure_keys(keys, first + kLanes, key_units_, factors_, lookahead);
+      if (is_direct()) {
+        key_ops_.score_directly[rows_ - 1](keys, first, factors_, queries, scores_, lookahead);
+        continue;
       }
-      gemm_pairs<false>(queries_, 0, rows_, depth, key_panel_, scores_ + first, kTileCells, lookahead);
+      key_ops_.store_keys(keys, first, factors_, key_rows_, lookahead);
+      transpose(key_rows_, depth, depth, key_panel_ + first % kPanel, kPanel);
+      if (first % kPanel == 0) continue;
+      gemm_pairs<false>(queries, 0, rows_, depth, key_panel_, scores_ + first - kLanes, kTileCells, lookahead);
     }
   }
 
-  // The panel that holds dimensions [first, first + kPanel) of the tile's values, as [pair of cells][kPanel].
-  Pair* value_panel(int64_t first) const { return value_panels_ + first / kPanel * kValuePanelStride; }
-
-  // Takes kLanes values at a time, which are half as many pairs.
-  template <class T>
-  void load_values(const Tile& tile, Lookahead& lookahead) const {
-    const int64_t size = values_.size;
-    for (int64_t pair = 0; pair < tile.padded_count() / 2; pair += kLanes / 2) {
-      const auto place = [pair](int64_t i) { return pair / kLanes * kPanel + pair % kLanes + i / 2 + i % 2 * kLanes; };
-      const T* rows[kLanes];
-      T largest[kLanes];
-      for (int64_t i = 0; i < kLanes; ++i) {
-        lookahead.step();
-        rows[i] = values_.read<T>(tile.cells[place(i)], floats_ + i * size);
-        largest[i] = largest_magnitude(rows[i], size);
-      }
-      HWY_ALIGN float each[kLanes];
-      hn::Store(load_floats(largest), df, each);
-      for (int64_t i = 0; i < kLanes; ++i) value_sizes_[place(i)] = each[i];
-      hn::Store(code_factor(load_floats(largest), kValueCodeLimit), df, each);
-      for (int64_t i = 0; i < kLanes; i += 2) {
-        lookahead.step();
-        lookahead.step();
-        const VF low = hn::Set(df, each[i]), high = hn::Set(df, each[i + 1]);
-        const T *left = rows[i], *right = rows[i + 1];
-        Pair* out = value_panels_ + (pair + i / 2) * kPanel;
-        for (int64_t first = 0; first < size; first += kPanel, out += kValuePanelStride) {
-          HWY_UNROLL(2)
-          for (int64_t at = 0; at < kPanel; at += kLanes) {
-            hn::Store(round_pairs(load_floats(left + first + at), low, load_floats(right + first + at), high), du32,
-                      out + at);
-          }
-        }
-      }
+  // Adds the values to `out`, weighted by the softmax of scores_.
+  void weigh(const TileRows& values, int64_t count, const Partials& out, Lookahead& lookahead) const {
+    for (int64_t first = 0; first < count; first += kPanel) {
+      value_ops_.measure_values(values, first, value_sizes_, factors_, lookahead);
+      value_ops_.measure_values(values, first + kLanes, value_sizes_, factors_, lookahead);
+      if (!is_direct()) value_ops_.store_values(values, first, factors_, value_panels_, lookahead);
+    }
+    softmax(count, out);
+    if (is_direct())
+      return value_ops_.weigh_directly[rows_ - 1](values, count, factors_, weights_, out.values, lookahead);
+    for (int64_t first = 0; first < values.size; first += kPanel) {
+      const Pair* panel = value_panels_ + first / kPanel * kValuePanelStride;
+      gemm_pairs<true>(weights_, 0, rows_, count / 2, panel, out.values + first, values.size, lookahead);
     }
   }
 
   // weights_ = exp(score - peak) * the size of the cell's value, with the sums so far brought to the same peak.
   // A masked cell may hold a NaN, so its score and its weight are replaced rather than added to or multiplied.
-  void softmax(const Tile& tile, const Partials& out) const {
+  void softmax(int64_t count, const Partials& out) const {
     const VF never = hn::Set(df, -INFINITY);
-    const int64_t heads = block_.heads(), count = tile.padded_count();
+    const int64_t heads = block_.heads();
     for (int64_t row = 0; row < rows_; ++row) {
       float* scores = scores_ + row * kTileCells;
       const float* mask = mask_ + row / heads * kTileCells;
@@ -268,15 +204,16 @@ class BlockAttention {
   }
 
   const AttentionBlock& block_;
-  int64_t rows_;
+  int64_t rows_;  // of one KV head
   CacheRows keys_, values_;
-  PairRows queries_;    // [row][key size]; the units include the softmax's scale
+  const CacheOps &key_ops_, &value_ops_;
+  PairRows queries_;    // [KV head][row][key size]; the units include the softmax's scale
   PairRows weights_;    // [row][kTileCells]
-  float* floats_;       // [kLanes][size]: the rows being rounded
+  float* factors_;      // [kTileCells]: what gives the codes of each key, and later of each value
   Pair* key_rows_;      // [kLanes cells][key size]
   Pair* key_panel_;     // [key size][kPanel cells]
   float* key_units_;    // [kTileCells]
-  Pair* value_panels_;  // see value_panel
+  Pair* value_panels_;  // see store_values
   float* value_sizes_;  // [kTileCells]: the largest magnitude in each value
   float* mask_;         // [token][kTileCells]
   float* scores_;       // [row][kTileCells]
@@ -296,15 +233,13 @@ void merge(const Partials& into, const Partials& other, int64_t rows) {
 }
 
 void write_result(const AttentionBlock& block, const Partials& sums) {
-  const int64_t heads = block.heads();
   const ggml_tensor* sinks = block.node.src[4];
   for (int64_t row = 0; row < block.rows(); ++row) {
     float* values = sums.values + row * sums.value_size;
-    const int64_t head = block.kv_head * heads + row % heads;
+    const int64_t head = block.head_of(row);
     const float sunk = sinks != nullptr ? std::exp(row_at<float>(*sinks, 0)[head] - sums.peak[row]) : 0;
     scale_row(values, sums.value_size, hn::Set(df, sums.total[row] == 0 ? 0 : 1 / (sums.total[row] + sunk)));
-    std::copy_n(values, sums.value_size,
-                row_at<float>(block.node, head, block.first_token + row / heads, block.stream));
+    std::copy_n(values, sums.value_size, row_at<float>(block.node, head, block.token_of(row), block.stream));
   }
 }
 

@@ -30,7 +30,10 @@ struct States {
         kept((ggml_nelements(&node) - ggml_nelements(node.src[2])) / per_slot),
         in(static_cast<const float*>(node.src[5]->data)),
         out(static_cast<float*>(node.data) + ggml_nelements(node.src[2])) {
-    if (float* rows = states_in_place(params)) in = out = rows;
+    if (float* rows = states_in_place(params)) {
+      in = out = rows;
+      kept = 1;
+    }
   }
 
   const float* initial(int64_t seq) const { return in + seq * per_seq * (newest_first ? 1 : kept); }

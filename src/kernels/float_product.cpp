@@ -142,10 +142,9 @@ void multiply_directly(const ProductJob& job, int64_t row, int64_t step) {
   }
 }
 
+template <class T>
 void multiply_panels(const ProductJob& job, int64_t first_row, const Worker& worker) {
   const auto buffers = worker.local<Buffers>(job);
-  const Widen widen = widen_for(job.type);
-  const size_t value_bytes = ggml_type_size(job.type);
   const auto columns = static_cast<int64_t>(job.columns.size());
   for (int64_t row = first_row; row < job.end_row; row += kPanel) {
     const int64_t rows = std::min(kPanel, job.end_row - row);
@@ -155,10 +154,10 @@ void multiply_panels(const ProductJob& job, int64_t first_row, const Worker& wor
     for (int64_t k = 0; k < job.depth; k += kStep) {
       const int64_t depth = std::min(kStep, job.depth - k);
       for (int64_t first = 0; first < kPanel; first += kLanes) {
-        for (int64_t r = 0; r < kLanes; ++r, ahead += depth * value_bytes) {
-          prefetch(ahead, depth * value_bytes);
+        for (int64_t r = 0; r < kLanes; ++r, ahead += depth * sizeof(T)) {
+          prefetch(ahead, depth * sizeof(T));
           const int64_t source = std::min(first + r, rows - 1);  // lanes past the matrix repeat its last row
-          widen(weights + source * job.row_stride + k * value_bytes, depth, buffers.rows + r * kStep, kPanel);
+          widen<T>(weights + source * job.row_stride + k * sizeof(T), depth, buffers.rows + r * kStep);
         }
         transpose(buffers.rows, kStep, round_up(depth, 8), buffers.panel + first, kPanel);
       }
@@ -176,7 +175,7 @@ void multiply(const ProductJob& job, const Worker& worker) {
     if (job.columns.size() == 1) row = multiply_streams(job, kPanel, multiply_directly<T, 1>);
     if (job.columns.size() == 2) row = multiply_streams(job, kPanel, multiply_directly<T, 2>);
   }
-  if (row < job.end_row) multiply_panels(job, row, worker);
+  if (row < job.end_row) multiply_panels<T>(job, row, worker);
 }
 
 template <class T>

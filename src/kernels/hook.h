@@ -48,5 +48,7 @@ class Hook {
 
 // The Highway target chosen at run time, such as "AVX2".
 std::string target_name();
+// Leaves out the targets beyond AVX2 from now on, for the whole process. It changes nothing on other processors.
+void hold_to_avx2();
 
 }  // namespace hearth::kernels

@@ -6,7 +6,7 @@
 namespace hearth::kernels {
 namespace {
 
-// Kept at the end of a node's Params, of which these three ops use at most the first.
+// Kept at the end of a node's Params, of which these ops' kernels read at most the first.
 struct Link {
   float* in_place;
   const void* rows;   // of a gather: where its rows begin, if they are consecutive and only the chain reads them
@@ -30,8 +30,22 @@ void set_link(ggml_tensor& node, const Link& link) {
 }
 
 ggml_tensor& root(ggml_tensor& tensor) { return tensor.view_src ? *tensor.view_src : tensor; }
-ggml_tensor& states_of(ggml_tensor& net) { return root(*net.src[5]); }
 size_t output_bytes(const ggml_tensor& net) { return ggml_nelements(net.src[2]) * sizeof(float); }
+int64_t tokens_of(const ggml_tensor& net) { return net.src[2]->ne[2]; }
+
+// The states that follow a delta rule's outputs, as delta_net.cpp lays them out.
+struct KeptStates {
+  explicit KeptStates(const ggml_tensor& net)
+      : first(output_bytes(net)),
+        bytes(first / tokens_of(net) * net.src[2]->ne[0]),
+        count((ggml_nbytes(&net) - first) / bytes),
+        newest_first(TakenParams::of(net).original[0] > 0) {}
+
+  size_t newest() const { return first + (newest_first ? 0 : count - 1) * bytes; }
+
+  size_t first, bytes, count;
+  bool newest_first;
+};
 
 bool does_nothing(const ggml_tensor& node) {
   return node.op == GGML_OP_VIEW || node.op == GGML_OP_RESHAPE || node.op == GGML_OP_PERMUTE ||
@@ -49,61 +63,87 @@ const void* consecutive_rows(const ggml_tensor& gather) {
   return row_at<float>(table, ids[0]);
 }
 
-// Whether `copy` takes all of the one state that `net` keeps back to the rows that `gather` read.
-bool closes_chain(const ggml_tensor& gather, const ggml_tensor& net, const ggml_tensor& copy) {
+// Build 9222 copies every kept state back, also those from before a short batch's first token, which nothing wrote.
+bool copies_nothing(const ggml_tensor& net, const ggml_tensor& copy) {
+  const KeptStates kept(net);
   const ggml_tensor& source = *copy.src[0];
-  const size_t bytes = ggml_nbytes(&gather);
-  return copy.data == link_of(gather).rows && ggml_nbytes(net.src[5]) == bytes &&
-         ggml_nbytes(&net) == output_bytes(net) + bytes && ggml_nbytes(&source) == bytes &&
-         source.view_offs == output_bytes(net) && ggml_is_contiguous(&source) &&
-         ggml_nelements(net.src[5]) == ggml_nelements(net.src[2]) / net.src[2]->ne[2] * net.src[2]->ne[0];
+  return !kept.newest_first && source.view_offs >= kept.first &&
+         source.view_offs + ggml_nbytes(&source) + tokens_of(net) * kept.bytes <= ggml_nbytes(&net);
 }
 
-void set_chain(ggml_tensor& copy, float* rows) {
-  ggml_tensor& net = root(*copy.src[0]);
-  set_link(copy, {rows});
-  set_link(net, {rows});
-  set_link(states_of(net), {.in_place = rows, .last = &copy});
-}
+// The chains among the nodes that one hook has taken.
+class Chains {
+ public:
+  explicit Chains(const CustomParams& hook) : hook_(hook) {}
 
-void break_chain(ggml_tensor& gather) {
-  if (const Link link = link_of(gather); link.in_place) set_chain(*link.last, nullptr);
-  set_link(gather, {});
-}
+  bool is(const ggml_tensor& tensor, ggml_op op) const { return taken_op(tensor, hook_) == op; }
+
+  // Null unless `node` is a gather, or a pad or a delta rule that has its states from one.
+  ggml_tensor* gather_of(ggml_tensor& node) const {
+    ggml_tensor* at = is(node, GGML_OP_GATED_DELTA_NET) ? &root(*node.src[5]) : &node;
+    if (is(*at, GGML_OP_PAD)) at = &root(*at->src[0]);
+    return is(*at, GGML_OP_GET_ROWS) ? at : nullptr;
+  }
+
+  // Whether `copy` takes all of the one state that `net` writes back to the rows that its gather read.
+  bool closes(ggml_tensor& net, const ggml_tensor& copy) const {
+    const KeptStates kept(net);
+    const ggml_tensor &source = *copy.src[0], &states = root(*net.src[5]), *gather = gather_of(net);
+    const bool is_padded = is(states, GGML_OP_PAD);
+    const ggml_tensor& read = is_padded ? *states.src[0] : *net.src[5];
+    return gather != nullptr && copy.data == link_of(*gather).rows && (kept.count == 1 || tokens_of(net) == 1) &&
+           ggml_nbytes(gather) == kept.bytes && ggml_nbytes(&read) == kept.bytes &&
+           (!is_padded || (read.ne[1] == 1 && ggml_are_same_shape(&states, net.src[5]))) &&
+           ggml_nbytes(&source) == kept.bytes && source.view_offs == kept.newest() && ggml_is_contiguous(&source);
+  }
+
+  void set(ggml_tensor& copy, float* rows) const {
+    ggml_tensor& net = root(*copy.src[0]);
+    for (ggml_tensor* node : {&copy, &net, &root(*net.src[5])}) set_link(*node, {rows});
+    set_link(*gather_of(net), {.in_place = rows, .last = &copy});
+  }
+
+  // Extends or breaks the chain, if there is one, that operand `index` of `node` belongs to.
+  void note_read(ggml_tensor& node, int index) const {
+    const ggml_tensor& operand = *node.src[index];
+    ggml_tensor& source = root(*node.src[index]);
+    ggml_tensor* gather = gather_of(source);
+    if (gather == nullptr) return;
+    const bool is_net = is(source, GGML_OP_GATED_DELTA_NET);
+    if (is_net && operand.view_offs + ggml_nbytes(&operand) <= output_bytes(source)) return;
+    const Link link = link_of(*gather);
+    const bool is_next = is(node, GGML_OP_PAD) || (is(node, GGML_OP_GATED_DELTA_NET) && index == 5);
+    if (!is_net && is_next && link.last == (gather == &source ? nullptr : &source)) {
+      return set_link(*gather, {.rows = link.rows, .last = &node});
+    }
+    if (link.in_place) set(*link.last, nullptr);
+    set_link(*gather, {});
+  }
+
+ private:
+  const CustomParams& hook_;
+};
 
 }  // namespace
 
 void InPlaceFinder::observe(ggml_tensor& node, const CustomParams& hook) {
   if (does_nothing(node)) return;
+  const Chains chains(hook);
   const ggml_op op = taken_op(node, hook);
-  const auto is_gather = [&](const ggml_tensor& tensor) { return taken_op(tensor, hook) == GGML_OP_GET_ROWS; };
-  const auto is_net = [&](ggml_tensor& tensor) {
-    return taken_op(tensor, hook) == GGML_OP_GATED_DELTA_NET && is_gather(states_of(tensor));
-  };
-  const ggml_tensor* previous = std::exchange(waiting_net_, is_net(node) ? &node : nullptr);
-
   if (op == GGML_OP_GET_ROWS) set_link(node, {.rows = consecutive_rows(node)});
-  if (op == GGML_OP_GATED_DELTA_NET || op == GGML_OP_CPY) set_link(node, {});
-  if (op == GGML_OP_CPY) {
-    ggml_tensor& net = root(*node.src[0]);
-    if (&net == previous && is_net(net) && closes_chain(states_of(net), net, node)) {
-      return set_chain(node, static_cast<float*>(node.data));
-    }
-  }
+  if (op == GGML_OP_PAD || op == GGML_OP_GATED_DELTA_NET || op == GGML_OP_CPY) set_link(node, {});
 
-  for (int i = 0; i < GGML_MAX_SRC; ++i) {
-    if (!node.src[i]) continue;
-    ggml_tensor& source = root(*node.src[i]);
-    if (is_gather(source)) {
-      const Link link = link_of(source);
-      if (op == GGML_OP_GATED_DELTA_NET && i == 5 && !link.last) {
-        set_link(source, {.rows = link.rows, .last = &node});
-      } else {
-        break_chain(source);
-      }
-    } else if (is_net(source) && node.src[i]->view_offs + ggml_nbytes(node.src[i]) > output_bytes(source)) {
-      break_chain(states_of(source));
+  const ggml_tensor* previous = std::exchange(waiting_net_, op == GGML_OP_GATED_DELTA_NET ? &node : nullptr);
+  if (op == GGML_OP_CPY && &root(*node.src[0]) == previous && chains.is(*previous, GGML_OP_GATED_DELTA_NET)) {
+    ggml_tensor& net = root(*node.src[0]);
+    if (copies_nothing(net, node)) {
+      waiting_net_ = previous;
+      return set_link(node, {static_cast<float*>(node.data)});
     }
+    if (chains.closes(net, node)) return chains.set(node, static_cast<float*>(node.data));
+  }
+  for (int i = 0; i < GGML_MAX_SRC; ++i) {
+    if (node.src[i]) chains.note_read(node, i);
   }
 }
 

@@ -11,7 +11,7 @@
 
 #include "kernels/attention.h"
 #include "kernels/kernel.h"
-#include "kernels/widen-inl.h"
+#include "kernels/simd-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace hearth::kernels::HWY_NAMESPACE {
@@ -57,54 +57,67 @@ class CellCursor {
   int64_t left_;
 };
 
-// The keys or the values of one KV head.
-struct CacheRows {
-  CacheRows(const ggml_tensor& cache, const AttentionBlock& block)
-      : row_of_cell(block.node.src[5] ? row_at<int32_t>(*block.node.src[5], block.stream) : nullptr),
-        first(row_at<uint8_t>(cache, 0, block.kv_head, row_of_cell ? 0 : block.stream)),
-        stride(cache.nb[1]),
-        bytes(ggml_row_size(cache.type, cache.ne[0])),
-        size(cache.ne[0]),
-        widen(widen_for(cache.type)) {}
+// The keys or the values of one KV head in a tile.
+struct TileRows {
+  const uint8_t* operator[](int64_t i) const { return first + offsets[i]; }
 
-  const uint8_t* row(int64_t cell) const { return first + (row_of_cell ? row_of_cell[cell] : cell) * stride; }
-  // A row of F16 is read where it lies. Any other is read as floats, through `staging`.
-  template <class T>
-  HWY_INLINE const T* read(int64_t cell, float* staging) const {
-    if constexpr (hwy::IsSame<T, float>()) {
-      widen(row(cell), size, staging, kPanel);
-      return staging;
-    } else {
-      return reinterpret_cast<const T*>(row(cell));
-    }
-  }
-  void request(int64_t cell) const { prefetch(reinterpret_cast<uintptr_t>(row(cell)), bytes); }
-
-  const int32_t* row_of_cell;  // or null, where a cell is the row of the same number
   const uint8_t* first;
-  size_t stride, bytes;
+  const size_t* offsets;
   int64_t size;
-  Widen widen;
 };
 
-// Requests the keys and values of a tile at an even pace, over `steps` steps of the work on the tile before it.
+// The keys or the values of a block's KV heads.
+class CacheRows {
+ public:
+  using Offsets = std::array<size_t, kTileCells>;
+
+  CacheRows(const ggml_tensor& cache, const AttentionBlock& block)
+      : cache_(cache),
+        row_of_cell_(block.node.src[5] ? row_at<int32_t>(*block.node.src[5], block.stream) : nullptr),
+        first_(row_at<uint8_t>(cache, 0, block.first_kv_head, row_of_cell_ ? 0 : block.stream)),
+        cell_bytes_(block.kv_heads * ggml_row_size(cache.type, cache.ne[0])) {}
+
+  int64_t size() const { return cache_.ne[0]; }
+  Offsets offsets(const Tile& tile) const {
+    Offsets all;
+    for (int64_t i = 0; i < kTileCells; ++i) all[i] = offset(tile.cells[i]);
+    return all;
+  }
+  TileRows of_head(int64_t kv_head, const Offsets& offsets) const {
+    return {first_ + kv_head * cache_.nb[2], offsets.data(), size()};
+  }
+  // The rows of all its heads.
+  void request(int64_t cell) const {
+    const auto address = reinterpret_cast<uintptr_t>(first_ + offset(cell));
+    prefetch(address, cell_bytes_ + address % kCacheLine);
+  }
+
+ private:
+  size_t offset(int64_t cell) const { return (row_of_cell_ ? row_of_cell_[cell] : cell) * cache_.nb[1]; }
+
+  const ggml_tensor& cache_;
+  const int32_t* row_of_cell_;  // or null, where a cell is the row of the same number
+  const uint8_t* first_;
+  size_t cell_bytes_;
+};
+
+// Requests the keys and values of a tile at an even pace, over the work on the tile before it.
 class Lookahead {
  public:
-  Lookahead(const CacheRows& keys, const CacheRows& values, const Tile& tile, int64_t steps)
-      : keys_(keys), values_(values), tile_(tile), steps_(steps) {}
+  Lookahead(const CacheRows& keys, const CacheRows& values, const Tile& tile, int64_t work)
+      : keys_(keys), values_(values), tile_(tile), work_per_request_(work / (2 * kTileCells)) {}
 
-  HWY_INLINE void step() {
-    credit_ += 2 * kTileCells;
-    if (credit_ < steps_ || next_ == 2 * tile_.count) return;
-    credit_ -= steps_;
-    (next_ % 2 == 0 ? keys_ : values_).request(tile_.cells[next_ / 2]);
-    ++next_;
+  HWY_INLINE void step(int64_t work) {
+    for (credit_ += work; credit_ >= work_per_request_ && next_ < 2 * tile_.count; ++next_) {
+      credit_ -= work_per_request_;
+      (next_ % 2 == 0 ? keys_ : values_).request(tile_.cells[next_ / 2]);
+    }
   }
 
  private:
   const CacheRows &keys_, &values_;
   const Tile& tile_;
-  int64_t steps_, credit_ = 0, next_ = 0;
+  int64_t work_per_request_, credit_ = 0, next_ = 0;
 };
 
 }  // namespace hearth::kernels::HWY_NAMESPACE

@@ -133,8 +133,7 @@ void run(const ggml_tensor& node, const Params&, Worker& worker) {
   worker.for_each(groups * slices, [&](int64_t job) {
     const Group& group = plan.groups[job / slices];
     const int64_t first_row = job % slices * slice_rows;
-    plan.product.multiply({.type = weights.type,
-                           .weights = group.weights,
+    plan.product.multiply({.weights = group.weights,
                            .row_stride = weights.nb[1],
                            .first_row = first_row,
                            .end_row = std::min(rows, first_row + slice_rows),

@@ -31,39 +31,47 @@ HWY_INLINE VF code_factor(VF length, float code_length) {
 HWY_INLINE VU round_pairs(VF low, VF low_factor, VF high, VF high_factor) {
   const VF rounder = hn::Set(df, 0x1.8p23f);
   const VU high_codes = hn::ShiftLeft<16>(hn::BitCast(du32, hn::MulAdd(high, high_factor, rounder)));
-  return hn::OrAnd(high_codes, hn::BitCast(du32, hn::MulAdd(low, low_factor, rounder)), hn::Set(du32, 0xffff));
+  const auto low_codes = hn::BitCast(di16, hn::MulAdd(low, low_factor, rounder));
+  return hn::BitCast(du32, hn::OddEven(hn::BitCast(di16, high_codes), low_codes));
 }
 
-// In these three, `size` is a multiple of kPanel.
-template <class T>
-HWY_INLINE float sum_of_squares(const T* in, int64_t size) {
+// Rounds a multiple of kPanel values to codes of length kCodeLength. Returns what one code is worth, which is not
+// finite if a value is not.
+HWY_INLINE float round_row(const float* HWY_RESTRICT in, int64_t size, Pair* HWY_RESTRICT out) {
   VF left = hn::Zero(df), right = hn::Zero(df);
-  HWY_UNROLL(4)
   for (int64_t i = 0; i < size; i += kPanel) {
     const VF a = load_floats(in + i), b = load_floats(in + i + kLanes);
     left = hn::MulAdd(a, a, left);
     right = hn::MulAdd(b, b, right);
   }
-  return hn::ReduceSum(df, hn::Add(left, right));
-}
-
-template <class T>
-HWY_INLINE void round_scaled(const T* HWY_RESTRICT in, int64_t size, VF factor, Pair* HWY_RESTRICT out) {
-  HWY_UNROLL(4)
+  const VF length = hn::Sqrt(hn::SumOfLanes(df, hn::Add(left, right))), factor = code_factor(length, kCodeLength);
   for (int64_t i = 0; i < size; i += kPanel, out += kLanes) {
     hn::Store(round_pairs(load_floats(in + i), factor, load_floats(in + i + kLanes), factor), du32, out);
   }
+  return hn::GetLane(length) * (1 / kCodeLength);
 }
 
-// Rounds to codes of length kCodeLength. Returns what one code is worth, which is not finite if a value is not.
-HWY_INLINE float round_row(const float* HWY_RESTRICT in, int64_t size, Pair* HWY_RESTRICT out) {
-  const VF length = hn::Sqrt(hn::Set(df, sum_of_squares(in, size)));
-  round_scaled(in, size, code_factor(length, kCodeLength), out);
-  return hn::GetLane(length) * (1 / kCodeLength);
+// A sum, in each lane, of the products of pairs of codes. Declare it with braces, as a WeightGroup is.
+struct PairSum {
+  HWY_INLINE void add(VU a, VU b) {
+    sum = hn::ReorderWidenMulAccumulate(di32, hn::BitCast(di16, a), hn::BitCast(di16, b), sum, more);
+    pin(sum);
+  }
+  HWY_INLINE VI total() const { return hn::RearrangeToOddPlusEven(sum, more); }
+
+  VI sum, more;
+};
+
+template <int Rows, int Columns>
+HWY_INLINE void clear(PairSum (&sums)[Rows][Columns]) {
+  HWY_UNROLL(16)
+  for (int i = 0; i < Rows * Columns; ++i) sums[i / Columns][i % Columns] = {hn::Zero(di32), hn::Zero(di32)};
 }
 
 // Rows of codes, and what one code of each is worth.
 struct PairRows {
+  PairRows from(int64_t row) const { return {pairs + row * stride, stride, units + row}; }
+
   Pair* pairs;
   int64_t stride;
   float* units;
@@ -73,31 +81,26 @@ struct PairRows {
 inline constexpr int kPairGemmRows = HWY_ARCH_X86 && kHas32Registers ? 8 : 4;
 
 // c[row][kPanel] += a[row][depth] x panel[depth][kPanel] for the rows in [row, end), or = without Accumulate.
-// `depth` counts pairs, and is a multiple of kLanes. `lookahead.step()` is called for every kLanes of them and every R
-// rows.
+// `depth` counts pairs, and is a multiple of kLanes. The `lookahead` is told of the products as they are made.
 template <bool Accumulate, int R = kPairGemmRows>
 void gemm_pairs(const PairRows& a, int64_t row, int64_t end, int64_t depth, const Pair* HWY_RESTRICT panel,
                 float* HWY_RESTRICT c, int64_t c_stride, auto& lookahead) {
   for (; row + R <= end; row += R) {
     const Pair* inputs = a.pairs + row * a.stride;
-    VI sums[R][2], more[R][2];
-    HWY_UNROLL(8)
-    for (int r = 0; r < R; ++r) sums[r][0] = sums[r][1] = more[r][0] = more[r][1] = hn::Zero(di32);
+    PairSum sums[R][2]{};
+    clear(sums);
     // Unrolled, because GCC copies every sum at the end of each pass.
     for (int64_t first = 0; first < depth; first += kLanes) {
-      lookahead.step();
+      lookahead.step(2 * kLanes * kPanel * R);
       HWY_UNROLL(16)
       for (int64_t i = 0; i < kLanes; ++i) {
         const int64_t k = first + i;
-        const auto left = hn::BitCast(di16, hn::Load(du32, panel + k * kPanel));
-        const auto right = hn::BitCast(di16, hn::Load(du32, panel + k * kPanel + kLanes));
+        const VU left = hn::Load(du32, panel + k * kPanel), right = hn::Load(du32, panel + k * kPanel + kLanes);
         HWY_UNROLL(8)
         for (int r = 0; r < R; ++r) {
-          const auto x = hn::BitCast(di16, hn::Set(du32, inputs[r * a.stride + k]));
-          sums[r][0] = hn::ReorderWidenMulAccumulate(di32, x, left, sums[r][0], more[r][0]);
-          sums[r][1] = hn::ReorderWidenMulAccumulate(di32, x, right, sums[r][1], more[r][1]);
-          pin(sums[r][0]);
-          pin(sums[r][1]);
+          const VU x = hn::Set(du32, inputs[r * a.stride + k]);
+          sums[r][0].add(x, left);
+          sums[r][1].add(x, right);
         }
       }
     }
@@ -107,7 +110,7 @@ void gemm_pairs(const PairRows& a, int64_t row, int64_t end, int64_t depth, cons
       HWY_UNROLL(2)
       for (int v = 0; v < 2; ++v) {
         float* out = c + (row + r) * c_stride + v * kLanes;
-        const VF sum = hn::ConvertTo(df, hn::RearrangeToOddPlusEven(sums[r][v], more[r][v]));
+        const VF sum = hn::ConvertTo(df, sums[r][v].total());
         hn::Store(Accumulate ? hn::MulAdd(sum, unit, hn::Load(df, out)) : hn::Mul(sum, unit), df, out);
       }
     }

@@ -26,7 +26,6 @@ struct Column {
 
 // out[row] = weights[row] . in, for the rows in [first_row, end_row) and every column.
 struct ProductJob {
-  ggml_type type;
   const uint8_t* weights;  // row 0
   size_t row_stride;
   int64_t first_row, end_row;

@@ -33,9 +33,6 @@ struct Silu {
 struct SwiGlu {
   HWY_INLINE VF operator()(VF x, VF gate) const { return hn::Mul(Silu()(x), gate); }
 };
-struct Sum {
-  HWY_INLINE VF operator()(VF a, VF b) const { return hn::Add(a, b); }
-};
 struct Times {
   HWY_INLINE VF operator()(VF a, VF b) const { return hn::Mul(a, b); }
 };

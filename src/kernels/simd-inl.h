@@ -121,6 +121,49 @@ HWY_INLINE void transpose(const T* in, int64_t in_stride, int64_t columns, T* ou
   }
 }
 
+struct Sum {
+  template <class V>
+  HWY_INLINE V operator()(V a, V b) const {
+    return hn::Add(a, b);
+  }
+};
+
+// Compares lanes of T.
+template <class T>
+struct Largest {
+  HWY_INLINE VU operator()(VU a, VU b) const {
+    const hn::Repartition<T, DF> d;
+    return hn::BitCast(du32, hn::Max(hn::BitCast(d, a), hn::BitCast(d, b)));
+  }
+};
+
+// These two fold the lanes of each of kLanes vectors into one lane, in the same order for each, and with a third of the
+// shuffles that it takes one vector at a time. This leaves, in every 128 bits, a lane for each of four vectors.
+template <class V>
+HWY_INLINE V fold_four(const auto& join, const V (&v)[4]) {
+  const hn::DFromV<V> d;
+  const hn::Repartition<uint64_t, DF> du64;
+  const auto ab = hn::BitCast(du64, join(hn::InterleaveLower(d, v[0], v[1]), hn::InterleaveUpper(d, v[0], v[1])));
+  const auto cd = hn::BitCast(du64, join(hn::InterleaveLower(d, v[2], v[3]), hn::InterleaveUpper(d, v[2], v[3])));
+  return join(hn::BitCast(d, hn::InterleaveLower(du64, ab, cd)), hn::BitCast(d, hn::InterleaveUpper(du64, ab, cd)));
+}
+
+template <class V>
+HWY_INLINE V fold_blocks([[maybe_unused]] const auto& join, const V (&fours)[kLanes / 4]) {
+#if HWY_MAX_BYTES == 16
+  return fours[0];
+#else
+  const hn::DFromV<V> d;
+#if HWY_MAX_BYTES == 32
+  const V low = fours[0], high = fours[1];
+#else
+  const V low = join(hn::InterleaveEvenBlocks(d, fours[0], fours[1]), hn::InterleaveOddBlocks(d, fours[0], fours[1]));
+  const V high = join(hn::InterleaveEvenBlocks(d, fours[2], fours[3]), hn::InterleaveOddBlocks(d, fours[2], fours[3]));
+#endif
+  return join(hn::ConcatLowerLower(d, high, low), hn::ConcatUpperUpper(d, high, low));
+#endif
+}
+
 // e^x to about two units in the last place. Zero where it would be subnormal, at most e^88, and NaN for NaN.
 HWY_INLINE VF exp(VF x) {
   const VF limit = hn::Set(df, 88);

@@ -40,7 +40,8 @@ bool accepts_pad(const ggml_tensor& node) {
          node.ne[3] == 1 && std::ranges::all_of(std::array{0, 1, 2, 4, 5, 6, 7, 8}, is_unset);
 }
 
-void pad(const ggml_tensor& node, const Params&, Worker& worker) {
+void pad(const ggml_tensor& node, const Params& params, Worker& worker) {
+  if (states_in_place(params)) return;
   const ggml_tensor& source = *node.src[0];
   const auto [begin, end] = worker.share(node.ne[0]);
   for (int64_t plane = 0; plane < node.ne[2]; ++plane) {

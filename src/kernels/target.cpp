@@ -20,5 +20,7 @@ HWY_EXPORT(compiled_target);
 
 std::string target_name() { return hwy::TargetName(HWY_DYNAMIC_DISPATCH(compiled_target)()); }
 
+void hold_to_avx2() { hwy::DisableTargets(HWY_AVX2 - 1); }
+
 }  // namespace hearth::kernels
 #endif

@@ -203,6 +203,32 @@ TEST(Attention, GivesATokenTheSameBitsInAnyBatch) {
   });
 }
 
+TEST(Attention, GivesTheSameBitsToAFewRowsAsToMany) {
+  // Up to four rows for each KV head are multiplied directly, and neighbouring KV heads then share a block.
+  for (const ggml_type type : {GGML_TYPE_F32, GGML_TYPE_F16, GGML_TYPE_BF16, GGML_TYPE_Q8_0, GGML_TYPE_Q4_0}) {
+    SCOPED_TRACE(ggml_type_name(type));
+    const Attention whole{
+        .size = 96, .value_size = 32, .heads = 6, .kv_heads = 6, .tokens = 40, .cells = 1100, .type = type};
+    for_each_target([&] {
+      const Floats expected = compute_hooked(whole);
+      for (const int64_t count : {1, 2, 3, 4, 5}) {
+        Attention part = whole;
+        part.first_token = 30;
+        part.token_count = count;
+        const Floats actual = compute_hooked(part, 1);
+        EXPECT_TRUE(std::equal(actual.begin(), actual.end(), expected.begin() + 30 * whole.value_size * whole.heads));
+      }
+    });
+  }
+}
+
+TEST(Attention, MatchesGgmlWithManyKvHeads) {
+  for (const int64_t cells : {200, 3100}) {
+    expect_matches_ggml(Attention{.heads = 24, .kv_heads = 12, .tokens = 2, .cells = cells, .streams = 2},
+                        kCodeRounding);
+  }
+}
+
 TEST(Attention, GivesTheSameBitsWhereverTheCellsLie) {
   const Attention packed{.cells = 3600, .mask = [](int64_t, int64_t cell) { return cell < 1200 ? 0 : -INFINITY; }};
   const int64_t cell_values = packed.size * packed.kv_heads;

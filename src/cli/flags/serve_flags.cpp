@@ -104,7 +104,15 @@ void add_engine_flags(Command& command, engine::ModelOptions& model, int& thread
   command.flag("--override-tensor,-ot",
                {.type = "PATTERN=BUFFER", .set = add_override, .several = true, .one_word = true},
                "Where the tensors whose names match go, as in exps=CPU or blk.4.ffn=CUDA0");
-  command.flag("--kernels", choice(model.own_kernels, {{"hearth", true}, {"ggml", false}}), "Whose CPU kernels run");
+  const std::vector<std::string> kernels = {"hearth", "ggml", "avx2"};
+  const auto choose_kernels = [&model, kernels](const std::string& text) {
+    return parse_choice(text, kernels).map([&](size_t index) {
+      model.own_kernels = kernels[index] != "ggml";
+      model.only_avx2 = kernels[index] == "avx2";
+    });
+  };
+  command.flag("--kernels", {braced(kernels), kernels[0], choose_kernels},
+               "Whose CPU kernels run; avx2 is Hearth's without AVX-512");
   using enum engine::KvType;
   command.flag(
       "--kv-cache-dtype",

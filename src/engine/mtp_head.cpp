@@ -4,6 +4,12 @@
 #include <cstring>
 
 namespace hearth::engine {
+namespace {
+
+// A token of so large a batch costs about as little as one of any larger.
+constexpr size_t kBacklogTokens = 64;
+
+}  // namespace
 
 bool KvWrites::completes(const ggml_tensor& node) {
   if (node.op != GGML_OP_SET_ROWS) return false;
@@ -19,7 +25,8 @@ MtpHead::MtpHead(const Model& model, llama_context* trunk, compat::HiddenRows ro
       trunk_(trunk),
       rows_(rows),
       width_(llama_model_n_embd(model.handle())),
-      last_hidden_(sequences, std::vector<float>(width_)) {}
+      last_hidden_(sequences, std::vector<float>(width_)),
+      backlogs_(sequences) {}
 
 Result<std::unique_ptr<MtpHead>> MtpHead::create(const Model& model, llama_context* trunk,
                                                  llama_context_params params) {
@@ -52,21 +59,37 @@ Result<> MtpHead::measure() {
 Result<> MtpHead::follow(const llama_batch& batch) {
   const float* rows = rows_.all(trunk_);
   if (rows == nullptr) return fail("the MTP head got no hidden rows: {}", take_library_error());
-  std::vector<float> shifted;
-  shifted.reserve(batch.n_tokens * width_);
   for (int32_t i = 0; i < batch.n_tokens; ++i, rows += width_) {
     std::vector<float>& last = last_hidden_[batch.seq_id[i][0]];
-    shifted.insert(shifted.end(), last.begin(), last.end());
+    Backlog& backlog = backlogs_[batch.seq_id[i][0]];
+    backlog.tokens.push_back(batch.token[i]);
+    backlog.positions.push_back(batch.pos[i]);
+    backlog.hidden.insert(backlog.hidden.end(), last.begin(), last.end());
     last.assign(rows, rows + width_);
   }
-  std::vector<int8_t> no_outputs(batch.n_tokens);
-  llama_batch own = batch;
-  own.embd = shifted.data();
-  own.logits = no_outputs.data();
-  if (model_.is_all_on_gpu() || model_.gpu().name.empty()) only_kv_.emplace();
-  Result<> ran = run(own);
-  only_kv_.reset();
-  return ran;
+  for (int sequence = 0; sequence < spare(); ++sequence) {
+    if (backlogs_[sequence].tokens.size() >= kBacklogTokens) catch_up(sequence);
+  }
+  return caught_up_;
+}
+
+void MtpHead::catch_up(int sequence) {
+  Backlog backlog = std::exchange(backlogs_[sequence], {});
+  const size_t count = backlog.tokens.size(), step = llama_n_batch(context_);
+  std::vector<int32_t> ones(count, 1);
+  std::vector<llama_seq_id*> sequences(count, &sequence);
+  std::vector<int8_t> no_outputs(count);
+  for (size_t at = 0; at < count && caught_up_; at += step) {
+    if (model_.is_all_on_gpu() || model_.gpu().name.empty()) only_kv_.emplace();
+    try {
+      caught_up_ =
+          run({static_cast<int32_t>(std::min(step, count - at)), &backlog.tokens[at], &backlog.hidden[at * width_],
+               &backlog.positions[at], ones.data(), sequences.data(), no_outputs.data()});
+    } catch (const std::bad_alloc&) {
+      caught_up_ = fail("the model ran out of memory");
+    }
+    only_kv_.reset();
+  }
 }
 
 // libllama would run the head's attention, experts and logits for every token, though none is asked for. Asking to see
@@ -94,6 +117,8 @@ Result<> MtpHead::run_one(int sequence, size_t position, Token token, std::vecto
 }
 
 Result<> MtpHead::draft(int sequence, size_t position, Token next, size_t count, Tokens& drafted) {
+  catch_up(sequence);
+  HEARTH_TRY(caught_up_);
   const float* hidden = last_hidden_[sequence].data();
   for (size_t at = position; at < position + count && hidden != nullptr; ++at) {
     HEARTH_TRY(run_one(sequence, at, next, {hidden, hidden + width_}));
@@ -107,11 +132,17 @@ Result<> MtpHead::draft(int sequence, size_t position, Token next, size_t count,
 }
 
 void MtpHead::copy(int from, int to, Range range) {
+  const std::vector<llama_pos>& late = backlogs_[from].positions;
+  if (range.size() > 0 && !late.empty() && std::cmp_less(late.front(), range.end)) catch_up(from);
   llama_memory_seq_cp(memory(), from, to, range.begin, range.end);
   last_hidden_[to] = last_hidden_[from];
 }
 
 void MtpHead::cut(int sequence, size_t size) {
+  Backlog& backlog = backlogs_[sequence];
+  std::erase_if(backlog.positions, [&](llama_pos position) { return std::cmp_greater_equal(position, size); });
+  backlog.tokens.resize(backlog.positions.size());
+  backlog.hidden.resize(backlog.positions.size() * width_);
   llama_memory_seq_rm(memory(), sequence, size, -1);
   if (size == 0) last_hidden_[sequence].assign(width_, 0);
 }

@@ -2,7 +2,10 @@
 // the next. At each position it reads that token and the trunk's hidden row from the position before. Its state is
 // therefore a KV, kept in step with the trunk's under the same sequence ids, and the last hidden row. Its positions are
 // the tokens' indexes, also after an image. State that was saved without a head leaves a gap in its KV, which can only
-// make its drafts worse. For the model's thread.
+// make its drafts worse.
+//
+// To keep in step token by token would cost a graph and the head's weights at each one, even where nothing is drafted.
+// So tokens wait in a backlog until their KV is needed, or until they make a batch. For the model's thread.
 #pragma once
 
 #include <llama.h>
@@ -51,7 +54,16 @@ class MtpHead {
   void load_snapshot(int sequence, ByteSpan bytes);
 
  private:
+  // The last tokens of a sequence, which have no KV yet.
+  struct Backlog {
+    Tokens tokens;
+    std::vector<llama_pos> positions;
+    std::vector<float> hidden;  // the row that goes with each
+  };
+
   MtpHead(const Model& model, llama_context* trunk, compat::HiddenRows rows, size_t sequences);
+  // A failure leaves a gap, and is reported by the next follow() or draft().
+  void catch_up(int sequence);
   Result<> run(const llama_batch& batch);
   Result<> run_one(int sequence, size_t position, Token token, std::vector<float> hidden);
   static bool on_node(ggml_tensor* node, bool ask, void* self);
@@ -65,6 +77,8 @@ class MtpHead {
   compat::HiddenRows rows_;
   size_t width_;
   std::vector<std::vector<float>> last_hidden_;  // by sequence
+  std::vector<Backlog> backlogs_;                // likewise
+  Result<> caught_up_;
   StateLayout layout_;
   ggml_backend_sched_eval_callback next_callback_ = nullptr;  // that of the CPU kernels
   void* next_callback_data_ = nullptr;

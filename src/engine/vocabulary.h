@@ -53,6 +53,7 @@ class Vocabulary {
   std::string_view bos_text() const;
   std::string_view eos_text() const;
   size_t size() const { return pieces_.size(); }
+  bool has(int64_t id) const { return id >= 0 && id < std::ssize(pieces_); }
   // Equal for two models only when they tokenise alike.
   Hash fingerprint() const { return fingerprint_; }
 

@@ -30,7 +30,7 @@ Repeat Drafter::best_repeat(const Job& job) {
   return past.length > here.length && !past.sequel.empty() ? std::move(past) : std::move(here);
 }
 
-Proposal Drafter::propose_tuned(const Job& job, size_t most, size_t replies, size_t& from_head) {
+Proposal Drafter::propose_tuned(const Job& job, size_t most, size_t replies) {
   Repeat repeat = best_repeat(job);
   // To follow a syntax ahead takes time, which other replies should not wait for.
   Tokens forced;
@@ -44,7 +44,7 @@ Proposal Drafter::propose_tuned(const Job& job, size_t most, size_t replies, siz
   const DraftChoice choice = job.work->draft_tuner.choose(costs_, offer);
   Proposal proposal{.source = choice.source, .offer = offer, .foretold = offer.looked_up > 0 ? repeat.sequel[0] : 0};
   if (choice.source == Draft::lookup) append(proposal.tokens, TokenSpan(repeat.sequel).first(choice.length));
-  if (choice.source == Draft::mtp) from_head = choice.length;
+  if (choice.source == Draft::mtp) proposal.from_head = choice.length;
   return proposal;
 }
 
@@ -54,18 +54,17 @@ Result<Proposal> Drafter::propose(const Job& job, size_t most, size_t replies) {
   Proposal proposal;
   // Only a measurement can say that a draft is worth leaving a shared batch for.
   if (most == 0 || (replies > 1 && policy_.draft != Draft::automatic)) return proposal;
-  size_t from_head = 0;
   if (policy_.draft == Draft::automatic) {
-    proposal = propose_tuned(job, most, replies, from_head);
+    proposal = propose_tuned(job, most, replies);
   } else if (policy_.draft == Draft::lookup) {
     proposal.tokens = look_up(best_repeat(job), most, !job.work->draft_budget.allows(0));
   } else if (policy_.draft == Draft::mtp && job.work->draft_budget.allows(kMtpRisk)) {
-    from_head = most;
+    proposal.from_head = most;
   }
-  if (from_head > 0) {
+  if (proposal.from_head > 0) {
     const Stopwatch watch;
-    slots_.make_room(from_head);
-    auto drafted = context_.draft(**job.slot, job.tokens().back(), from_head);
+    slots_.make_room(proposal.from_head);
+    auto drafted = context_.draft(**job.slot, job.tokens().back(), proposal.from_head);
     HEARTH_TRY(drafted);
     proposal.tokens = std::move(*drafted);
     proposal.head_seconds = watch.seconds();

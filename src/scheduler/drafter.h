@@ -11,6 +11,7 @@ namespace hearth::scheduler {
 struct Proposal {
   Tokens tokens;
   Draft source = Draft::none;
+  size_t from_head = 0;  // how many tokens the MTP head is asked for
   double head_seconds = 0;
   DraftOffer offer;    // under `auto`
   Token foretold = 0;  // the first token of the offer's lookup, drafted or not
@@ -30,7 +31,7 @@ class Drafter {
 
  private:
   Repeat best_repeat(const Job& job);
-  Proposal propose_tuned(const Job& job, size_t most, size_t replies, size_t& from_head);
+  Proposal propose_tuned(const Job& job, size_t most, size_t replies);
 
   engine::Context& context_;
   SlotPool& slots_;

@@ -32,7 +32,7 @@ class Generation {
   chat::Repairs repairs() const;
   double constraint_seconds() const { return sampler_.seconds(); }
   Tokens forced_tokens(double seconds) const { return sampler_.forced_tokens(reply_, seconds); }
-  bool is_token(Token token) const { return token >= 0 && std::cmp_less(token, vocabulary_.size()); }
+  bool is_token(Token token) const { return vocabulary_.has(token); }
   bool is_marker(Token token) const { return vocabulary_.marker(vocabulary_.piece(token)).has_value(); }
 
  private:

@@ -48,7 +48,7 @@ Result<void, Refusal> check_rendered(const chat::Prompt& prompt) {
 }
 
 Result<void, Refusal> check_token(const engine::Vocabulary& vocabulary, int64_t id, const char* field) {
-  if (id >= 0 && std::cmp_less(id, vocabulary.size())) return {};
+  if (vocabulary.has(id)) return {};
   return invalid(field, fmt::format("{} names the token {}, which the model does not have", field, id));
 }
 
@@ -157,7 +157,7 @@ std::unique_ptr<Job> JobFactory::rewarm(LostState lost) const {
 
 std::unique_ptr<Job> JobFactory::recompute(LostState lost) const {
   const size_t length = lost.tokens.size();
-  const auto is_token = [&](Token token) { return check_token(model_.vocabulary(), token, "").has_value(); };
+  const auto is_token = [&](Token token) { return model_.vocabulary().has(token); };
   if (length + 1 >= context_tokens_ || !std::ranges::all_of(lost.tokens, is_token)) return nullptr;
   // A prompt's last token is never computed for a prefill, so any will do.
   lost.tokens.push_back(0);

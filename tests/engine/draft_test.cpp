@@ -159,6 +159,25 @@ TEST_F(Head, ItsKvAndItsHiddenRowAreRestoredWithTheRest) {
   EXPECT_NE(drafts_after(tokens, own.segment, other.snapshot), live);
 }
 
+TEST_F(Head, CostsNothingAtEachTokenAndDraftsAsIfItHadKeptInStep) {
+  const Tokens tokens = random_tokens(100, 1);
+  const auto plain = test::load_model("tiny-mtp", {.gpu_layers = 0});
+  const auto headless = must(Context::create(*plain, {}, must(probe(*plain, {})).layout));
+  const auto nodes_for_all = [&](Context& runner, Slot& slot) {
+    const uint64_t before = runner.nodes_on_own_kernels();
+    for (const Token token : tokens) run(runner, slot, Tokens{token});
+    return runner.nodes_on_own_kernels() - before;
+  };
+  // To keep a state takes up to three more nodes in each of the three recurrent layers. One run of the head takes ten.
+  EXPECT_LT(nodes_for_all(*context, source), nodes_for_all(*headless, headless->slots()[0]) + 10 * tokens.size());
+
+  for (const Token token : tokens) {
+    run(*context, target, Tokens{token});
+    must(context->draft(target, 0, 1));
+  }
+  EXPECT_EQ(drafts(source), drafts(target));
+}
+
 TEST_F(Head, AWrongDraftOfOneTokenCostsOnlyThatToken) {
   run(*context, source, random_tokens(10, 1));
   must(context->verify_draft(source, random_tokens(2, 2), 1));

@@ -101,6 +101,8 @@ PEEK = tool("view_file", "Shows a file.", "path")
 
 CONTEXT = "Runtime context, which is not from the user:\n{}\nEnd of the runtime context. Answer the question above."
 LOG = "\n".join(["Build 212 ran on the host juniper.", *(f"Step {step} passed." for step in range(1, 7))])
+# About 800 tokens, which leave a last message nearly as far back as the stabiliser lets it be.
+NOTES = "".join(f"Note {number}: the shelf by the window was counted again.\n" for number in range(60))
 READ_LOG = "Read the file build.log."
 
 
@@ -282,6 +284,20 @@ KINDS = [
             Case(moved("Channel: mail", "Channel: chat"), "Which channel is this?", "chat", "mail"),
             Case(moved("Time: 09:15", "Time: 16:40"), CAPITAL, "Rome"),
             Case(moved("Unread: 4", "Unread: 9", "Unread: 6"), "How many are unread?", r"\b6\b|six"),
+        ],
+    ),
+    Kind(
+        "The same last message came again",
+        ["moved_message"],
+        [
+            Case(moved("Time: 09:15", "Time: 09:15"), "What is the time?", "9:15"),
+            Case(moved(*["Channel: mail"] * 3), "Which channel is this?", "mail"),
+            Case(moved("Unread: 4", "Unread: 9", "Unread: 9"), "How many are unread?", r"\b9\b|nine", r"\b4\b"),
+            Case(moved("Running jobs: none", "Running jobs: none"), CAPITAL, "Rome"),
+            Case(moved("Running jobs: backup", "Running jobs: backup"), NOTES + "Which job is running?", "backup"),
+            Case(moved(SIGN, SIGN), CAPITAL, r"\bOVER\W*$"),
+            Case(moved(FRENCH, FRENCH), SKY, "bleu"),
+            Case(moved(SIGN, SIGN), NOTES + CAPITAL, r"\bOVER\W*$"),
         ],
     ),
     Kind(

@@ -116,6 +116,19 @@ def test_a_last_message_that_moves_stays_where_it_was_seen(agent):
     assert agent.shown.count("Runtime context") == 6 and agent.report["stabilized"] == ["moved_message"]
 
 
+def test_a_last_message_that_stays_the_same_is_shown_again_only_once_it_is_far_back(agent):
+    minute = 0
+    agent.decorate = lambda messages: [*messages, trailing_context(minute)]
+    assert max(agent.ask(f"Question {number}", 50) for number in range(2)) <= WARM
+    assert agent.shown.count("Runtime context") == 1 and agent.report["stabilized"] == ["moved_message"]
+    agent.server.restart()
+    assert agent.ask("Read a long file", 2500) <= WARM and agent.shown.count("Runtime context") == 2
+    # A value that comes back is news too.
+    for minute, copies in [(1, 3), (0, 4), (0, 4)]:
+        assert agent.ask("And now?") <= WARM and agent.shown.count("Runtime context") == copies
+        assert agent.shown.rpartition("Runtime context")[2].count(f"10:{minute:02}") == 1
+
+
 @pytest.mark.parametrize("own_message", [False, True])
 @pytest.mark.parametrize("mode, kept", [("all", True), ("agents", False)])
 def test_only_all_keeps_a_reminder_that_just_goes_and_the_choice_lasts(agent, mode, kept, own_message):

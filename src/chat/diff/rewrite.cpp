@@ -209,6 +209,7 @@ std::optional<Rewrite> recognise_rewrite(std::span<const SeenMessage> seen, std:
         recogniser.has_moved(*was.text, was.role, i + 1 == seen.size())) {
       rewrite.messages.push_back({.role = was.role, .content = *was.text});
       rewrite.sources.push_back(std::max<size_t>(next, 1) - 1);
+      rewrite.ends_with_moved_message = i + 1 == seen.size();
       continue;
     }
     if (!paired) return std::nullopt;

@@ -26,6 +26,7 @@ struct Rewrite {
   std::vector<size_t> sources;  // for each, the index of the client's message that it stands for, or the one before
   std::string news;             // the lines that the client has added to it, for a note
   Stabilization done;           // optional unless the same rewrite will come again
+  bool ends_with_moved_message = false;
 };
 
 // Whether a text has a block in tags such as <system-reminder>, which agents add and remove.

@@ -7,6 +7,10 @@
 namespace hearth::chat {
 namespace {
 
+// An agent's last message that has not changed is not shown again while the model has it within this many tokens.
+constexpr int64_t kRecentTokens = 1024;
+constexpr int64_t kUsualTokenBytes = 4;
+
 class Undoing {
  public:
   Undoing(const Question& question, const ImageTokens& images, Stabilize mode, Keep keep, Journal& journal)
@@ -34,10 +38,11 @@ class Undoing {
       const bool dropped = i + 1 < ancestors.size() && ancestors[i + 1]->replies_before == ancestor.replies_before;
       if (!dropped && ancestor.replies_before < answered) consider(ancestor);
     }
-    if (result_.conversation) copy_up_to(sent_.size());
+    const size_t shown = sent_.size() - (repeats_recent_message(lineage) ? 1 : 0);
+    if (result_.conversation) copy_up_to(shown);
 
     Input& input = result_.input = {history_.keys[lineage.input]};
-    for (size_t i = lineage.input; i < sent_.size(); ++i) {
+    for (size_t i = lineage.input; i < shown; ++i) {
       const Message& message = sent_[i];
       SeenMessage& seen = input.messages.emplace_back(hashed_[i]);
       const bool is_newest = i + newest_.size() >= sent_.size();
@@ -80,7 +85,23 @@ class Undoing {
     if (!rewrite) return;
     chains_.resize(ancestor.replies_before + 1);
     chains_.back() = seen.chain;
+    if (rewrite->ends_with_moved_message) last_moved_ = &ancestor;
     put_back(std::move(*rewrite), begin, reply.message);
+  }
+
+  // Whether the request's last message is one that was just put back, not far from the end.
+  bool repeats_recent_message(const Lineage& lineage) const {
+    if (last_moved_ == nullptr || !last_moved_->reply || last_moved_->about.tokens == 0 || newest_.size() < 2 ||
+        !last_moved_->input.messages.back().is(newest_.back())) {
+      return false;
+    }
+    auto distance = static_cast<int64_t>(lineage.ancestors.back()->about.tokens - last_moved_->about.tokens +
+                                         last_moved_->reply->sampled().size());
+    for (const Message& message : newest_.first(newest_.size() - 1)) {
+      if (!image_references(message.content).empty()) return false;
+      distance += std::ssize(message.content) / kUsualTokenBytes;
+    }
+    return distance <= kRecentTokens;
   }
 
   // The model would see the text of its reference.
@@ -136,9 +157,10 @@ class Undoing {
   const Stabilize mode_;
   const Keep keep_;
   Journal& journal_;
-  std::vector<SeenMessage> hashed_;  // the client's messages, without their text
-  std::vector<Hash> chains_;         // what chain_before() has worked out
-  size_t copied_ = 0;                // the client's messages that the result's conversation has
+  std::vector<SeenMessage> hashed_;       // the client's messages, without their text
+  std::vector<Hash> chains_;              // what chain_before() has worked out
+  size_t copied_ = 0;                     // the client's messages that the result's conversation has
+  const Exchange* last_moved_ = nullptr;  // the latest whose last message was put back
   Undone result_;
 };
 

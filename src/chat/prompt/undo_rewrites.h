@@ -17,7 +17,8 @@ struct Undone {
 };
 
 // Compares each ancestor's input with what the client now has in its place. Changes nothing in the journal but the
-// times of last use. A message is put back only if its images are among `images`.
+// times of last use. A message is put back only if its images are among `images`. A last message that only
+// repeats one which was put back a little before it is left out.
 Undone undo_rewrites(const Question& question, const Lineage& lineage, const ImageTokens& images, Stabilize mode,
                      Keep keep, Journal& journal);
 

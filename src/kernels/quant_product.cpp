@@ -209,7 +209,7 @@ void multiply_panels(const ProductJob& job, int64_t first_row, const Worker& wor
   const size_t row_bytes = groups / F::kGroups * F::kBytes;
   const auto buffers = worker.local<Buffers>(job, row_bytes);
   // No earlier panel has asked for the first.
-  prefetch(reinterpret_cast<uintptr_t>(job.weights + first_row * job.row_stride), kLanes * row_bytes + kPrefetchMargin);
+  prefetch(reinterpret_cast<uintptr_t>(job.weights + first_row * job.row_stride), kPanel * row_bytes + kPrefetchMargin);
   for (int64_t row = first_row; row < job.end_row; row += kPanel) {
     const int64_t rows = std::min(kPanel, job.end_row - row);
     Panel panel{job.weights + row * job.row_stride, job.row_stride};

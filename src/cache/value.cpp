@@ -10,6 +10,8 @@ namespace {
 constexpr double kReuseBonus = 16;
 // At this age an entry is worth half. With the bonus, a live conversation outranks fresh one-offs for hours.
 constexpr double kHalfValueAge = 10 * kMinute;
+// An agent's tools and system text are needed again tomorrow, whatever has become of today's conversations.
+constexpr double kSharedHalfValueAge = 4 * kHour;
 // A few seconds of prefill on the 122B, where its snapshot alone is 149 MiB to write.
 constexpr size_t kSmallRequestTokens = 1024;
 
@@ -89,7 +91,7 @@ double token_bytes_of(const Snapshot& snapshot) {
 //
 //   density(n) = the KV bytes of n tokens / (those bytes + the snapshot's bytes)
 //   weight     = 1 if it was never reused, and else 16 * (1 + log2(reuses))
-//   freshness  = 1 / (1 + age / 10 minutes)
+//   freshness  = 1 / (1 + age / 10 minutes), or with 4 hours for a shared prefix that was reused
 //   gap        = the tokens since the snapshot before it
 //
 //   the end of a conversation:  density(the tokens since it branched off) * weight * freshness
@@ -106,7 +108,8 @@ double value_of(const Node& node, size_t previous, UnixTime now) {
   const bool shared = snapshot.retention == Retention::shared;
   const double reuse = shared && node.children > 1 ? std::max(node.reuse, node.children - 1) : node.reuse;
   const double weight = reuse == 0 ? 1 : kReuseBonus * (1 + std::log2(reuse));
-  const double freshness = 1 / (1 + std::max<double>(0, now - node.ranked.used) / kHalfValueAge);
+  const double half_value_age = shared && reuse > 0 ? kSharedHalfValueAge : kHalfValueAge;
+  const double freshness = 1 / (1 + std::max<double>(0, now - node.ranked.used) / half_value_age);
   const double gap = snapshot.position - previous;
 
   if (node.ranked.leaf) return density(snapshot.position - node.base) * weight * freshness;

@@ -29,7 +29,7 @@ class Scheduler {
   };
   // Makes the background job, if any, that follows a complete reply. Called on the model's thread.
   using Successor = std::function<std::unique_ptr<Job>(const Job& done)>;
-  // Makes the next background job that a deletion has called for, if there is one. Called on the model's thread.
+  // Makes the next background job that brings lost state back, if there is one. Called on the model's thread.
   using NextRewarm = std::function<std::unique_ptr<Job>()>;
 
   // `upkeep` holds background jobs. Those, and rewarms, start once no request has come for a few seconds.

@@ -99,7 +99,7 @@ Result<std::unique_ptr<Service>> Service::open(const Options& options, std::shar
   const chat::Prompter& prompter =
       parts->prompter.emplace(model.vocabulary(), *parts->format, journal, options.prompting, parts->projector.get());
   const JobFactory& jobs = parts->jobs.emplace(model, *parts->format, prompter, plan.context);
-  Rewarmer& rewarmer = parts->rewarmer.emplace(*parts->cache, journal, jobs);
+  Rewarmer& rewarmer = parts->rewarmer.emplace(*parts->cache, journal, jobs, options.rewarm ? &prompter : nullptr);
   parts->flusher.emplace(store, *parts->cache, journal, options.flush_after);
   parts->explainer.emplace(*parts->cache, journal, model.vocabulary(), options.excerpts);
   std::list<std::unique_ptr<scheduler::Job>> rewarming;

@@ -36,6 +36,20 @@ TEST(Budget, ClearingLeavesOnlyWhatIsPinned) {
   EXPECT_EQ(rig.store->usage().bytes, 0U);
 }
 
+TEST(Budget, YesterdaysSharedPrefixOutlastsTodaysOneOffWork) {
+  Rig rig(500'000, least_ram(test::kLayout));
+  const Tokens system = text(1, 3000);
+  for (int i = 0; i < 3; ++i) rig.run(text(10 + i, 100, system), {{system.size(), Retention::shared}});
+  rig.flush();
+  rig.disk.now += 16 * kHour;
+  for (int i = 0; i < 30; ++i) {
+    rig.run(text(100 + i, 6000));
+    rig.flush();
+  }
+  EXPECT_GT(rig.cache->stats().evictions, 0U);
+  EXPECT_EQ(rig.restore(system), system.size());
+}
+
 TEST(Budget, OneOffWorkEvictsNeitherALiveConversationNorASharedPrefix) {
   // On disk, on disk across restarts, and with no disk at all.
   for (const auto& [disk, restarts] : {std::pair<uint64_t, bool>{500'000, false}, {500'000, true}, {0, false}}) {

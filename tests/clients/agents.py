@@ -41,6 +41,7 @@ class Agent:
     write: Callable[[Path, str], str]
     resume: Callable[[Path], list[str]]  # the arguments, given the home folder
     keeps: set[str]  # of a reply interrupted in its "text" or in its "reasoning", which it sends back
+    afresh: tuple[str, ...] = ()  # the arguments for a new conversation
     quit: str = "/exit"
     interrupt: list[str] = field(default_factory=lambda: ["Escape"])
     hangs_up: bool = True  # at every interrupt
@@ -184,6 +185,7 @@ AGENTS = {
             write=lambda path, text: tool_call("write", content=text, path=path),
             keeps=set(),
             resume=lambda _home: [],
+            afresh=("chat", "--session", "second"),
             stamps_messages=True,
             compact=None,  # only through its gateway, as are subagents
         ),

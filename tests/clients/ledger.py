@@ -1,12 +1,13 @@
 """Sorts a day's requests, and sets the prompt tokens that each one cost against those that were new in it."""
 
+import functools
 import itertools
 from dataclasses import dataclass
 
 from .pieces import Novelty, alters_tools, as_request, latest_alone, lost_lines, pieces
 from .proxy import Exchange
 
-DAY = "the day"
+DAY, EVERY = "the day", "every request"
 APART = {"first": "first request", "compacted": "after compaction", "subagent: task": "first subagent"}
 # The day has one subagent. Another shows how much of the first one's opening can be reused.
 APART |= dict.fromkeys(["second subagent: task", "second subagent: barn"], "second subagent")
@@ -35,11 +36,13 @@ def row_of(exchange):
     return APART.get(exchange.step, DAY) if exchange.step else "side requests"
 
 
-def entries(proxy):
-    def tokens(request):
-        body = request | {"thinking": {"type": "adaptive"}}
-        return proxy.server.http.post("/v1/messages/count_tokens", json=body).json()["input_tokens"]
+def count_tokens(proxy, request):
+    body = request | {"thinking": {"type": "adaptive"}}
+    return proxy.server.http.post("/v1/messages/count_tokens", json=body).json()["input_tokens"]
 
+
+def entries(proxy):
+    tokens = functools.partial(count_tokens, proxy)
     novelty = Novelty()
     ledger = [
         Entry(one, row_of(one), tokens(novelty.news(one.body)), tokens(latest_alone(one.body)))
@@ -76,8 +79,8 @@ def table(ledger, **others):
     """`others` has, for each other server, the tokens that it computed for each request."""
     columns = {"hearth": [entry.computed for entry in ledger]} | others
     lines = []
-    for row in dict.fromkeys([DAY, *(entry.row for entry in ledger)]):
-        chosen = [index for index, entry in enumerate(ledger) if entry.row == row]
+    for row in dict.fromkeys([DAY, *(entry.row for entry in ledger), EVERY]):
+        chosen = [index for index, entry in enumerate(ledger) if row in (entry.row, EVERY)]
         new = sum(ledger[index].new for index in chosen)
         sums = {name: sum(counts[index] for index in chosen) for name, counts in columns.items()}
         cells = "".join(f"  {name} {total:6} ({total / new:.3f})" for name, total in sums.items())

@@ -1,7 +1,12 @@
 """Takes a request of any of the three APIs apart, to say what is new in it without asking the cache."""
 
+import itertools
 import json
+import os
 from collections import Counter
+
+
+BILLING = "x-anthropic-billing-header:"
 
 
 def texts(content):
@@ -13,6 +18,7 @@ def texts(content):
 def pieces(body):
     """Each (role, text) of the conversation, in order. The role is system, user, tool or assistant."""
     found = [("system", text) for text in texts(body.get("system") or body.get("instructions"))]
+    found = [piece for piece in found if not piece[1].startswith(BILLING)]
     for item in body.get("messages") or body["input"]:
         role = item.get("role", "tool" if "output" in item else "assistant").replace("developer", "system")
         content = item.get("content", item.get("output"))
@@ -22,7 +28,7 @@ def pieces(body):
         for part in [{"text": content}] if isinstance(content, str) else content:
             if part.get("type") == "tool_result":
                 found.append(("tool", "".join(texts(part.get("content")))))
-            elif not part["text"].startswith("x-anthropic-billing-header:"):
+            elif not part["text"].startswith(BILLING):
                 found.append((role, part["text"]))
     return found
 
@@ -72,6 +78,17 @@ def as_request(units):
 
 def latest_alone(body):
     return as_request(latest(body))
+
+
+def common_opening(before, after):
+    """The tools of both requests, and the system text that both begin with, as a Messages request."""
+
+    def system(body):
+        return "".join(text for _, text in itertools.takewhile(lambda piece: piece[0] == "system", pieces(body)))
+
+    assert tools(before) == tools(after)
+    text = os.path.commonprefix([system(before), system(after)])
+    return as_request([*(("tools", tool) for tool in tools(after)), ("system", text)])
 
 
 def lost_lines(before, after):

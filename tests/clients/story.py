@@ -149,3 +149,16 @@ def next_morning(desk):
     desk.open(*desk.agent.resume(desk.home))
     follow_up(desk, "resumed", 25)
     survey(desk, "morning", "scullery")
+
+
+def new_conversation(desk):
+    """Later on the second day. The server has seen all these openings, though not on this date."""
+    desk.quit()
+    desk.open(*desk.agent.afresh)
+    survey(desk, "new conversation", "porch")
+    if desk.agent.subagent:
+        delegate(desk, "new subagent", "loft")
+    if desk.agent.compact:
+        survey(desk, "new survey", "garage", "garden")
+        compact(desk)
+        follow_up(desk, "new compacted", 26)

@@ -11,11 +11,15 @@ import pytest
 
 from . import ledger, peer, story
 from .agents import AGENTS
+from .pieces import common_opening
 
 MOST = 1.05  # tokens computed for each new one
 FRAMING = 16  # the end of the last reply, and the markers between messages that the ledger joins
 ROLLING = 256  # a reply has a snapshot this often
 NOTE = 256  # Hearth's words about a change to the system text or the tools
+BEFORE_CHANGE = 512  # a snapshot in an opening stands for any change this near
+# Each opening of the second day, with an earlier one like it.
+OPENINGS = {"new conversation": "first", "new subagent: task": "subagent: task", "new compacted": "new conversation"}
 SPARE = dict.fromkeys(["after text", "after reasoning"], ROLLING)
 SPARE |= dict.fromkeys(["plan", "back from plan", "new rules", "summary", "resumed"], NOTE)
 
@@ -84,6 +88,13 @@ def test_stays_warm_all_day_with_the_defaults(seat, template, name):
     assert not cold_turns(entries)
     for again in desk.proxy.of("second subagent: task"):
         assert again.log["cached"] > again.log["prefill"]
+
+    story.new_conversation(desk)
+    for step, earlier in OPENINGS.items():
+        for one in desk.proxy.of(step)[:1]:
+            print(f"  {step}: {one.log['prefill']} computed, {one.log['cached']} cached")
+            known = ledger.count_tokens(desk.proxy, common_opening(desk.proxy.of(earlier)[0].body, one.body))
+            assert one.log["cached"] >= known - BEFORE_CHANGE, step
 
 
 # Claude Code keeps a cut text, and takes back the question along with cut reasoning. Qwen Code keeps both.

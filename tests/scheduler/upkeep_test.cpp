@@ -95,6 +95,41 @@ TEST_F(Day, AfterAnUpgradeRecentConversationsAreComputedAgainWhileIdleAndGiveWay
   EXPECT_LE(next.prompt.size() - next.cached(), 32U);
 }
 
+TEST_F(Day, ANewConversationIsWarmUpToTheLineThatTellsOfItsDayOrProject) {
+  const std::pair<std::string, std::string> lines[] = {
+      {"Today's date: Thu Dec 31 2026", "Today's date: Fri Jan 01 2027"},
+      {"Folder: /home/ann/shop", "Folder: /home/ann/blog"},
+      {"## AGENTS.md\nUse tabs.", "## AGENTS.md\nUse spaces."}};
+  for (const auto& [before, after] : lines) {
+    const std::string start = prose(++topic, 1500) + "\n";
+    ask({{Role::system, start + before + "\nBe brief."}, {Role::user, "Hello."}});
+    restart();
+    EXPECT_LT(cost_of({{Role::system, start + after + "\nBe brief."}, {Role::user, "Good morning."}}), 100U) << after;
+  }
+}
+
+TEST_F(Day, AnAgentsToolsAndSystemTextAreComputedAgainWhileIdle) {
+  tools = {{.name = "read", .definition = R"({"type": "function", "function": {"name": "read"}})"}};
+  history[0].content = prose(3, 1500);
+  tool_round(50);
+  ask(history);
+  service.reset();
+  for (const auto& file : std::filesystem::recursive_directory_iterator(dir.path())) {
+    if (file.path().extension() == ".snapshot") std::filesystem::remove(file);
+  }
+  options.rewarm = false;
+  restart();
+  pause();
+  EXPECT_EQ(service->stats().computed_tokens, 0U);
+
+  options.rewarm = true;
+  restart();
+  pause();
+  wait_until_idle();
+  EXPECT_GT(service->stats().computed_tokens, 1500U);
+  EXPECT_LT(cost_of({history[0], {Role::user, "Good morning."}}), 50U);
+}
+
 TEST_F(Day, TokensOfAnotherFormatAreNotRewarmed) {
   tool_round(1500);
   ask(history);

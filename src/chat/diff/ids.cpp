@@ -217,6 +217,18 @@ bool names_person(const Words& words, size_t index) {
   return false;
 }
 
+bool is_local_line(std::string_view line) {
+  const auto has = [&](std::string_view part) { return line.find(part) != std::string_view::npos; };
+  const auto has_path = [&](std::string_view folder) { return folder != "~/" && has(folder); };
+  if (std::ranges::any_of(kLocalFolders, has_path)) return true;
+  if ((line.starts_with('#') || line.starts_with("---")) && has(".md")) return true;
+  const Words words = has("20") && line.size() <= 2 * kLongestId ? split_words(line) : Words();
+  for (size_t i = 0; i < words.size(); ++i) {
+    if (may_be_id(words[i]) && is_date_or_time(words, i)) return true;
+  }
+  return false;
+}
+
 bool mentions_secret(std::string_view text) {
   return std::ranges::any_of(name_parts(text),
                              [](const std::string& part) { return std::ranges::count(kSecretLabels, part) > 0; });

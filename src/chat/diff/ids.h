@@ -34,6 +34,10 @@ std::string without_ids(std::string_view line);
 // "Customer ID is 7", "user_7f3a…" and {"account": {"id": 7}}.
 bool names_person(const Words& words, size_t index);
 
+// Whether a line has a date or a local path, or heads a file of instructions such as AGENTS.md. From such a line on, an
+// agent's opening is likely to differ on another day or in another project.
+bool is_local_line(std::string_view line);
+
 // Whether a text has a word such as "key", "token" or "password", also as a part of "apiKey" or "secret_id".
 bool mentions_secret(std::string_view text);
 

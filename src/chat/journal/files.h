@@ -66,6 +66,8 @@ class JournalFiles {
   // Oldest first. The span lasts until the next change.
   std::span<const Place> find(By by, const Hash& key) const;
   std::vector<Hash> keys(By by) const;
+  // The one used longest ago first.
+  const std::list<File>& by_use() const { return files_; }
   size_t size() const { return files_.size(); }
   uint64_t pin_share() const { return pin_share_; }
   uint64_t bytes() const { return bytes_; }

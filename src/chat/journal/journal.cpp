@@ -140,6 +140,21 @@ std::shared_ptr<const Preamble> Journal::preamble(const Hash& hash) const {
   return places.empty() ? nullptr : preamble_at(places.back());
 }
 
+RecordedTurns Journal::openings(UnixTime since, size_t most,
+                                const std::function<bool(const StoredTurn&)>& wanted) const {
+  const std::lock_guard lock(mutex_);
+  RecordedTurns found;
+  for (const JournalFiles::File& file : files_.by_use() | std::views::reverse) {
+    if (file.used < since || found.size() == most) break;
+    const Exchange* exchange = file.exchange();
+    if (!file.live || exchange == nullptr) continue;
+    const auto first = std::ranges::find(exchange->turns, 0U, [](const StoredTurn& turn) { return turn.origin.depth; });
+    if (first != exchange->turns.end() && first->origin.tools_end > 0 && wanted(*first))
+      found.push_back({{file.entry, &*first}, exchange});
+  }
+  return found;
+}
+
 std::shared_ptr<const Preamble> Journal::preamble_at(const JournalFiles::Place& place) {
   return {place.file->entry, &preambles_of(*place.file->entry)[place.index].preamble};
 }

@@ -71,6 +71,9 @@ class Journal {
   // The newest `most` turns whose origin has this parent or this identity.
   RecordedTurns related_turns(const Hash& hash, size_t most) const;
   std::shared_ptr<const Preamble> preamble(const Hash& hash) const;
+  // The first turns that list tools, of conversations that went on, by their last use. `wanted` must not call the
+  // journal.
+  RecordedTurns openings(UnixTime since, size_t most, const std::function<bool(const StoredTurn&)>& wanted) const;
 
   // These are in conversations.cpp.
   // Those that `reader` may see, in no order. Other threads get their turn between two of them.

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "chat/diff/replies.h"
+#include "chat/prompt/opening.h"
 #include "chat/prompt/spacing.h"
 
 namespace hearth::chat {
@@ -19,16 +20,6 @@ constexpr size_t kEmptyReasoningTokens = 16;
 
 bool ends_with(TokenSpan tokens, TokenSpan end) {
   return end.size() <= tokens.size() && std::ranges::equal(tokens.last(end.size()), end);
-}
-
-// How many of the tokens lie within the first `bytes` of their text.
-size_t tokens_within(TokenSpan tokens, size_t bytes, const engine::Vocabulary& vocabulary) {
-  size_t count = 0;
-  for (size_t seen = 0; count < tokens.size(); ++count) {
-    seen += vocabulary.piece(tokens[count]).size();
-    if (seen > bytes) break;
-  }
-  return count;
 }
 
 // What a request says about its reply, without its messages and tools.

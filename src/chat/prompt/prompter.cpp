@@ -7,6 +7,7 @@
 #include "chat/journal/title.h"
 #include "chat/prompt/assembler.h"
 #include "chat/prompt/kept_images.h"
+#include "chat/prompt/opening.h"
 #include "chat/prompt/seen.h"
 #include "chat/prompt/spacing.h"
 #include "chat/prompt/undo_rewrites.h"
@@ -175,6 +176,8 @@ Prepared Prompter::prepare(const Conversation& conversation, Room room) const {
   }
 
   auto& [prompt, exchange] = prepared;
+  if (lineage.ancestors.empty())
+    mark_local_lines(opening_tokens(prompt, !conversation.tools.empty()), vocabulary_, prompt.marks);
   attach(exchange, conversation, lineage);
   exchange.passages = passages_of(prepared, conversation.messages, history.first, lineage.input);
   exchange.replies_before = history.replies.size();
@@ -194,6 +197,23 @@ bool Prompter::has_rendered(TokenSpan tokens, Group group) const {
   return std::ranges::any_of(
       journal_.related_turns(first_key(vocabulary_, format_.name(), group), kOpeningsTried),
       [&](const auto& turn) { return common_prefix(turn->tokens, text) == turn->tokens.size(); });
+}
+
+std::vector<LostState> Prompter::openings(UnixTime since, size_t most) const {
+  const auto is_own = [&](const StoredTurn& turn) {
+    return turn.origin.parent == first_key(vocabulary_, format_.name(), Group::of(turn.origin.parent));
+  };
+  std::vector<LostState> found;
+  for (const RecordedTurn& turn : journal_.openings(since, most, is_own)) {
+    LostState& state =
+        found.emplace_back(LostState{turn->origin.parent, {turn.exchange->conversation, turn.caller().person}});
+    if (const auto bos = vocabulary_.bos()) state.tokens.push_back(*bos);
+    const size_t tools_end = state.tokens.size() + tokens_within(turn->tokens, turn->origin.tools_end, vocabulary_);
+    append(state.tokens, turn->tokens);
+    state.marks = {{tools_end, Retention::shared}, {state.tokens.size(), Retention::shared}};
+    mark_local_lines(state.tokens, vocabulary_, state.marks);
+  }
+  return found;
 }
 
 Prompt Prompter::raw(Tokens tokens) {

@@ -44,6 +44,8 @@ class Prompter {
 
   // Whether the journal shows that these tokens are a prompt in this vocabulary and format.
   bool has_rendered(TokenSpan tokens, Group group) const;
+  // As Journal::openings(), in this vocabulary and format. Only the group of each identity means anything.
+  std::vector<LostState> openings(UnixTime since, size_t most) const;
 
   // Journals the exchange, with the reply as far as it has come. `interrupted`: a client saw it break off.
   void record(const Prompt& prompt, Exchange exchange, const Reply& reply, bool interrupted = false) const;

@@ -64,7 +64,8 @@ def random_tokens(count: int) -> list[int]:
 
 
 def hearth_bench(options: argparse.Namespace) -> list[Any]:
-    return [options.hearth, "bench", options.model, "--json", "--gpu-layers", 0, "--threads", options.threads]
+    command = [options.hearth, "bench", options.model, "--json", "--gpu-layers", 0, "--threads", options.threads]
+    return [*command, "--kernels", options.kernels]
 
 
 def model_file(options: argparse.Namespace) -> str:
@@ -161,6 +162,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="runs of each engine")
     parser.add_argument("--repeats", type=int, default=5, help="follow-ups and replies at depth")
     parser.add_argument("--cache-ram", default="128M", help="Hearth's while its memory is measured")
+    parser.add_argument("--kernels", default="hearth", help="avx2, beside peers that are built for AVX2 alone")
     parser.add_argument("--hearth", default="build/hearth")
     options = parser.parse_args()
     options.context = options.depth + max(2 * MEMORY_PROMPT, (options.repeats + 1) * (FOLLOW_UP + DECODE))

@@ -15,9 +15,9 @@ from typing import Any
 
 
 class Server:
-    def __init__(self, port: int, pid: int) -> None:
+    def __init__(self, port: int, process: subprocess.Popen[bytes]) -> None:
         self.url = f"http://127.0.0.1:{port}"
-        self.pid = pid
+        self.process, self.pid = process, process.pid
         self.opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def is_ready(self) -> bool:
@@ -31,10 +31,22 @@ class Server:
         with self.opener.open(self.url + route) as reply:
             return json.load(reply)
 
-    def post(self, route: str, body: dict[str, Any]) -> Any:
+    def send(self, route: str, body: dict[str, Any]) -> Any:
         headers = {"Content-Type": "application/json"}
-        with self.opener.open(urllib.request.Request(self.url + route, json.dumps(body).encode(), headers)) as reply:
+        return self.opener.open(urllib.request.Request(self.url + route, json.dumps(body).encode(), headers))
+
+    def post(self, route: str, body: dict[str, Any]) -> Any:
+        with self.send(route, body) as reply:
             return json.load(reply)
+
+    def stream(self, route: str, body: dict[str, Any]) -> Iterator[Any]:
+        with self.send(route, body | {"stream": True}) as reply:
+            yield from (json.loads(line[5:]) for line in reply if line.startswith(b"data: {"))
+
+    def stop(self) -> None:
+        """Lets it save what it wants to."""
+        self.process.terminate()
+        self.process.wait()
 
     def peak_mib(self) -> float:
         status = Path(f"/proc/{self.pid}/status").read_text()
@@ -50,12 +62,12 @@ def serve(command: list[Any], env: dict[str, str] | None = None) -> Iterator[Ser
     env = dict(os.environ) | (env or {})
     with tempfile.TemporaryFile() as log, subprocess.Popen(words, stdout=log, stderr=log, env=env) as process:
         try:
-            server = Server(port, process.pid)
+            server = Server(port, process)
             while not server.is_ready():
                 if process.poll() is not None:
                     log.seek(0)
                     sys.exit(f"{words[0]} failed:\n{log.read()[-2000:].decode(errors='replace')}")
-                time.sleep(0.2)
+                time.sleep(0.05)
             yield server
         finally:
             process.kill()

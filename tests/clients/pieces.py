@@ -5,7 +5,6 @@ import json
 import os
 from collections import Counter
 
-
 BILLING = "x-anthropic-billing-header:"
 
 

@@ -16,6 +16,7 @@ bool Hook::out_of_memory() const { return false; }
 uint64_t Hook::nodes_taken() const { return 0; }
 std::vector<std::string> Hook::left_to_ggml() const { return {}; }
 std::string target_name() { return "idle"; }
+void hold_to_avx2() {}
 
 bool Hook::on_node(ggml_tensor* node, bool ask, void* /*hook*/) {
   if (bench::skip_arithmetic) node->op = GGML_OP_NONE;

@@ -36,14 +36,13 @@ COUNT_CHANGES = """() => {
   new MutationObserver(note).observe(document.querySelector("#messages"), { childList: true, subtree: true });
 }"""
 
-# The page draws once a frame, so what it adds depends on the pace of the reply. This gives it 50 events a frame,
-# however fast the model is.
-PACE_REPLIES = """() => {
+# The page draws once a frame, so what it adds depends on the pace of the reply. This stands in for the model, and gives
+# 50 of the chunks a frame.
+PACE_REPLY = """(chunks) => {
   const unpaced = window.fetch;
+  const events = [...chunks.map((chunk) => JSON.stringify(chunk)), "[DONE]"].map((data) => `data: ${data}\\n\\n`);
   window.fetch = async (path, options) => {
-    const response = await unpaced(path, options);
-    if (!path.endsWith("completions")) return response;
-    const events = (await response.text()).split(/(?<=\\n\\n)/);
+    if (!path.endsWith("completions")) return unpaced(path, options);
     const pull = async (stream) => {
       await new Promise(requestAnimationFrame);
       if (events.length) stream.enqueue(new TextEncoder().encode(events.splice(0, 50).join("")));
@@ -54,9 +53,9 @@ PACE_REPLIES = """() => {
 }"""
 
 
-def finished(page, turn=0, patience_ms=None):
+def finished(page, turn=0):
     note = page.locator(".assistant > small").nth(turn)
-    expect(note).to_contain_text("cached", timeout=patience_ms)
+    expect(note).to_contain_text("cached")
     expect(page.get_by_role("button", name="Send")).to_be_visible()
     return note
 
@@ -81,12 +80,13 @@ def test_markdown_is_rendered_as_it_comes_and_never_becomes_markup(scripted, vis
 def test_a_long_reply_is_laid_out_about_once_and_leaves_the_input_in_view(scripted, visit):
     page = visit(scripted, viewport={"width": 1280, "height": 800})
     text = "\n\n".join(prose(seed, 50) for seed in range(200))
-    script(page, scripted, "Hm.\n</think>\n\n" + text)
+    # A chunk for each of 10,000 tokens, and then a real report.
+    chunks = [{"choices": [{"delta": {"content": text[at : at + 2]}}]} for at in range(0, len(text), 2)]
+    report = scripted.http.post("/v1/completions", json={"prompt": "a", **scripted.says("b")}).json()["hearth"]
     page.evaluate(COUNT_CHANGES)
-    page.evaluate(PACE_REPLIES)
+    page.evaluate(PACE_REPLY, [*chunks, {"hearth": report}])
     say(page, "hello")
-    # Under TSan, the model takes over a minute for these 10,000 tokens.
-    finished(page, patience_ms=300_000)
+    finished(page)
     expect(page.locator(".content > p")).to_have_count(200)
     assert len(text) < page.evaluate("added") < 8 * len(text)
     page.get_by_label("Message", exact=True).fill("line\n" * 30)

@@ -5,9 +5,10 @@ HEARTH_BUGS=average,years takes only those bugs.
 
 import itertools
 import os
+import re
 
 import pytest
-from hearth_server import WARM, wait_for
+from hearth_server import NO_DRAFTS, WARM, Server, wait_for
 
 from ..models.tool import Tool
 from .attempt import Score, attempt, desk_with, pi_at_work, transcript
@@ -81,6 +82,27 @@ def test_hearth_fixes_as_many_bugs_as_llama_server(real_model, start_hearth, men
     # With the mended template both servers have the same prompts. Which bugs get fixed is then left to near ties, which
     # each server's rounding breaks in its own way, so only the calls can be compared.
     assert ours.well_formed / ours.calls >= mended.well_formed / mended.calls
+
+
+def test_drafts_change_no_reply(real_model, loopback_only, tmp_path):
+    """With -s it prints what they gain."""
+    runs = {}
+    for name, flags in {"no drafts": NO_DRAFTS, "drafts": ()}.items():
+        (tmp_path / name).mkdir()
+        server = Server(real_model, tmp_path / name, "--ctx-size", str(CONTEXT), *flags)
+        try:
+            runs[name] = [attempt(bug, server, tmp_path / "desk") for bug in BUGS]
+        finally:
+            server.stop()
+        replies = [(int(n) - 1, float(rate)) for n, rate in re.findall(r"reply=(\d+) decode_rate=([\d.]+)", server.log)]
+        tokens, seconds = sum(n for n, _ in replies), sum(n / rate for n, rate in replies if n)
+        drafts = [
+            sum(map(int, counts)) for counts in zip(*re.findall(r"accepted=(\d+)/(\d+)", server.log), strict=True)
+        ]
+        print(f"\n{name}: {tokens} tokens at {tokens / seconds:.1f} a second; accepted and drafted: {drafts}")
+    assert drafts[0] > 0
+    plain, drafted = ([re.findall(r"^  < (.*) \(", text, re.M) for _, text in run] for run in runs.values())
+    assert drafted == plain
 
 
 def test_pi_fixes_a_bug_through_a_restart_and_stays_warm(start_hearth, tmp_path):

@@ -23,7 +23,8 @@ from serving import Server, serve
 
 CONTEXT = 8192
 GREEDY = {"temperature": 0, "presence_penalty": 0, "repetition_penalty": 1, "repeat_penalty": 1}
-# The fastest of those that we tried. Both keep other conversations in RAM by default.
+# Drafts from the text so far. Other settings may be faster, and have not been tried.
+# Both peers keep other conversations in RAM by default.
 LLAMA_FLAGS = "-fa on --spec-type ngram-simple --spec-ngram-simple-size-n 4 --spec-ngram-simple-size-m 16"
 IK_FLAGS = "-rtr --spec-type suffix:n_max=16,n_min=2,suffix_min_match_len=4"
 

@@ -11,9 +11,7 @@ import shlex
 import sys
 import tempfile
 import time
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -32,15 +30,15 @@ IK_FLAGS = "-rtr --spec-type suffix:n_max=16,n_min=2,suffix_min_match_len=4"
 @dataclass
 class Tally:
     prefill: float = 0  # until each reply's first token
-    decoding: Counter[str] = field(default_factory=Counter)  # milliseconds, by the kind of reply
+    decoding: dict[str, float] = field(default_factory=lambda: defaultdict(float))  # by the kind of reply
     written: int = 0
     seconds: float = 0
 
     def row(self, name: str) -> str:
-        decoding = self.decoding.total() / 1000
+        decoding = sum(self.decoding.values())
         parts = [self.prefill, decoding, self.seconds - self.prefill - decoding, self.seconds]
         cells = "".join(f"{part:>10.1f}" for part in parts)
-        return f"{name:<14}{cells}{self.decoding['edit'] / 1000:>10.1f}{self.written:>8}"
+        return f"{name:<14}{cells}{self.decoding['edit']:>10.1f}{self.written:>8}"
 
 
 class Player:
@@ -48,35 +46,30 @@ class Player:
         self.command, self.end_token, self.has_slots = command, end_token, has_slots
         self.tally = Tally()
 
-    @contextmanager
-    def running(self) -> Iterator[Server]:
-        with serve(self.command) as self.server:
-            yield self.server
-
-    def ask(self, kind: str, messages: list[Message], tokens: int) -> str:
+    def ask(self, server: Server, kind: str, messages: list[Message], tokens: int) -> str:
         body = {"model": "any", "messages": messages, "max_tokens": tokens, "logit_bias": {self.end_token: -100}}
         body |= GREEDY | {"stream_options": {"include_usage": True}}
         started, first, pieces, written = time.monotonic(), None, [], 0
-        for chunk in self.server.stream("/v1/chat/completions", body):
+        for chunk in server.stream("/v1/chat/completions", body):
             pieces += [text for choice in chunk.get("choices", []) if (text := choice["delta"].get("content"))]
             first = first or (time.monotonic() if pieces else None)
             written = (chunk.get("usage") or {}).get("completion_tokens", written)
         if first is None or written != tokens:
             sys.exit(f"{self.command[0]} was to write {tokens} tokens, and wrote {written}: {json.dumps(pieces)}")
         self.tally.prefill += first - started
-        self.tally.decoding[kind] += round(1000 * (time.monotonic() - first))
+        self.tally.decoding[kind] += time.monotonic() - first
         self.tally.written += written
         return "".join(pieces)
 
     def play(self) -> Tally:
         """No agent saves a peer's slot for a restart, but its owner could, so we do."""
-        day, started = Day(self.ask), time.monotonic()
-        with self.running() as server:
+        day, started = Day(lambda *request: self.ask(server, *request)), time.monotonic()
+        with serve(self.command) as server:
             day.before_restart()
             if self.has_slots:
                 server.post("/slots/0?action=save", {"filename": "day"})
             server.stop()
-        with self.running() as server:
+        with serve(self.command) as server:
             if self.has_slots:
                 server.post("/slots/0?action=restore", {"filename": "day"})
             day.after_restart()

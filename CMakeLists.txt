@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(hearth VERSION 0.2.0 LANGUAGES C CXX)
+project(hearth VERSION 0.3.0 LANGUAGES C CXX)
 
 option(HEARTH_BUILD_TESTS "Build the tests and the cache benchmarks" ON)
 option(HEARTH_UNTESTED_LIBLLAMA "Allow a version of libllama that Hearth's suite has not passed on" OFF)

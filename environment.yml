@@ -12,8 +12,8 @@ dependencies:
   - rust >=1.92
   # Only to fetch the page's Markdown parser.
   - nodejs >=22
-  # The one that the suite has passed on. docs/install.md lists others.
-  - llama.cpp 9222
+  # The one that the suite has passed on. docs/design/building.md lists others.
+  - llama.cpp ==9222
   - libhwy >=1.4
   - prometheus-cpp
   - cpp-expected

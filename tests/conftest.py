@@ -1,6 +1,11 @@
+import os
+
 import loopback
 import pytest
 from hearth_server import Server, synthesize
+
+# No test reads the configuration of whoever runs it.
+os.environ["XDG_CONFIG_HOME"] = os.devnull
 
 
 @pytest.fixture(scope="session")

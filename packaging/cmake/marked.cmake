@@ -1,5 +1,5 @@
 # Gets marked, the page's Markdown parser, through npm, and checks it against a fixed hash. Sets HEARTH_MARKED to the
-# module with its licence before it.
+# module with its licence before it. `cmake -P` on this file only fetches it, into the current folder.
 block(PROPAGATE HEARTH_MARKED)
   set(version 18.4.4)
   set(sha256 a11b69ef5879d859679ce390dad18a481e57bbb34095d6b4634781add058fad9)
@@ -7,10 +7,11 @@ block(PROPAGATE HEARTH_MARKED)
   set(module ${folder}/package/lib/marked.esm.js)
   if(NOT EXISTS ${module})
     file(MAKE_DIRECTORY ${folder})
-    execute_process(COMMAND npm pack --silent --ignore-scripts marked@${version} WORKING_DIRECTORY ${folder}
-                    OUTPUT_QUIET RESULT_VARIABLE failure)
+    execute_process(COMMAND npm pack --loglevel error --ignore-scripts marked@${version} WORKING_DIRECTORY ${folder}
+                    OUTPUT_QUIET ERROR_VARIABLE complaint RESULT_VARIABLE failure)
     if(failure)
-      message(FATAL_ERROR "Cannot run `npm pack marked@${version}`. Install Node.js, or unpack that package in ${folder}.")
+      message(FATAL_ERROR "`npm pack marked@${version}` failed (${failure}):\n${complaint}\n"
+                          "It needs Node.js and the network. Without them, unpack that package in ${folder}.")
     endif()
     file(ARCHIVE_EXTRACT INPUT ${folder}/marked-${version}.tgz DESTINATION ${folder})
   endif()

@@ -1,15 +1,26 @@
-# For rattler-build. The host requirements follow environment.yml, and the version follows CMakeLists.txt.
+# For rattler-build, which `make package` runs. The host requirements follow environment.yml, and the version follows CMakeLists.txt.
 package:
   name: hearth
-  version: 0.2.0
+  version: 0.3.0
 
 source:
-  path: ../..
+  - path: ../..
+  # marked and the crates, where CMake and Cargo look for them.
+  - path: ../../build-package-sources
+    target_directory: build
+    use_gitignore: false
+  # As in packaging/cmake/header_only.cmake.
+  - if: osx
+    then:
+      url: https://raw.githubusercontent.com/yhirose/cpp-httplib/d412e98c62ebd1df432a595b1a015e56dab05022/httplib.h
+      sha256: 659313d571e952d63ad57a406868df7321fe0668593c43fc601427391a82bd78
+      target_directory: build/headers/httplib
 
 build:
   number: 0
   skip: win
   script:
+    - mkdir .cargo && cp packaging/conda/cargo.toml .cargo/config.toml
     - cmake -S . -B build -G Ninja ${CMAKE_ARGS} -DCMAKE_INSTALL_PREFIX="${PREFIX}" -DHEARTH_BUILD_TESTS=OFF
     - cmake --build build -j "${CPU_COUNT}"
     - cmake --install build
@@ -23,9 +34,8 @@ requirements:
     - ninja
     - pkg-config
     - rust >=1.92
-    - nodejs >=22
   host:
-    - llama.cpp 9222
+    - llama.cpp ==9222
     - libhwy >=1.4
     - if: linux
       then: cpp-httplib >=0.43
@@ -54,6 +64,7 @@ tests:
   - script:
       - hearth --version | grep -F "${PKG_VERSION}"
       - hearth serve --help
+      - test -s "${PREFIX}/share/man/man1/hearth.1"
 
 about:
   summary: An LLM server that never makes a conversation start over

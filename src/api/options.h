@@ -1,12 +1,13 @@
 // The settings of the HTTP server. Plain values, for any thread.
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
-#include "api/dialects/defaults.h"
 #include "api/people.h"
 #include "base/units.h"
+#include "service/trace_folder.h"
 
 namespace hearth::api {
 
@@ -28,8 +29,7 @@ struct ServerOptions {
   double timeout_seconds = 0;
   size_t max_concurrent_requests = 256;  // running and waiting; the next one gets a 503. At least one.
 
-  std::string served_model_name;  // empty: the name that `serve` is given
-  ReplyDefaults defaults;
+  std::shared_ptr<service::TraceFolder> trace;  // may be null
 };
 
 }  // namespace hearth::api

@@ -55,7 +55,10 @@ std::optional<std::string> PendingResponse::next(bool streamed) {
 }
 
 bool PendingResponse::stream(const Write& write) {
-  if (!write(responder_->open(streams_[0]->prompt_tokens()))) return false;
+  const std::string opening = responder_->open(streams_[0]->prompt_tokens());
+  if (terms_.early_signs == 0 && !write(opening)) return false;
+  // Another responder wrote those. This one must go on from the same place.
+  for (size_t sign = 0; sign < terms_.early_signs; ++sign) responder_->keep_alive();
   while (!status_) {
     const auto frames = next(true);
     if (!frames || !write(frames->empty() ? responder_->keep_alive() : *frames)) return false;

@@ -23,6 +23,7 @@ class PendingResponse {
     Stopwatch age;
     bool excerpts = true;         // false for a client that may not see what others have sent
     std::shared_ptr<void> model;  // keeps it loaded
+    size_t early_signs = 0;  // of life, that went out while the model loaded. The stream's opening went before them.
   };
 
   PendingResponse(std::unique_ptr<Responder> responder, std::unique_ptr<OpenRequests::Ticket> ticket, Terms terms)

@@ -2,16 +2,21 @@
 
 #include <nlohmann/json.hpp>
 
-#include "api/caller.h"
 #include "api/dialects/embeddings.h"
 #include "api/dialects/rerank.h"
+#include "api/dialects/tokens.h"
 #include "api/json/status.h"
-#include "base/text.h"
-#include "chat/tool_results.h"
+#include "api/request_trace.h"
 #include "service/transcripts.h"
 
 namespace hearth::api {
 namespace {
+
+using Action = PromptRoutes::Action;
+
+// Some agents use up their retries in 15 s, and a large model takes longer to load. So a request waits for the first
+// model. One that gets no signs of life waits for well under the 120 s after which the least patient client gives up.
+constexpr double kSilentWaitSeconds = 90;
 
 // For a prompt that is only computed. It is never streamed.
 class WarmResponder final : public Responder {
@@ -38,74 +43,63 @@ class WarmResponder final : public Responder {
   scheduler::Finished finished_;
 };
 
+HttpResponse respond(const Dialect& dialect, const Result<Json, Refusal>& body) {
+  return body ? json_response(200, *body) : error_response(dialect, body.error());
+}
+
+// For the actions that run nothing.
+Result<Json, Refusal> describe(Action action, Api api, service::Service& service, const scheduler::Request& request) {
+  if (action == Action::explain) return service.forecast(request).map(forecast_json);
+  if (action == Action::render) {
+    return service.render(request.conversation).map([](const std::string& text) { return Json{{"prompt", text}}; });
+  }
+  return service.count(request.conversation).map([&](size_t tokens) {
+    Json body = {{"input_tokens", tokens}};
+    if (api == Api::responses) body["object"] = "response.input_tokens";
+    return body;
+  });
+}
+
 }  // namespace
 
-PromptRoutes::PromptRoutes(const ServerOptions& options, service::Fleet& fleet, Metrics& metrics)
+ModelKind PromptRoutes::Incoming::kind() const {
+  return action == Action::embed ? ModelKind::embedding : action == Action::rank ? ModelKind::ranking : ModelKind::chat;
+}
+
+PromptRoutes::PromptRoutes(const ServerOptions& options, const FleetGate& gate, Metrics& metrics, RefusalLog& refusals)
     : options_(options),
-      fleet_(fleet),
+      gate_(gate),
       metrics_(metrics),
-      several_models_(std::ranges::count(fleet.models(), ModelKind::chat, &service::ModelState::kind) > 1),
+      refusals_(refusals),
       rate_(options.rate_limit),
       open_(options.max_concurrent_requests) {}
-
-Transcripts PromptRoutes::transcripts_of(const Person& person) {
-  service::Storage& storage = fleet_.storage();
-  return {[&storage, person](const auto& id, const auto& items, const Hash& conversation) {
-            service::keep_transcript(storage, id, items, conversation, person);
-          },
-          [&storage, person](const auto& id) { return service::find_transcript(storage, id, person); }};
-}
 
 HttpResponse PromptRoutes::answer(const HttpRequest& request, Action action, std::optional<Api> api,
                                   const Person& person, bool is_stranger) {
   ++reading_;
-  const std::unique_ptr<std::atomic<size_t>, decltype([](auto* count) { --*count; })> counted(&reading_);
+  std::shared_ptr<void> counted(nullptr, [this](void* /*nothing*/) { --reading_; });
   PendingResponse::Terms terms{.connected = request.connected,
                                .keep_alive_seconds = options_.keep_alive_seconds,
                                .timeout_seconds = options_.timeout_seconds,
                                .excerpts = !is_stranger};
   auto body = take_body(request, person);
   if (!body) return error_response(dialect_of(api.value_or(Api::chat)), body.error());
+  const auto trace = options_.trace ? std::make_shared<RequestTrace>(options_.trace, request, *body) : nullptr;
   const bool detected = !api;
   auto json = read_json(request, std::move(*body), api);
-  const Dialect& dialect = dialect_of(api.value_or(Api::chat));
-  if (!json) return error_response(dialect, json.error());
-  Document document(std::move(*json));
-  if (action == Action::embed || action == Action::rank) return encode(action, document, person, terms);
-  const bool runs = action == Action::generate || action == Action::warm;
-  if (runs && !open_.admit("", person.name.value_or(""))) return too_many(dialect);
-  if (const auto checked = check_before_loading(request, document, *api, person, action); !checked) {
-    return error_response(dialect, checked.error());
+  const Api known = api.value_or(Api::chat);
+  HttpResponse response;
+  if (json) {
+    const auto in = std::make_shared<Incoming>(Incoming{request, action, known, person, Document(std::move(*json)), "",
+                                                        std::move(terms), trace, std::move(counted)});
+    in->model = Field(in->document)["model"].text();
+    response = serve(in);
+    if (detected) response.headers.emplace_back("X-Hearth-Dialect", kApiNames[static_cast<size_t>(known)]);
+  } else {
+    response = error_response(dialect_of(known), json.error());
   }
-  const auto model = fleet_.use(Field(document)["model"].text(), ModelKind::chat, [&] { return terms.is_wanted(); });
-  if (!model)
-    return terms.out_of_time() ? error_response(dialect, terms.timeout()) : error_response(dialect, model.error());
-  terms.model = model->hold;
-  service::Service& service = *model->service;
-  auto call = read_call(request, std::move(document), *api, person, model->name, service.sees_images());
-  if (call) {
-    service.add_implied(call->request.conversation);
-    if (const auto seen = service.check_images(call->request, action == Action::count); !seen)
-      call = tl::unexpected(seen.error());
-  }
-
-  if (call && action == Action::warm) {
-    call->request.prefill_only = true;
-    call->request.streamed = false;
-    call->choices = 1;
-    call->responder = std::make_unique<WarmResponder>(dialect);
-  }
-  HttpResponse response = !call                       ? error_response(dialect, call.error())
-                          : action == Action::count   ? count(service, *api, *call)
-                          : action == Action::explain ? explain(service, dialect, *call)
-                                                      : run(service, dialect, std::move(*call), terms);
-  if (detected && api) response.headers.emplace_back("X-Hearth-Dialect", kApiNames[static_cast<size_t>(*api)]);
+  if (trace) trace->watch(response);
   return response;
-}
-
-Dialect& PromptRoutes::dialect_of(Api api) {
-  const std::array<Dialect*, kApiNames.size()> dialects = {&chat_, &completions_, &responses_, &anthropic_};
-  return *dialects[static_cast<size_t>(api)];
 }
 
 Result<std::string, HttpError> PromptRoutes::take_body(const HttpRequest& request, const Person& person) {
@@ -117,64 +111,134 @@ Result<std::string, HttpError> PromptRoutes::take_body(const HttpRequest& reques
       wait});
 }
 
-Result<Json, Refusal> PromptRoutes::read_json(const HttpRequest& request, std::string body, std::optional<Api>& api) {
-  if (const auto forced = request.query.find("dialect"); !api && forced != request.query.end()) {
-    const auto name = std::ranges::find(kApiNames, forced->second);
-    if (name == kApiNames.end()) {
-      return tl::unexpected(
-          Refusal{.field = "dialect", .message = "dialect must be chat, completions, responses or messages"});
-    }
-    api = static_cast<Api>(name - kApiNames.begin());
+HttpResponse PromptRoutes::serve(const std::shared_ptr<Incoming>& in) {
+  const bool runs = in->action == Action::generate || in->action == Action::warm || in->kind() != ModelKind::chat;
+  if (runs && !open_.admit("", in->person.name.value_or(""))) return too_many(in->dialect());
+  if (service::Fleet* fleet = gate_.get()) {
+    if (const auto loaded = fleet->use(in->model, in->kind(), [] { return false; })) return use_model(*in, loaded);
   }
-  auto json = parse_body(std::move(body));
-  HEARTH_TRY(json);
-  if (!api) api = detect_api(*json, request.headers.contains("anthropic-version"));
-  return json;
+  if (auto early = read_early(*in)) return stream_while_loading(in, std::move(*early));
+  const PendingResponse::Terms& terms = in->terms;
+  const auto wanted = [&] {
+    return terms.is_wanted() && (gate_.get() != nullptr || terms.age.seconds() < kSilentWaitSeconds);
+  };
+  return use_model(*in, obtain_model(*in, wanted));
 }
 
-Result<Call, Refusal> PromptRoutes::read_call(const HttpRequest& request, Document document, Api api,
-                                              const Person& person, const std::string& model, bool sees_images) {
-  Attachments& attachments = *document.attachments = {.wanted = sees_images, .group = person.group};
-  const Settings settings{model, options_.defaults, several_models_};
-  Call call = api == Api::responses ? Responses(transcripts_of(person)).read(Field(document), settings)
-                                    : dialect_of(api).read(Field(document), settings);
-  if (document.fault) return tl::unexpected(*document.fault);
-  chat::Conversation& conversation = call.request.conversation;
-  if (attachments.refusal && chat::is_just_written(conversation, attachments.refusal->field)) {
-    return tl::unexpected(*attachments.refusal);
+Reader PromptRoutes::reader_for(const Incoming& in, const std::string& model, bool sees_images) const {
+  Reader reader{.person = in.person,
+                .settings = {.model = model, .id = in.id},
+                .sees_images = sees_images,
+                .has_keys = !options_.api_key.empty() || !options_.members.empty()};
+  service::Fleet* fleet = gate_.get();
+  if (fleet == nullptr) {
+    // Only an early responder is made of it, which needs no earlier response and stores none.
+    reader.transcripts = {[](const auto&...) {}, [](const auto& /*id*/) { return std::vector<std::string>(); }};
+    return reader;
   }
-  conversation.images = std::move(attachments.images);
-  call.request.omitted = std::move(attachments.omitted);
-  chat::pair_results(conversation.messages);
-  if (const std::string mode = lower_case(request.header("x-hearth-stabilize")); !mode.empty()) {
-    const auto name = std::ranges::find(chat::kStabilizeNames, mode);
-    if (name == chat::kStabilizeNames.end()) {
-      return tl::unexpected(
-          Refusal{.field = "X-Hearth-Stabilize", .message = "X-Hearth-Stabilize must be off, ids, agents or all"});
-    }
-    conversation.stabilize = static_cast<chat::Stabilize>(name - chat::kStabilizeNames.begin());
-  }
-  conversation.caller = read_caller(request, Field(document));
-  conversation.caller.person = person.id();
-  conversation.person = person;
-  conversation.client = read_client(request);
-  conversation.model = model;
-  // A key that the server knows stands for its holder, and changing it makes nobody a stranger.
-  if (!options_.api_key.empty() || !options_.members.empty()) conversation.caller.api_key = {};
-  return call;
+  reader.settings.defaults = fleet->reply_defaults(model);
+  reader.settings.names_itself = std::ranges::count(fleet->models(), ModelKind::chat, &service::ModelState::kind) > 1;
+  reader.transcripts = {
+      [fleet, person = in.person](const auto& id, const auto& items, const Hash& conversation) {
+        service::keep_transcript(fleet->storage(), id, items, conversation, person);
+      },
+      [fleet, person = in.person](const auto& id) { return service::find_transcript(fleet->storage(), id, person); }};
+  return reader;
 }
 
-Result<void, Refusal> PromptRoutes::check_before_loading(const HttpRequest& request, Document document, Api api,
-                                                         const Person& person, Action action) {
-  const std::string model{Field(document)["model"].text()};
-  const auto preflight = fleet_.preflight(model);
-  if (!preflight) return {};
-  // The document is read again once the model is there.
+ModelWait::Outcome PromptRoutes::obtain_model(const Incoming& in, const std::function<bool()>& wanted) const {
+  service::Fleet* fleet = gate_.wait(wanted);
+  if (fleet == nullptr) return tl::unexpected(Refusal{Refusal::Kind::unavailable, "", "the model is still loading"});
+  // A request that will be refused must unload no other model.
+  const auto preflight = in.action <= Action::render ? fleet->preflight(in.model) : nullptr;
+  if (preflight) {
+    Document document = in.document;
+    // It is read again once the model is there.
+    document.warned = true;
+    auto call =
+        read_call(in.request, std::move(document), in.api, reader_for(in, in.model, preflight->may_see_images()));
+    HEARTH_TRY(call);
+    preflight->add_implied(call->request.conversation);
+    const bool only_counted = in.action == Action::count || in.action == Action::render;
+    if (call->choices > 0) HEARTH_TRY(preflight->check(std::move(call->request), only_counted));
+  }
+  return fleet->use(in.model, in.kind(), wanted);
+}
+
+std::optional<Call> PromptRoutes::read_early(const Incoming& in) const {
+  if (in.action != Action::generate) return std::nullopt;
+  Document document = in.document;
   document.warned = true;
-  auto call = read_call(request, std::move(document), api, person, model, preflight->may_see_images());
-  HEARTH_TRY(call);
-  preflight->add_implied(call->request.conversation);
-  return preflight->check(std::move(call->request), action == Action::count);
+  const service::Fleet* fleet = gate_.get();
+  auto call = read_call(in.request, std::move(document), in.api,
+                        reader_for(in, fleet != nullptr ? fleet->model(in.model).name : in.model, false));
+  return call && call->request.streamed && call->choices > 0 ? std::optional(std::move(*call)) : std::nullopt;
+}
+
+// A short load still ends in a true status. After a longer one, a refusal can only be an event of the stream.
+HttpResponse PromptRoutes::stream_while_loading(const std::shared_ptr<Incoming>& in, Call early) {
+  using enum ModelWait::Event;
+  const std::shared_ptr<Responder> responder = std::move(early.responder);
+  auto ticket = open_.admit(responder->id(), in->person.name.value_or(""));
+  if (!ticket) return too_many(in->dialect());
+  const auto wait = std::make_shared<ModelWait>([this, in](const auto& wanted) { return obtain_model(*in, wanted); },
+                                                in->terms, std::move(ticket));
+  const auto answer = [this, in, wait] {
+    return wait->next() == ended ? use_model(*in, wait->take()) : error_response(in->dialect(), in->terms.timeout());
+  };
+  if (const auto first = wait->next(); first == ended || (first == given_up && in->terms.out_of_time()))
+    return answer();
+
+  const auto stream = [this, in, wait, answer, responder, choices = early.choices](const Write& write) {
+    if (!write(responder->open(0))) return false;
+    do {
+      ++in->terms.early_signs;
+      if (!write(responder->keep_alive())) return false;
+    } while (wait->next() == sign_due);
+    using scheduler::Ending, scheduler::Finished;
+    if (wait->next() == given_up && !in->terms.out_of_time()) {
+      // As any cancelled reply does, it ends as one that was cut short.
+      std::string frames;
+      for (size_t choice = 0; choice < choices; ++choice)
+        frames += responder->on_event(Finished{Ending::length}, choice);
+      return write(frames);
+    }
+    const HttpResponse response = answer();
+    if (response.stream) return response.stream(write);
+    refusals_.note(in->request.method, in->request.path, response);
+    const Ending ending = response.status == 503 ? Ending::cancelled : Ending::failed;
+    return write(responder->on_event(Finished{.ending = ending, .detail = error_message(response)}, 0));
+  };
+  // The connection's thread may have to stay for a load that its request has given up.
+  return {.content_type = in->dialect().stream_type(), .headers = {{"Connection", "close"}}, .stream = stream};
+}
+
+HttpResponse PromptRoutes::use_model(Incoming& in, const ModelWait::Outcome& model) {
+  const Dialect& dialect = in.dialect();
+  if (!model)
+    return in.terms.out_of_time() ? error_response(dialect, in.terms.timeout())
+                                  : error_response(dialect, model.error());
+  if (model->service == nullptr) return encode(in, *model);
+  service::Service& service = *model->service;
+  if (in.action == Action::tokenize) return respond(dialect, tokenize(in.document, service.vocabulary()));
+  if (in.action == Action::detokenize) return respond(dialect, detokenize(in.document, service.vocabulary()));
+
+  in.terms.model = model->hold;
+  auto call = read_call(in.request, std::move(in.document), in.api, reader_for(in, model->name, service.sees_images()));
+  if (!call) return error_response(dialect, call.error());
+  if (call->choices == 0) return json_response(200, call->responder->whole());
+  service.add_implied(call->request.conversation);
+  const auto seen = service.check_images(call->request, in.action == Action::count || in.action == Action::render);
+  if (!seen) return error_response(dialect, seen.error());
+  if (in.action == Action::warm) {
+    call->request.prefill_only = true;
+    call->request.streamed = false;
+    call->choices = 1;
+    call->responder = std::make_unique<WarmResponder>(dialect);
+  } else if (in.action != Action::generate) {
+    return respond(dialect, describe(in.action, in.api, service, call->request));
+  }
+  return run(in, service, std::move(*call));
 }
 
 HttpResponse PromptRoutes::too_many(const Dialect& dialect) const {
@@ -184,44 +248,32 @@ HttpResponse PromptRoutes::too_many(const Dialect& dialect) const {
   return error_response(dialect, HttpError{503, message, kRetrySeconds});
 }
 
-HttpResponse PromptRoutes::encode(Action action, Document& document, const Person& person,
-                                  const PendingResponse::Terms& terms) {
-  const auto ticket = open_.admit("", person.name.value_or(""));
-  if (!ticket) return too_many(chat_);
-  const auto wanted = [&] { return terms.is_wanted(); };
+HttpResponse PromptRoutes::encode(Incoming& in, const service::Lease& model) {
+  const std::string person = in.person.name.value_or("");
+  const auto ticket = open_.admit("", person);
+  if (!ticket) return too_many(in.dialect());
+  const std::function<bool()> wanted = [&] { return in.terms.is_wanted(); };
   size_t tokens = 0;
-  const ModelKind kind = action == Action::rank ? ModelKind::ranking : ModelKind::embedding;
-  const auto answer = fleet_.use(Field(document)["model"].text(), kind, wanted).and_then([&](const auto& model) {
-    return (action == Action::rank ? rerank : embed)(document, *model.encoder, model.name, wanted, tokens);
-  });
-  if (tokens > 0) metrics_.record_usage(person.name.value_or(""), {.prompt_tokens = tokens});
-  if (answer) return json_response(200, *answer);
-  const bool late = answer.error().kind == Refusal::Kind::unavailable && terms.out_of_time();
-  return late ? error_response(chat_, terms.timeout()) : error_response(chat_, answer.error());
+  const auto work = in.action == Action::rank ? rerank : in.api == Api::chat ? embed : embed_for_ollama;
+  const auto answer = work(in.document, {*model.encoder, model.name, wanted, tokens});
+  if (tokens > 0) metrics_.record_usage(person, {.prompt_tokens = tokens});
+  const bool late = !answer && answer.error().kind == Refusal::Kind::unavailable && in.terms.out_of_time();
+  return late ? error_response(in.dialect(), in.terms.timeout()) : respond(in.dialect(), answer);
 }
 
-HttpResponse PromptRoutes::count(service::Service& service, Api api, const Call& call) {
-  const auto tokens = service.count(call.request.conversation);
-  if (!tokens) return error_response(dialect_of(api), tokens.error());
-  Json body = {{"input_tokens", *tokens}};
-  if (api == Api::responses) body["object"] = "response.input_tokens";
-  return json_response(200, body);
-}
-
-HttpResponse PromptRoutes::explain(service::Service& service, const Dialect& dialect, const Call& call) {
-  const auto forecast = service.forecast(call.request);
-  return forecast ? json_response(200, forecast_json(*forecast)) : error_response(dialect, forecast.error());
-}
-
-HttpResponse PromptRoutes::run(service::Service& service, const Dialect& dialect, Call call,
-                               const PendingResponse::Terms& terms) {
+HttpResponse PromptRoutes::run(const Incoming& in, service::Service& service, Call call) {
+  const Dialect& dialect = in.dialect();
   auto ticket = open_.admit(call.responder->id(), call.request.conversation.person.name.value_or(""));
   if (!ticket) return too_many(dialect);
   const bool streamed = call.request.streamed;
   const chat::Omissions omitted = call.request.omitted;
   OpenRequests::Ticket& name = *ticket;
-  const auto pending = std::make_shared<PendingResponse>(std::move(call.responder), std::move(ticket), terms);
+  const auto pending = std::make_shared<PendingResponse>(std::move(call.responder), std::move(ticket), in.terms);
   if (call.choices > 1) call.request.conversation.new_id = random_hash();
+  if (in.trace) {
+    call.request.witness =
+        in.trace->witness([storage = service.storage()](const Hash& id) { return storage->journal().is_deleted(id); });
+  }
   // The later choices wait in the queue for the first one's prefill, as any requests with one prefix do.
   std::shared_ptr<scheduler::Stream> first;
   for (size_t left = call.choices; left > 0; --left) {
@@ -234,7 +286,7 @@ HttpResponse PromptRoutes::run(service::Service& service, const Dialect& dialect
   }
   name.set_uid(first->uid());
 
-  HttpResponse response{.content_type = streamed ? "text/event-stream" : kJson,
+  HttpResponse response{.content_type = streamed ? dialect.stream_type() : kJson,
                         .headers = {{"X-Request-Id", std::to_string(first->uid())}}};
   if (const size_t lines = first->stabilized_lines())
     response.headers.emplace_back("X-Hearth-Stabilized", std::to_string(lines));

@@ -1,25 +1,23 @@
-// The routes whose body is a prompt. Safe from any thread.
+// The routes whose body is for a model. Safe from any thread.
 #pragma once
 
-#include "api/dialects/anthropic.h"
-#include "api/dialects/detect.h"
-#include "api/dialects/openai_chat.h"
-#include "api/dialects/openai_completions.h"
-#include "api/dialects/responses.h"
+#include "api/call_reader.h"
+#include "api/fleet_gate.h"
 #include "api/metrics.h"
-#include "api/open_requests.h"
+#include "api/model_wait.h"
 #include "api/options.h"
-#include "api/pending_response.h"
-#include "api/rate_limit.h"
-#include "service/fleet.h"
+#include "api/refusal_log.h"
 
 namespace hearth::api {
 
+class RequestTrace;
+
 class PromptRoutes {
  public:
-  enum class Action { generate, count, explain, warm, embed, rank };
+  // Those up to `render` have a prompt.
+  enum class Action { generate, count, explain, warm, render, tokenize, detokenize, embed, rank };
 
-  PromptRoutes(const ServerOptions& options, service::Fleet& fleet, Metrics& metrics);
+  PromptRoutes(const ServerOptions& options, const FleetGate& gate, Metrics& metrics, RefusalLog& refusals);
 
   // Without an API, the request's query or its body tells which. A stranger is not shown a miss's excerpts.
   HttpResponse answer(const HttpRequest& request, Action action, std::optional<Api> api, const Person& person,
@@ -29,34 +27,43 @@ class PromptRoutes {
   bool is_idle() const { return reading_ == 0 && open_.empty(); }
 
  private:
-  Dialect& dialect_of(Api api);
+  // A request whose body has been parsed. A stream keeps it while it waits for its model.
+  struct Incoming {
+    const Dialect& dialect() const { return dialect_of(api); }
+    ModelKind kind() const;
+
+    HttpRequest request;
+    Action action;
+    Api api;
+    Person person;
+    Document document;
+    std::string model;  // as it is asked for
+    PendingResponse::Terms terms;
+    std::shared_ptr<RequestTrace> trace;  // may be null
+    std::shared_ptr<void> counted;        // among those that are being read
+    std::string id = random_id();
+  };
+
   Result<std::string, HttpError> take_body(const HttpRequest& request, const Person& person);
-  Transcripts transcripts_of(const Person& person);
-  // Settles `api` as soon as it can, for the sake of a refusal.
-  static Result<Json, Refusal> read_json(const HttpRequest& request, std::string body, std::optional<Api>& api);
-  Result<Call, Refusal> read_call(const HttpRequest& request, Document document, Api api, const Person& person,
-                                  const std::string& model, bool sees_images);
-  // What can be told without loading the model that it is for.
-  Result<void, Refusal> check_before_loading(const HttpRequest& request, Document document, Api api,
-                                             const Person& person, Action action);
+  HttpResponse serve(const std::shared_ptr<Incoming>& in);
+  Reader reader_for(const Incoming& in, const std::string& model, bool sees_images) const;
+  ModelWait::Outcome obtain_model(const Incoming& in, const std::function<bool()>& wanted) const;
+  // With a responder for the signs of life. Nothing unless the request is streamed, and valid as far as can be told.
+  std::optional<Call> read_early(const Incoming& in) const;
+  HttpResponse stream_while_loading(const std::shared_ptr<Incoming>& in, Call early);
+  HttpResponse use_model(Incoming& in, const ModelWait::Outcome& model);
   HttpResponse too_many(const Dialect& dialect) const;
-  HttpResponse encode(Action action, Document& document, const Person& person, const PendingResponse::Terms& terms);
-  HttpResponse count(service::Service& service, Api api, const Call& call);
-  static HttpResponse explain(service::Service& service, const Dialect& dialect, const Call& call);
-  HttpResponse run(service::Service& service, const Dialect& dialect, Call call, const PendingResponse::Terms& terms);
+  HttpResponse encode(Incoming& in, const service::Lease& model);
+  HttpResponse run(const Incoming& in, service::Service& service, Call call);
 
   const ServerOptions options_;
-  service::Fleet& fleet_;
+  const FleetGate& gate_;
   Metrics& metrics_;
-  const bool several_models_;
+  RefusalLog& refusals_;
   const Stopwatch age_;
   RateLimit rate_;
   OpenRequests open_;
   std::atomic<size_t> reading_ = 0;  // requests that are not open yet
-  OpenAiChat chat_;
-  OpenAiCompletions completions_;
-  Responses responses_{{}};  // for its errors; a request is read with the transcripts of its person
-  Anthropic anthropic_;
 };
 
 }  // namespace hearth::api

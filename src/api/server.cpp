@@ -39,7 +39,9 @@ Result<std::unique_ptr<Server>> Server::listen(const ServerOptions& options) {
   parts->options = options;
   Routes& routes = parts->routes.emplace(options, loopback);
   parts->listener = std::move(*listener);
-  parts->listener->start({[&routes](const HttpRequest& request) { return routes.answer(request); }, Routes::refuse});
+  parts->listener->start(
+      {[&routes](const HttpRequest& request) { return routes.answer(request); },
+       [&routes](std::string_view path, const HttpError& error) { return routes.turn_away(path, error); }});
   return std::unique_ptr<Server>(new Server(std::move(parts)));
 }
 

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -11,6 +12,8 @@ namespace hearth::log {
 enum class Level { debug, info, warning, error };
 
 void set_level(Level level);
+// This line goes before the first one that is logged. A command that logs nothing stays silent.
+void open_with(std::string line);
 void write(Level level, std::string_view line);
 
 template <class... Args>

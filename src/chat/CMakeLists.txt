@@ -14,7 +14,7 @@ hearth_module(chat
     journal/conversations.cpp journal/deletion.cpp journal/entry.cpp journal/evidence.cpp journal/exchange.cpp journal/files.cpp
     journal/find_parent.cpp journal/history.cpp journal/journal.cpp journal/migration.cpp journal/packing.cpp
     journal/responses.cpp journal/search.cpp journal/threads.cpp journal/title.cpp
-    prompt/assembler.cpp prompt/kept_images.cpp prompt/opening.cpp prompt/prompter.cpp prompt/seen.cpp
+    prompt/assembler.cpp prompt/infill.cpp prompt/kept_images.cpp prompt/opening.cpp prompt/prompter.cpp prompt/seen.cpp
     prompt/spacing.cpp prompt/stabilizer.cpp prompt/undo_rewrites.cpp
     reply/answer_matcher.cpp reply/constrained_sampler.cpp reply/loop_guard.cpp reply/parser.cpp reply/reply.cpp
     reply/lexer.cpp reply/token_mask.cpp

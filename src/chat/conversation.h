@@ -96,6 +96,17 @@ std::vector<std::string_view> image_references(std::string_view text);
 // Of all that the model could be shown.
 size_t text_bytes(const Conversation& conversation);
 
+// What an editor sends beside the text before its cursor.
+struct Infill {
+  struct File {
+    std::string name;
+    std::string text;
+  };
+
+  std::string suffix;
+  std::vector<File> files;
+};
+
 enum class ToolChoice { automatic, none, required };
 
 // What a request demands of its reply.

@@ -10,24 +10,24 @@ hearth_module(cli
     doctor/abilities.cpp doctor/dialogue.cpp doctor/doctor.cpp doctor/findings.cpp doctor/machine.cpp
     doctor/report.cpp doctor/restore_trial.cpp doctor/turns.cpp
     fit/fit.cpp fit/planner.cpp
-    flags/command.cpp flags/qmlx.cpp flags/serve_flags.cpp flags/suggestion.cpp flags/values.cpp
+    flags/command.cpp flags/completions.cpp flags/config_file.cpp flags/man_page.cpp flags/model_settings.cpp flags/qmlx.cpp
+    flags/serve_flags.cpp flags/sources.cpp flags/suggestion.cpp flags/values.cpp
     cache/bucket.cpp cache/folder.cpp
     launch/launch.cpp launch/plans.cpp
-    terminal/inert_text.cpp terminal/signals.cpp
+    terminal/inert_text.cpp terminal/output.cpp terminal/signals.cpp
     tune/settings.cpp
   USES hearth_api hearth_base hearth_cache hearth_chat hearth_engine hearth_io hearth_models hearth_explain hearth_scheduler hearth_service hearth_shared hearth_store
     CLI11::CLI11 PkgConfig::libedit)
 
-# A libllama that was built outside its git history calls itself build 1. conda's record then has the number.
-set(llama_build ${LLAMA_BUILD_NUMBER})
-file(GLOB llama_record ${llama_DIR}/../../../conda-meta/llama.cpp-*.json)
-if(llama_record MATCHES "llama\\.cpp-([0-9.]+)-[^/]*$")
-  set(llama_build ${CMAKE_MATCH_1})
-elseif(NOT llama_build GREATER 1)
-  set(llama_build unknown)
-endif()
-set_source_files_properties(arguments.cpp PROPERTIES COMPILE_DEFINITIONS
-  "HEARTH_VERSION=\"${PROJECT_VERSION}\";HEARTH_LLAMA_BUILD=\"${llama_build}\"")
-
 add_executable(hearth main.cpp)
 target_link_libraries(hearth PRIVATE hearth_cli)
+
+# The program prints its own completions and manual page.
+function(hearth_install_printed file folder)
+  add_custom_command(TARGET hearth POST_BUILD COMMAND hearth ${ARGN} > ${CMAKE_CURRENT_BINARY_DIR}/${file})
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${file} DESTINATION ${folder})
+endfunction()
+hearth_install_printed(hearth ${CMAKE_INSTALL_DATADIR}/bash-completion/completions completions bash)
+hearth_install_printed(_hearth ${CMAKE_INSTALL_DATADIR}/zsh/site-functions completions zsh)
+hearth_install_printed(hearth.fish ${CMAKE_INSTALL_DATADIR}/fish/vendor_completions.d completions fish)
+hearth_install_printed(hearth.1 ${CMAKE_INSTALL_MANDIR}/man1 manual)

@@ -2,25 +2,27 @@
 #include "cli/arguments.h"
 
 #include <fmt/ranges.h>
-#include <ggml.h>
 
 #include "base/log.h"
-#include "base/platform.h"
-#include "base/text.h"
 #include "cli/bench/agent.h"
 #include "cli/bench/engine.h"
 #include "cli/cache/bucket.h"
 #include "cli/chat/chat.h"
 #include "cli/chat/saved_chat.h"
 #include "cli/doctor/doctor.h"
+#include "cli/flags/completions.h"
+#include "cli/flags/man_page.h"
 #include "cli/flags/qmlx.h"
 #include "cli/flags/serve_flags.h"
+#include "cli/flags/sources.h"
 #include "cli/flags/values.h"
 #include "cli/launch/launch.h"
 #include "cli/models.h"
 #include "cli/pull.h"
 #include "cli/serve.h"
 #include "cli/status.h"
+#include "cli/terminal/output.h"
+#include "engine/versions.h"
 #include "models/aliases.h"
 
 namespace hearth::cli {
@@ -29,21 +31,10 @@ namespace {
 constexpr const char* kModelHelp = "A GGUF file, a folder, owner/repo[:QUANT], or an alias such as qwen3.5-0.8b";
 
 constexpr const char* kDeletedChatsHelp = "The folder of `hearth chat`, where a deletion removes the saved chat too";
-// An empty variable for one of these is refused like an empty flag, since to ignore it would leave the server open.
-constexpr std::string_view kProtectingFlags[] = {"--api-key", "--api-keys", "--cache-key-file"};
 
-std::string loaded_ggml() { return fmt::format("{} ({})", ggml_version(), ggml_commit()); }
-
-// The build is the one that Hearth was compiled against, and ggml's version is that of the library now loaded.
 std::string version() {
-  return fmt::format("hearth {}\nlibllama build {}, with ggml {}", HEARTH_VERSION, HEARTH_LLAMA_BUILD, loaded_ggml());
-}
-
-// HEARTH_CACHE_DIR for --cache-dir.
-std::string variable_for(std::string_view flag) {
-  std::string name = "HEARTH" + upper_case(flag.substr(1));
-  std::ranges::replace(name, '-', '_');
-  return name;
+  const engine::Versions all = engine::versions();
+  return fmt::format("hearth {}\nlibllama build {}, with ggml {}", all.hearth, all.libllama, all.ggml);
 }
 
 void add_remote_flags(Command& command, Remote& remote) {
@@ -61,7 +52,7 @@ class CommandLine {
   CommandLine() : root_("hearth", "An LLM server that never makes a conversation start over.", version()) {
     root_.examples({"hearth serve                  # fetch a model, and serve it at http://127.0.0.1:8000",
                     "hearth launch claude          # run a coding agent against that server",
-                    "hearth serve --help           # the flags of one command"});
+                    "hearth help serve             # the flags of one command"});
     add_serve();
     add_launch();
     add_chat();
@@ -70,6 +61,7 @@ class CommandLine {
     add_models();
     add_cache();
     add_bench();
+    add_help();
   }
 
   int run(int argc, char** argv) {
@@ -79,10 +71,19 @@ class CommandLine {
       if (dashes != argv + argc) launch_.arguments.assign(dashes + 1, argv + argc);
       argc = static_cast<int>(dashes - argv);
     }
-    const auto command = root_.parse(argc, argv);
+    std::vector<char*> words(argv, argv + argc);
+    // `hearth help cache ls` is `hearth cache ls --help`.
+    std::string help = "--help";
+    if (argc > 1 && argv[1] == std::string_view("help") && (argc == 2 || argv[2][0] != '-')) {
+      if (const auto known = root_.check_path({words.begin() + 2, words.end()}); !known)
+        return report(known.error(), 2);
+      words.erase(words.begin() + 1);
+      words.push_back(help.data());
+    }
+    const auto command = root_.parse(static_cast<int>(words.size()), words.data());
     if (!command) return command.error();
-    if (const auto read = read_variables(**command).and_then([&] { return read_config(**command); }); !read)
-      return report(read.error(), 2);
+    log::open_with(engine::versions().line());
+    if (const auto read = read_sources(**command); !read) return report(read.error(), 2);
     const Result<> done = (*command)->run();
     return done ? 0 : report(done.error(), 1);
   }
@@ -94,52 +95,65 @@ class CommandLine {
     return code;
   }
 
-  Result<> read_variables(Command& command) {
-    for (const std::string& flag : flags_with_variables_) {
-      // A server's variables must not turn a prune of its own folder into one of the team's bucket, to its own size.
-      if (std::ranges::count(cache_commands_, &command) > 0 &&
-          (flag == "--shared-cache" || (bucket_ && flag.starts_with("--cache-") && flag != "--cache-key-file")))
-        continue;
-      const std::string name = variable_for(flag);
-      const auto value = env(name.c_str(), /*empty_counts=*/std::ranges::count(kProtectingFlags, flag) > 0);
-      const auto taken = value ? command.offer(flag, *value) : Result<>();
-      if (!taken) return fail("{}: {}", name, taken.error().message);
-    }
-    return read_qmlx_variables(command, notes_);
-  }
-
-  Result<> read_config(Command& command) {
-    if (config_.empty()) return {};
-    const auto models = command.offer_file(config_, "models");
+  // Fills in what the command line left out, from the variables and then from the configuration file.
+  Result<> read_sources(Command& command) {
+    if (!command.has("--config")) return {};
+    // A server's settings must not turn a prune of its own folder into one of the team's bucket, to its own size.
+    const auto applies = [&](const std::string& flag) {
+      return std::ranges::count(cache_commands_, &command) == 0 ||
+             (flag != "--shared-cache" && (!bucket_ || !flag.starts_with("--cache-") || flag == "--cache-key-file"));
+    };
+    HEARTH_TRY(read_variables(command, shared_flags_, applies));
+    HEARTH_TRY(read_qmlx_variables(command, notes_));
+    std::vector<std::string> given = command.flags();
+    std::erase_if(given, [&](const std::string& flag) { return !command.is_set(flag); });
+    const auto config = read_config(command, *serve_command_, config_, applies);
+    HEARTH_TRY(config);
+    log::set_level(log_levels_.at(&command));
+    if (!command.has("--ctx-size")) return {};
+    const bool chats = &command == chat_command_;
+    if (chats && chat_.model.empty()) return {};
+    std::vector<std::string> names = more_models_;
+    if (chats || common_.model) names.insert(names.begin(), chats ? chat_.model : *common_.model);
+    auto models = settle_models(names.empty() ? config->models : names, common_, given, *config);
     HEARTH_TRY(models);
-    if (serve_.model || models->empty()) return {};
-    serve_.model = models->front();
-    serve_.more_models.assign(models->begin() + 1, models->end());
+    serve_.models = std::move(*models);
     return {};
   }
 
-  void add_config_flags(Command& command) {
-    command.flag("--config", path(config_, "FILE"), "A TOML file with any of these flags, and `models`");
+  // All of serve's but qMLX's, so that `doctor` can be given the same line.
+  void add_serve_flags(Command& command) {
     add_fleet_flags(command, serve_.fleet);
+    add_server_flags(command, serve_.server);
+    add_name_flag(command, common_.served_name);
+    add_reply_flags(command, common_.defaults);
+    add_service_flags(command, common_.service);
+    add_chat_folder_flag(command, serve_.chat_folder, kDeletedChatsHelp);
+    command.group("TRACING");
+    command.flag("--trace", path(serve_.trace_folder, "DIR"),
+                 "Write each request, its prompt, the model's output and the response there, in plain text");
+    command.flag("--trace-size", byte_size(serve_.trace_bytes).showing("1G"),
+                 "Of that folder, from which the oldest files go");
   }
 
   // A quiet command has output of its own, which the server's log would drown.
   Command& add(Command& parent, const char* name, const char* help, Action action, bool quiet = false) {
-    log::Level& level = quiet ? quiet_log_level_ : log_level_;
-    Command& command = parent.add(name, help, [this, &level, action = std::move(action)] {
-      log::set_level(level);
+    Command& command = parent.add(name, help, [this, action = std::move(action)] {
       for (const std::string& note : notes_) log::info("{}", note);
       return action();
     });
     using enum log::Level;
+    log::Level& level = log_levels_[&command] = quiet ? warning : info;
     command.flag("--log-level",
                  choice(level, {{"debug", debug}, {"info", info}, {"warning", warning}, {"error", error}}),
                  "What to log; debug includes libllama's lines, and quotes prompts");
+    command.flag("--config", path(config_, "FILE"),
+                 "A TOML file with any of serve's flags (default: ~/.config/hearth/config.toml)");
     return command;
   }
 
   void add_optional_model(Command& command) {
-    command.argument("MODEL", text(serve_.model, "MODEL"),
+    command.argument("MODEL", text(common_.model, "MODEL"),
                      fmt::format("A GGUF file, a folder, owner/repo[:QUANT] or an alias (default: {})",
                                  fmt::join(models::kDefaultModels, ", or else ")),
                      false);
@@ -148,14 +162,12 @@ class CommandLine {
   void add_serve() {
     Command& command = add(root_, "serve", "Serve models over HTTP", [this] { return serve(serve_); });
     add_optional_model(command);
-    command.argument("MORE", words(serve_.more_models, "MODEL"),
+    command.argument("MORE", words(more_models_, "MODEL"),
                      "Other models, loaded when they are asked for; an embedding model too", false);
-    add_config_flags(command);
-    add_server_flags(command, serve_.server);
-    add_service_flags(command, serve_.service);
-    add_chat_folder_flag(command, serve_.chat_folder, kDeletedChatsHelp);
-    flags_with_variables_ = command.flags();
-    flags_with_variables_.emplace_back("--url");
+    add_serve_flags(command);
+    serve_command_ = &command;
+    shared_flags_ = command.flags();
+    shared_flags_.emplace_back("--url");
     add_qmlx_flags(command, notes_);
     command.examples({"hearth serve qwen3.5-122b --ctx-size 131072",
                       "hearth serve qwen3.5-122b qwen3.5-9b ./embedding.gguf --idle-unload 1800",
@@ -178,7 +190,11 @@ class CommandLine {
   }
 
   void add_chat() {
-    const auto action = [this] { return check_chat_flags().and_then([this] { return run_chat(chat_); }); };
+    const auto action = [this]() -> Result<> {
+      HEARTH_TRY(check_chat_flags());
+      if (!chat_.model.empty()) chat_.served = serve_.models.front();
+      return run_chat(chat_);
+    };
     Command& command = add(root_, "chat", "Chat in the terminal", action, true);
     command.argument("MODEL", text(chat_.model, "MODEL"), "A model to serve in this process, in place of --url", false);
     add_remote_flags(command, chat_.remote);
@@ -193,7 +209,7 @@ class CommandLine {
     command.flag("--temperature", real(chat_.settings.temperature, 0, 2), "In place of the server's default");
     command.flag("--seed", whole(chat_.settings.seed, 0, INT64_MAX), "For sampling");
     chat_client_flags_ = command.flags();
-    add_service_flags(command, chat_.service);
+    add_service_flags(command, common_.service);
     command.examples({"hearth chat                   # with the server at http://127.0.0.1:8000",
                       "hearth chat qwen3.5-0.8b      # with no server", "hearth chat --resume"});
     chat_command_ = &command;
@@ -224,20 +240,14 @@ class CommandLine {
 
   void add_doctor() {
     const auto action = [this] {
-      ReportOptions report{
-          .json = json_,
-          .versions = {{"hearth", HEARTH_VERSION}, {"libllama", HEARTH_LLAMA_BUILD}, {"ggml", loaded_ggml()}},
-          .secrets = {serve_.server.api_key}};
+      ReportOptions report{.json = json_, .secrets = {serve_.server.api_key}};
       for (const api::Member& member : serve_.server.members) report.secrets.push_back(member.key);
-      return doctor(serve_.model, serve_.service, std::move(report));
+      return doctor(serve_.models[0].model, serve_.models[0].service, std::move(report));
     };
     Command& command = add(root_, "doctor", "Check that a model serves well on this machine", action, true);
     add_optional_model(command);
     command.flag("--json", toggle(json_), "Print JSON for a bug report, without keys or the home folder's path");
-    add_config_flags(command);
-    add_service_flags(command, serve_.service);
-    add_chat_folder_flag(command, serve_.chat_folder, kDeletedChatsHelp);
-    add_server_flags(command, serve_.server);
+    add_serve_flags(command);
     add_qmlx_flags(command, notes_);
     command.examples({"hearth doctor qwen3.5-122b --ctx-size 131072   # with the flags that you give to serve",
                       "hearth doctor smollm3-3b --json                # for a bug report"});
@@ -245,9 +255,9 @@ class CommandLine {
 
   void add_models() {
     Command& fetch = add(root_, "pull", "Download and convert a model, and print its path",
-                         [this] { return pull(*serve_.model, serve_.service); });
-    fetch.argument("MODEL", text(serve_.model, "MODEL"), kModelHelp);
-    add_service_flags(fetch, serve_.service);
+                         [this] { return pull(*serve_.models[0].model, serve_.models[0].service); });
+    fetch.argument("MODEL", text(common_.model, "MODEL"), kModelHelp);
+    add_service_flags(fetch, common_.service);
     fetch.examples(
         {"hearth pull qwen3.5-122b --ctx-size 65536   # the quantisation that serve would choose with these flags",
          "hearth pull unsloth/Qwen3.5-9B-GGUF:Q8_0"});
@@ -255,8 +265,8 @@ class CommandLine {
         add(root_, "models", "List the models on disk, and the aliases", [this] { return list_models(json_); });
     list.flag("--json", toggle(json_), "Print JSON");
     list.examples({"hearth models --json", "hearth models rm qwen3.5-9b"});
-    Command& remove = add(list, "rm", "Delete a model from the disk", [this] { return remove_model(*serve_.model); });
-    remove.argument("MODEL", text(serve_.model, "MODEL"), "As `hearth models` lists it, or its alias");
+    Command& remove = add(list, "rm", "Delete a model from the disk", [this] { return remove_model(*common_.model); });
+    remove.argument("MODEL", text(common_.model, "MODEL"), "As `hearth models` lists it, or its alias");
     remove.examples({"hearth models rm unsloth/Qwen3.5-9B-GGUF:Q8_0"});
   }
 
@@ -332,15 +342,40 @@ class CommandLine {
                       "hearth bench agent --repeat 32000 --json"});
   }
 
+  void add_help() {
+    const auto print = [](const std::string& text) {
+      fmt::print("{}", text);
+      return Result<>();
+    };
+    Command& help = root_.add("help", "Print the help of a command");
+    // run() has taken these words before they are parsed.
+    std::vector<std::string> commands;
+    for (const Usage& one : root_.usage().subcommands) commands.push_back(one.path.substr(one.path.find(' ') + 1));
+    help.argument("COMMAND", {.type = braced(commands), .set = [](const std::string& /*word*/) { return Result<>(); }},
+                  "With its subcommand, if it has one", false);
+    help.examples({"hearth help cache ls"});
+    Command& complete = root_.add("completions", "Print a shell's completions",
+                                  [this, print] { return print(completions(root_.usage(), shell_)); });
+    complete.argument("SHELL", choice(shell_, {{"bash", Shell::bash}, {"zsh", Shell::zsh}, {"fish", Shell::fish}}), "");
+    complete.examples({"source <(hearth completions bash)"});
+    root_
+        .add("manual", "Print the manual page",
+             [this, print] { return print(man_page(root_.usage(), engine::versions().hearth)); })
+        .examples({"hearth manual > hearth.1 && man ./hearth.1"});
+  }
+
   Command root_;
-  std::vector<std::string> flags_with_variables_;
-  std::vector<std::string> notes_;  // logged once the level is known
-  log::Level log_level_ = log::Level::info;
-  log::Level quiet_log_level_ = log::Level::warning;
+  std::vector<std::string> shared_flags_;  // that have a variable, and apply to every command that takes them
+  std::vector<std::string> notes_;         // logged once the level is known
+  std::map<const Command*, log::Level> log_levels_;
+  Command* serve_command_ = nullptr;
   const Command* chat_command_ = nullptr;
   std::vector<std::string> chat_client_flags_;
   bool json_ = false;
+  ModelSettings common_;
+  std::vector<std::string> more_models_;
   ServeOptions serve_;
+  Shell shell_ = Shell::bash;
   LaunchOptions launch_;
   ChatOptions chat_;
   BenchOptions bench_;
@@ -355,6 +390,8 @@ class CommandLine {
 
 }  // namespace
 
-int run(int argc, char** argv) { return CommandLine().run(argc, argv); }
+int run(int argc, char** argv) {
+  return with_checked_output([&] { return CommandLine().run(argc, argv); });
+}
 
 }  // namespace hearth::cli

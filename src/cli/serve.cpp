@@ -10,21 +10,18 @@ namespace hearth::cli {
 namespace {
 
 // Downloads those that are not on disk.
-Result<std::vector<service::ModelSpec>> find_models(const ServeOptions& options) {
-  std::vector<std::optional<std::string>> names = {options.model};
-  names.insert(names.end(), options.more_models.begin(), options.more_models.end());
+Result<std::vector<service::ModelSpec>> find_models(std::vector<ModelSettings> all) {
   std::vector<service::ModelSpec> specs;
-  for (const auto& name : names) {
-    service::Options own = options.service;
-    // These two are the first model's.
-    if (!specs.empty()) own.projector = own.chat_template = std::filesystem::path();
-    const auto model = get_model(name, own);
+  for (auto& [name, served_name, options, defaults] : all) {
+    const auto model = get_model(name, options);
     HEARTH_TRY(model);
-    own.model_files = model->files;
-    own.found_projector = model->projector;
-    specs.push_back({model->name, name.value_or(""), std::move(own), models::read_model_kind(model->files[0])});
+    options.model_files = model->files;
+    options.found_projector = model->projector;
+    // A file that is served twice must not answer to its own name under the other one.
+    const bool is_alias = !served_name.empty() && std::ranges::count(all, name, &ModelSettings::model) > 1;
+    specs.push_back({served_name.empty() ? model->name : served_name, is_alias ? "" : name.value_or(""),
+                     std::move(options), models::read_model_kind(model->files[0]), defaults});
   }
-  if (!options.server.served_model_name.empty()) specs[0].name = options.server.served_model_name;
   return specs;
 }
 
@@ -37,7 +34,13 @@ Result<> serve(ServeOptions options) {
   if (options.server.host.empty()) options.server.host = "0.0.0.0";
   std::set<PersonId> people;
   for (const api::Member& member : options.server.members) people.insert(member.person.id());
-  options.service.people = people.size();
+  for (ModelSettings& model : options.models) model.service.people = people.size();
+  if (!options.trace_folder.empty()) {
+    const auto trace = service::TraceFolder::open(options.trace_folder, options.trace_bytes,
+                                                  options.models[0].service.store.cache_dir);
+    HEARTH_TRY(trace);
+    options.server.trace = *trace;
+  }
   options.fleet.on_deletion = [folder = options.chat_folder](const auto& threads, const auto& exchanges) {
     if (const auto removed = remove_chats(folder, threads, exchanges); !removed)
       log::warn("{}", removed.error().message);
@@ -45,7 +48,9 @@ Result<> serve(ServeOptions options) {
   // The port comes first, so that a taken one is not found out after a long download.
   const auto server = api::Server::listen(options.server);
   HEARTH_TRY(server);
-  fleet = find_models(options).and_then([&](auto&& specs) { return service::Fleet::open(specs, options.fleet); });
+  fleet = find_models(std::move(options.models)).and_then([&](auto&& specs) {
+    return service::Fleet::open(specs, options.fleet);
+  });
   HEARTH_TRY(fleet);
 
   const auto stop = signals.next();

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "cli/terminal/inert_text.h"
+#include "engine/versions.h"
 
 namespace hearth::cli {
 namespace {
@@ -47,6 +48,11 @@ Result<> show_status(const Remote& remote, bool json) {
   if (json) {
     fmt::print("{}\n", status->dump(2));
     return {};
+  }
+  if (const models::Json& versions = at(*status, {"versions"}); versions.is_object()) {
+    fmt::print("{}\n", engine::Versions{text_at(versions, {"hearth"}), text_at(versions, {"libllama"}),
+                                        text_at(versions, {"ggml"})}
+                           .line());
   }
   if (text_at(*status, {"status"}) == "not_loaded") {
     fmt::print("{} is loading its model\n", remote.base_url());

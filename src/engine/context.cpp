@@ -61,6 +61,7 @@ Result<> Context::allocate() {
   }
   context_ = llama_init_from_model(model_.handle(), params);
   if (context_ == nullptr) return fail("cannot make a context of {} tokens: {}", options_.tokens, take_library_error());
+  HEARTH_TRY(model_.adapt(context_));
   if (!saves_state()) return {};
   const bool only_kv = !model_.has_recurrent_layers() && model_.window() == 0;
   rewindable_ = only_kv ? kMostOutputs : llama_n_rs_seq(context_);

@@ -27,7 +27,10 @@ Result<size_t> find_window(llama_model* model) {
 Result<std::unique_ptr<Model>> Model::load(std::span<const std::filesystem::path> files, const ModelOptions& options) {
   start_runtime(options.own_kernels);
   if (options.only_avx2) kernels::hold_to_avx2();
-  auto watched = WeightFiles::open(files);
+  const bool adapted = options.weights && !options.adapter.empty();
+  std::vector all_files(files.begin(), files.end());
+  if (adapted) all_files.push_back(options.adapter);
+  auto watched = WeightFiles::open(all_files);
   HEARTH_TRY(watched);
   WeightTable table = options.weights ? WeightTable::read(files) : WeightTable();
   const auto placement =
@@ -56,12 +59,13 @@ Result<std::unique_ptr<Model>> Model::load(std::span<const std::filesystem::path
   take_library_error();
   Handle model(llama_model_load_from_splits(paths.data(), paths.size(), params), llama_model_free);
   if (!model) return fail("cannot load {}: {}", paths[0], take_library_error());
-  HEARTH_TRY(watched->check_paths());
   if (llama_model_has_encoder(model.get()) || llama_model_is_diffusion(model.get())) {
     return fail("cannot serve {}: it does not write its text one token after another", paths[0]);
   }
   std::unique_ptr<Model> made(
       new Model(std::move(*watched), std::move(table), std::move(model), gpu, *placement, options));
+  if (adapted) HEARTH_TRY(made->load_adapter(options.adapter));
+  HEARTH_TRY(made->files().check_paths());
   if (!options.weights) return made;
   HEARTH_TRY(find_window(made->handle()).map([&](size_t window) { made->window_ = window; }));
   made->copying_ = made->find_copying();
@@ -83,6 +87,26 @@ Model::Model(WeightFiles files, WeightTable table, Handle model, Gpu gpu, const 
     ram_weights_ = placement.in_ram(table_, layers - on_gpu);
   }
   own_kernels_ = options.own_kernels && !is_all_on_gpu();
+}
+
+Result<> Model::load_adapter(const std::filesystem::path& file) {
+  adapter_ = llama_adapter_lora_init(handle(), file.c_str());
+  if (adapter_ == nullptr) {
+    return fail("cannot load the adapter {}, which must be a LoRA for this model, as a GGUF: {}", file.string(),
+                take_library_error());
+  }
+  if (llama_adapter_get_alora_n_invocation_tokens(adapter_) > 0) {
+    return fail("cannot use {}: it is an activated LoRA, which applies to only a part of each prompt", file.string());
+  }
+  adapter_bytes_ = WeightTable::read({&file, 1}).bytes();
+  return {};
+}
+
+Result<> Model::adapt(llama_context* context) const {
+  llama_adapter_lora* adapter = adapter_;
+  float scale = 1;
+  if (adapter == nullptr || llama_set_adapters_lora(context, &adapter, 1, &scale) == 0) return {};
+  return fail("cannot apply the adapter: {}", take_library_error());
 }
 
 // libllama has no call that tells. `make test-architectures` holds these rules against each version that is allowed.
@@ -119,7 +143,7 @@ Result<> Model::check_mtp() const {
 
 size_t Model::trained_context() const { return llama_model_n_ctx_train(handle()); }
 
-uint64_t Model::weight_bytes() const { return llama_model_size(handle()) - table_.looked_up_bytes; }
+uint64_t Model::weight_bytes() const { return llama_model_size(handle()) - table_.looked_up_bytes + adapter_bytes_; }
 
 uint64_t Model::parameters() const { return llama_model_n_params(handle()); }
 

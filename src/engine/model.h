@@ -14,6 +14,8 @@
 #include "engine/vocabulary.h"
 #include "engine/weight_files.h"
 
+struct llama_adapter_lora;
+struct llama_context;
 struct llama_model;
 
 namespace hearth::engine {
@@ -25,7 +27,8 @@ struct ModelOptions {
   bool weights = true;         // false: only the vocabulary and the metadata, with which no context can be made
   std::optional<int> cpu_moe;  // the experts of this many layers, from the first, stay in RAM
   std::vector<TensorOverride> overrides;
-  bool only_avx2 = false;  // holds Hearth's kernels to it, for every model of the process
+  bool only_avx2 = false;         // holds Hearth's kernels to it, for every model of the process
+  std::filesystem::path adapter;  // a LoRA; empty for none
 };
 
 // What libllama can do with a sequence's state. Asked for more, it aborts the process.
@@ -41,6 +44,7 @@ class Model {
   // `files` are the shards of one GGUF, in order.
   static Result<std::unique_ptr<Model>> load(std::span<const std::filesystem::path> files, const ModelOptions& options);
 
+  // With the adapter's.
   const WeightFiles& files() const { return files_; }
   const Vocabulary& vocabulary() const { return vocabulary_; }
   std::optional<std::string> metadata(const char* key) const;
@@ -75,6 +79,9 @@ class Model {
   // Says why not, unless the file has an MTP head that this libllama can run.
   Result<> check_mtp() const;
 
+  // Gives a new context of this model its adapter, if there is one.
+  Result<> adapt(llama_context* context) const;
+
   llama_model* handle() const { return model_.get(); }
 
  private:
@@ -82,10 +89,13 @@ class Model {
   Model(WeightFiles files, WeightTable table, Handle model, Gpu gpu, const Placement& placement,
         const ModelOptions& options);
   Copying find_copying() const;
+  Result<> load_adapter(const std::filesystem::path& file);
 
   WeightFiles files_;
   WeightTable table_;
   Handle model_;
+  llama_adapter_lora* adapter_ = nullptr;  // the model owns it
+  uint64_t adapter_bytes_ = 0;
   Vocabulary vocabulary_;
   Gpu gpu_;
   double gpu_share_ = 0;

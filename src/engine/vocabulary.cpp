@@ -186,6 +186,14 @@ std::string_view Vocabulary::eos_text() const { return eos() == LLAMA_TOKEN_NULL
 
 bool Vocabulary::is_eog(Token token) const { return llama_vocab_is_eog(vocab_, token); }
 
+std::optional<InfillMarkers> Vocabulary::infill_markers() const {
+  const auto known = [](Token token) { return token == LLAMA_TOKEN_NULL ? std::nullopt : std::optional(token); };
+  const InfillMarkers markers{llama_vocab_fim_pre(vocab_), llama_vocab_fim_suf(vocab_), llama_vocab_fim_mid(vocab_),
+                              known(llama_vocab_fim_rep(vocab_)), known(llama_vocab_fim_sep(vocab_))};
+  return known(markers.prefix) && known(markers.suffix) && known(markers.middle) ? std::optional(markers)
+                                                                                 : std::nullopt;
+}
+
 Token Vocabulary::eos() const { return llama_vocab_eos(vocab_); }
 
 std::optional<Token> Vocabulary::bos() const {

@@ -16,6 +16,18 @@ namespace hearth::engine {
 
 // Twice the longest context of any Qwen. No prompt may be longer, which bounds the work of refusing one.
 inline constexpr size_t kMostTokens = size_t{1} << 21;
+// In bytes: sixteen a token in the longest context of any Qwen. Runs of spaces are slow to tokenise and give few
+// tokens, so kMostTokens alone would not make their refusal quick.
+inline constexpr size_t kMostText = size_t{16} << 20;
+
+// The tokens of a model that was trained to fill in the middle of a file.
+struct InfillMarkers {
+  Token prefix;
+  Token suffix;
+  Token middle;
+  std::optional<Token> repository;  // these two introduce other files
+  std::optional<Token> file;
+};
 
 // Text to tokens and back. Must not outlive its model.
 //
@@ -52,6 +64,7 @@ class Vocabulary {
   // As a chat template prints the tokens that open and end a text. Empty where the model has none.
   std::string_view bos_text() const;
   std::string_view eos_text() const;
+  std::optional<InfillMarkers> infill_markers() const;
   size_t size() const { return pieces_.size(); }
   bool has(int64_t id) const { return id >= 0 && id < std::ssize(pieces_); }
   // Equal for two models only when they tokenise alike.

@@ -3,6 +3,7 @@
 #include <ggml-cpp.h>
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <regex>
 
@@ -38,7 +39,7 @@ WeightTable WeightTable::read(std::span<const std::filesystem::path> files) {
       if (has_ngrams && name == "per_layer_token_embd.weight") {
         table.looked_up_bytes = bytes;
       } else {
-        table.tensors.push_back({name, layer_of(name), bytes});
+        table.tensors.push_back({name, layer_of(name), bytes, ggml_type_name(gguf_get_tensor_type(header.get(), id))});
       }
     }
   }
@@ -52,10 +53,17 @@ uint64_t WeightTable::bytes() const {
                          [](uint64_t sum, const Tensor& tensor) { return sum + tensor.bytes; });
 }
 
+std::string_view WeightTable::main_type() const {
+  std::map<std::string_view, uint64_t> by_type;
+  for (const Tensor& tensor : tensors) by_type[tensor.type] += tensor.bytes;
+  const auto largest = std::ranges::max_element(by_type, {}, [](const auto& one) { return one.second; });
+  return largest == by_type.end() ? "" : largest->first;
+}
+
 std::vector<uint64_t> WeightTable::expert_bytes() const {
   static const std::regex experts(kExpertsPattern);
   std::vector<uint64_t> layers;
-  for (const auto& [name, layer, bytes] : tensors) {
+  for (const auto& [name, layer, bytes, type] : tensors) {
     if (!layer || !std::regex_search(name, experts)) continue;
     layers.resize(std::max(layers.size(), *layer + 1));
     layers[*layer] += bytes;

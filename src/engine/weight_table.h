@@ -17,6 +17,7 @@ struct WeightTable {
     std::string name;
     std::optional<size_t> layer;
     uint64_t bytes = 0;
+    std::string_view type;  // such as "q4_K"
   };
 
   // A file that cannot be read adds nothing, since loading it will say why.
@@ -24,6 +25,8 @@ struct WeightTable {
 
   bool has(std::string_view name) const;
   uint64_t bytes() const;
+  // The type that has the most bytes.
+  std::string_view main_type() const;
   // Of each layer's routed experts, up to the last layer that has any.
   std::vector<uint64_t> expert_bytes() const;
 

@@ -54,7 +54,7 @@ bool Comparison::is_same_conversation() const {
   if (at_ == 0 && overlap_.turns < 2 && overlap_.first_share < kSimilarShare) return false;
   if (overlap_.has_reply && overlap_.turns * 2 + 1 >= overlap_.reach) return true;
   if (at_ + 1 == turns_.size() && overlap_.first_share >= kRetouchedShare &&
-      difference_.after < vocabulary_.text_of(tokens_of(at_)).size() * kRetouchedWithin) {
+      common_prefix(old_[0]->tokens, tokens_of(at_)) < tokens_of(at_).size() * kRetouchedWithin) {
     return true;
   }
   const bool answered = std::ranges::any_of(std::span(turns_).first(at_), is_reply);
@@ -220,10 +220,15 @@ std::pair<size_t, size_t> Comparison::count_old(const chat::RecordedTurn& was, s
       chat::new_parts(vocabulary_.text_of(was->tokens), vocabulary_.text_of(tokens_of(turn)));
   std::pair<size_t, size_t> counts;
   auto part = parts.begin();
+  bool is_new_image = false;
   for (size_t position = turns_[turn].tokens.begin, byte = 0; position < turns_[turn].tokens.end; ++position) {
+    const TokenSpan rest = TokenSpan(prompt_.tokens).subspan(position);
+    // As text, all images read alike.
+    if (is_cell(rest[0]) && (rest[0] & kCellBegins) != 0)
+      is_new_image = std::ranges::search(was->tokens, rest.first(image_length(rest))).empty();
     while (part != parts.end() && part->end <= byte) ++part;
     byte += vocabulary_.piece(prompt_.tokens[position]).size();
-    if (part != parts.end() && part->begin < byte) continue;
+    if ((part != parts.end() && part->begin < byte) || (is_cell(rest[0]) && is_new_image)) continue;
     ++counts.first;
     counts.second += position >= cached_ ? 1 : 0;
   }

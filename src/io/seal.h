@@ -1,5 +1,5 @@
-// The encryption of --cache-key-file, for files and for a bucket's objects. docs/store-format.md has the format. A Seal
-// is safe from any thread, and each of the other classes is for one.
+// The encryption of --cache-key-file, for files and for a bucket's objects. docs/design/store-format.md has the format.
+// A Seal is safe from any thread, and each of the other classes is for one.
 #pragma once
 
 #include <array>

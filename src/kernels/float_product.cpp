@@ -109,6 +109,16 @@ HWY_INLINE void add_word(VU left, VU right, const float* const (&inputs)[C], int
   }
 }
 
+// Nothing writes the weights, so reading them cannot race. Checking these reads would take over half of TSan's time.
+#if HWY_IS_TSAN
+[[gnu::noinline, gnu::no_sanitize("thread")]]
+#else
+HWY_INLINE
+#endif
+Quads load_weights(const uint8_t* first, size_t stride) {
+  return load_quads(first, stride);
+}
+
 // For kPanel rows, from `row` on and `step` apart. The length of each is a multiple of 16 bytes.
 template <class T, int C>
 void multiply_directly(const ProductJob& job, int64_t row, int64_t step) {
@@ -126,7 +136,7 @@ void multiply_directly(const ProductJob& job, int64_t row, int64_t step) {
     const uintptr_t ahead = reinterpret_cast<uintptr_t>(first) + k / kQuadValues % 4 * (kPanel / 4) * stride;
     HWY_UNROLL(8)
     for (int64_t i = 0; i < kPanel / 4; ++i) prefetch(ahead + i * stride + kStreamLead, 1);
-    const Quads left = load_quads(first, stride), right = load_quads(first + kLanes * stride, stride);
+    const Quads left = load_weights(first, stride), right = load_weights(first + kLanes * stride, stride);
     HWY_UNROLL(4)
     for (int word = 0; word < 4; ++word) add_word<T>(left[word], right[word], inputs, word, sums);
   }

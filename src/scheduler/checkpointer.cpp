@@ -21,6 +21,10 @@ bool is_spacing_due(const Job& job) {
 
 cache::Hit Checkpointer::admitted(Job& job, cache::Hit hit) {
   if (!policy_.uses_cache()) return hit;
+  if (job.prompt.infill) {
+    plan_infill(job);
+    return hit;
+  }
   flusher_.reload_if_store_changed();
   Job::Checkpoints& checkpoints = job.checkpoints.edit();
   std::vector<Mark> marks = job.prompt.marks;
@@ -45,6 +49,18 @@ cache::Hit Checkpointer::admitted(Job& job, cache::Hit hit) {
   return hit;
 }
 
+// Each snapshot cuts the prefill in two, so one is taken only where none is near.
+void Checkpointer::plan_infill(Job& job) {
+  infills_.use(job.tokens(), job.prompt.marks, job.group());
+  std::deque<Mark>& plan = job.checkpoints.edit().plan;
+  plan.clear();
+  // A job that only prefills ends with its plan.
+  if (!infills_.needs_snapshots() && job.kind == JobKind::generate) return;
+  for (const Mark& mark : job.prompt.marks) {
+    if (mark.position > (plan.empty() ? job.position() : plan.back().position) + cache::kSlack) plan.push_back(mark);
+  }
+}
+
 void Checkpointer::plan_snapshot(Job& job, const Mark& mark) {
   std::deque<Mark>& plan = job.checkpoints.edit().plan;
   const auto after = std::ranges::upper_bound(plan, mark.position, {}, &Mark::position);
@@ -56,6 +72,8 @@ void Checkpointer::advanced(Job& job) {
   const size_t position = job.position();
   if (!checkpoints.plan.empty() && checkpoints.plan.front().position == position) {
     save(job, checkpoints.plan.front().retention);
+  } else if (job.prompt.infill) {
+    return;
   } else if (position > 0 && position == job.generation->first_call()) {
     // Clients drop an unfinished call, and some rewrite a finished one.
     if (position > checkpoints.last + 2 * cache::kSlack) save(job, Retention::rolling);
@@ -73,19 +91,22 @@ size_t Checkpointer::until_snapshot(const Job& job) const {
     return checkpoints.plan.empty() ? SIZE_MAX : checkpoints.plan.front().position - job.position();
   }
   const size_t due = checkpoints.last + policy_.reply_interval;
-  return may_be_cut(job) && job.position() < due ? due - std::min(due, job.tokens().size()) : SIZE_MAX;
+  return !job.prompt.infill && may_be_cut(job) && job.position() < due ? due - std::min(due, job.tokens().size())
+                                                                       : SIZE_MAX;
 }
 
 void Checkpointer::record_progress(Job& job) {
+  if (job.prompt.infill) return;
   if (job.running() && job.status->state != JobState::restoring) save_if_matchable(job);
   if (job.request.streamed) journal(job, true);
 }
 
 void Checkpointer::preempted(Job& job) {
-  if (has_moved_on(job)) save(job, Retention::rolling);
+  if (!job.prompt.infill && has_moved_on(job)) save(job, Retention::rolling);
 }
 
 void Checkpointer::finished(Job& job, Ending ending) {
+  if (job.prompt.infill) return;
   journal(job, job.request.streamed && (ending == Ending::cancelled || ending == Ending::failed));
   if (!job.running() || ending == Ending::failed) return;
   // If the job's snapshots went with deleted files, its slot can still supply the last one in full.
@@ -130,7 +151,11 @@ void Checkpointer::save_if_matchable(Job& job) {
 void Checkpointer::save(Job& job, Retention retention) {
   Job::Checkpoints& checkpoints = job.checkpoints.edit();
   engine::Slot& slot = **job.slot;
-  if (policy_.uses_cache()) cache_.for_group(job.group()).save(slot.tokens(), retention, slot, checkpoints.lease);
+  if (job.prompt.infill) {
+    infills_.save(slot, job.group());
+  } else if (policy_.uses_cache()) {
+    cache_.for_group(job.group()).save(slot.tokens(), retention, slot, checkpoints.lease);
+  }
   checkpoints.last = job.position();
   while (!checkpoints.plan.empty() && checkpoints.plan.front().position <= job.position()) checkpoints.plan.pop_front();
 }

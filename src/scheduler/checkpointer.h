@@ -3,6 +3,7 @@
 
 #include "chat/prompt/prompter.h"
 #include "scheduler/flusher.h"
+#include "scheduler/infill_states.h"
 #include "scheduler/job.h"
 #include "scheduler/policy.h"
 
@@ -10,9 +11,9 @@ namespace hearth::scheduler {
 
 class Checkpointer {
  public:
-  Checkpointer(cache::Cache& cache, Flusher& flusher, chat::Journal& journal, const chat::Prompter& prompter,
-               const Policy& policy)
-      : cache_(cache), flusher_(flusher), journal_(journal), prompter_(prompter), policy_(policy) {}
+  Checkpointer(cache::Cache& cache, InfillStates& infills, Flusher& flusher, chat::Journal& journal,
+               const chat::Prompter& prompter, const Policy& policy)
+      : cache_(cache), infills_(infills), flusher_(flusher), journal_(journal), prompter_(prompter), policy_(policy) {}
 
   // The job's slot has just become ready, for the first time or again. Plans the snapshots of its prefill. Returns the
   // hit, with any reason that it finds why the hit is not longer.
@@ -32,11 +33,13 @@ class Checkpointer {
   size_t until_snapshot(const Job& job) const;
 
  private:
+  void plan_infill(Job& job);
   void save_if_matchable(Job& job);
   void save(Job& job, Retention retention);
   void journal(Job& job, bool interrupted);
 
   cache::Cache& cache_;
+  InfillStates& infills_;
   Flusher& flusher_;
   chat::Journal& journal_;
   const chat::Prompter& prompter_;

@@ -20,6 +20,7 @@ class Generation {
 
   // The prompt, then the reply.
   const Tokens& tokens() const { return tokens_; }
+  std::string text_of(TokenSpan tokens) const { return vocabulary_.text_of(tokens); }
   const chat::Reply& reply() const { return reply_; }
   // These two count the token that ends a reply, which is not among tokens().
   size_t sampled() const { return sampled_; }

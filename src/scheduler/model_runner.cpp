@@ -11,6 +11,8 @@ constexpr size_t kSmallestChunk = 32;
 // The longest pause that a prefill puts into a reply, or background work before a request.
 constexpr double kBriefChunkSeconds = 0.25;
 constexpr size_t kSmallestBriefChunk = 8;
+// For this long after an infill, another keystroke is expected.
+constexpr double kTypingSeconds = 120;
 
 Outcome failure_of(Job& job, const Error& error) { return {&job, Ending::failed, error.message}; }
 
@@ -28,7 +30,16 @@ ModelRunner::ModelRunner(engine::Context& context, engine::Projector* projector,
               {kBriefChunkSeconds, kSmallestBriefChunk, longest_chunk_, kSmallestBriefChunk}} {}
 
 Pacing ModelRunner::pacing() const {
-  return {{chunks_[0].tokens(), chunks_[1].tokens(), chunks_[2].tokens()}, chunks_run_, decode_credit_};
+  return {{chunks_[0].tokens(), chunks_[1].tokens(), chunks_[2].tokens()},
+          chunks_run_,
+          decode_credit_,
+          hurried_seconds_,
+          since_infill_ && since_infill_->seconds() < kTypingSeconds};
+}
+
+void ModelRunner::ran_infill(double seconds) {
+  hurried_seconds_ += seconds;
+  since_infill_.emplace();
 }
 
 Outcome ModelRunner::prefill(Job& job, size_t tokens, ChunkUse use) {
@@ -45,6 +56,11 @@ Outcome ModelRunner::prefill(Job& job, size_t tokens, ChunkUse use) {
   job.work.edit().prefilled += tokens;
   decode_credit_ = seconds;
   ++chunks_run_;
+  if (job.prompt.infill) {
+    ran_infill(seconds);
+  } else {
+    hurried_seconds_ = 0;
+  }
   // Its time tells nothing of that of text.
   if (is_image) return {&job};
   chunks_[static_cast<size_t>(use)].ran(tokens, seconds);
@@ -75,6 +91,7 @@ std::vector<Outcome> ModelRunner::decode(std::vector<Job*> jobs, std::span<const
   const double seconds = watch.seconds();
   decode_credit_ -= seconds;
   for (Job* job : jobs) job->work.edit().decode_seconds += seconds;
+  if (std::ranges::any_of(jobs, [](const Job* job) { return job->prompt.infill; })) ran_infill(seconds);
   return outcomes;
 }
 

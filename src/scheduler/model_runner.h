@@ -39,6 +39,7 @@ class ModelRunner {
   std::vector<Outcome> decode_together(std::span<Job* const> jobs);
   Outcome decode_with_draft(Job& job, TokenSpan draft, size_t& accepted);
   Outcome sample(Job& job, size_t row);
+  void ran_infill(double seconds);
 
   engine::Context& context_;
   engine::Projector* projector_;
@@ -49,6 +50,8 @@ class ModelRunner {
   CostModel cost_;
   size_t chunks_run_ = 0;
   double decode_credit_ = 0;
+  double hurried_seconds_ = 0;  // as in Pacing
+  std::optional<Stopwatch> since_infill_;
   double owed_to_batch_ = 0;  // seconds that drafts have taken from other replies, and shared batches have yet to match
   size_t draft_turn_ = 0;     // which reply is asked for a draft first
 };

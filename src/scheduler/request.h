@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <variant>
@@ -25,10 +26,25 @@ struct SamplingChoices {
   std::vector<std::pair<int64_t, float>> logit_bias;
 };
 
+// The server's choices, for what a request leaves out.
+struct ReplyDefaults {
+  std::optional<size_t> max_tokens;  // nothing: the room in the context
+  bool no_thinking = false;          // even for a request that asks for it, as agents always do
+  bool loop_guard = true;
+  SamplingChoices sampling;
+};
+
+// Is given what the model read and wrote, with their markers, once a request has ended. Called on the model's thread.
+using Witness = std::function<void(std::string prompt, std::string output, const explain::RequestReport& report)>;
+
 struct Request {
   chat::Conversation conversation;
   // In place of the conversation: text, in which markers are control tokens, or token ids, to be continued.
   std::optional<std::variant<std::string, std::vector<int64_t>>> raw_prompt;
+  // With it, the raw prompt is the text before an editor's cursor.
+  std::optional<chat::Infill> infill;
+  // Where the request asked for that. Empty if a model that cannot fill in may just continue the prompt.
+  std::string infill_field;
   chat::Omissions omitted;
   chat::ReplyRules rules;
   std::string schema_field;  // where the request gave its JSON schema, for a refusal
@@ -38,6 +54,7 @@ struct Request {
   std::optional<size_t> logprobs;  // how many alternatives to give with each token
   bool streamed = false;           // the client sees the reply as it grows, and so may keep a part of it
   bool prefill_only = false;       // the prompt is computed and kept, and there is no reply
+  Witness witness;                 // may be empty
 };
 
 // Why a request was not taken.

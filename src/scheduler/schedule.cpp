@@ -134,8 +134,12 @@ std::optional<size_t> whose_turn(Queue queue, const Indexes& jobs, size_t chunks
   return firsts[chunks_run / period % firsts.size()];
 }
 
-std::optional<Prefill> choose_prefill(Queue queue, size_t room, size_t replies, const Pacing& pacing) {
-  const Indexes jobs = select_jobs(queue, [](const JobView& job) { return job.state == JobState::prefilling; });
+bool is_urgent(const JobView& job) { return job.infill && is_running(job.state) && job.pending() <= kShortTokens; }
+
+// When it is `hurried`, only an urgent one is chosen.
+std::optional<Prefill> choose_prefill(Queue queue, size_t room, size_t replies, bool hurried, const Pacing& pacing) {
+  const Indexes jobs = select_jobs(
+      queue, [&](const JobView& job) { return job.state == JobState::prefilling && (!hurried || is_urgent(job)); });
   // Prefill leaves the last of the room to the replies that are under way.
   if (jobs.empty() || room <= replies * kReplyHeadroom) return std::nullopt;
   size_t chosen = *std::ranges::min_element(jobs, {}, [&](size_t i) { return queue[i].pending(); });
@@ -147,8 +151,9 @@ std::optional<Prefill> choose_prefill(Queue queue, size_t room, size_t replies, 
     }
   }
   const JobView& job = queue[chosen];
+  const bool is_awaited = replies > 0 || (pacing.typing && !is_urgent(job));
   const ChunkUse use = job.kind == JobKind::background ? ChunkUse::background
-                       : replies > 0                   ? ChunkUse::beside_replies
+                       : is_awaited                    ? ChunkUse::beside_replies
                                                        : ChunkUse::alone;
   const size_t chunk = pacing.chunk_tokens[static_cast<size_t>(use)];
   if (job.until_image == 0) return job.image <= room ? std::optional(Prefill{chosen, job.image, use}) : std::nullopt;
@@ -179,7 +184,9 @@ Step schedule(std::span<const JobView> queue, const Limits& limits, const Pacing
 
   const size_t room = limits.context_tokens - load.used;
   const Indexes replies = select_jobs(queue, [](const JobView& job) { return job.state == JobState::decoding; });
-  const auto prefill = choose_prefill(queue, room, replies.size(), pacing);
+  const bool hurried = pacing.hurried_seconds < kMostHurriedSeconds && std::ranges::any_of(queue, is_urgent);
+  const auto prefill = choose_prefill(queue, room, replies.size(), hurried, pacing);
+  if (prefill && hurried) return *prefill;
   if (auto decode = choose_decode(queue, replies, room); decode && (!prefill || pacing.decode_credit > 0)) {
     return std::move(*decode);
   }

@@ -6,8 +6,9 @@
 //     that they take is borrowed: it does not wait for them, and they are the first to be preempted.
 //   - Replies and prefills share the time equally. The shortest prefill goes first, but the oldest gets regular turns.
 //   - Named people take turns: whoever has the fewest requests running is admitted first, each has one long prefill at
-//   a
-//     time, and every other chunk goes to the next of them.
+//     a time, and every other chunk goes to the next of them.
+//   - An editor's short infill stops all other prefills, for up to kMostHurriedSeconds at a time. While someone is
+//     typing, those take brief chunks, so that the next keystroke finds the model free soon.
 //   - A reply whose constraint has taken too much time waits while other replies can run.
 //   - Background work runs only while no request is here.
 #pragma once
@@ -27,6 +28,7 @@ inline constexpr size_t kReplyHeadroom = 256;
 // A request with no more than this to compute is short, and may take room that a long prefill will want later.
 inline constexpr size_t kShortTokens = 4096;
 inline constexpr size_t kMostOvertaken = 16;
+inline constexpr double kMostHurriedSeconds = 2;
 
 // What the queue remembers of a job from one step to the next.
 struct Standing {
@@ -47,6 +49,7 @@ struct JobView {
   bool behind_twin = false;          // a running job is about to compute its prefix
   bool suspect = false;              // it was in a batch that failed, and has not run alone since
   bool overdrawn = false;            // its constraint has taken more than its share of the time
+  bool infill = false;               // an editor waits for it
   PersonId person = PersonId::anyone();
 
   size_t pending() const { return tokens - computed; }
@@ -65,7 +68,9 @@ enum class ChunkUse { alone, beside_replies, background };
 struct Pacing {
   size_t chunk_tokens[3] = {};  // by ChunkUse
   size_t chunks_run = 0;
-  double decode_credit = 0;  // seconds that replies may run before the next chunk of prefill
+  double decode_credit = 0;    // seconds that replies may run before the next chunk of prefill
+  double hurried_seconds = 0;  // that infills have run since the last chunk of any other prefill
+  bool typing = false;         // an infill has run lately
 };
 
 // The steps name jobs by their index in the queue.

@@ -16,9 +16,10 @@ Scheduler::Scheduler(const Parts& parts, const Policy& policy, Successor success
       successor_(std::move(successor)),
       next_rewarm_(std::move(next_rewarm)),
       limits_{parts.context.capacity(), parts.context.slots().size(), policy.most_running},
-      slots_(parts.context, parts.cache, policy.reuse),
+      infills_(parts.cache.config().layout.snapshot_bytes),
+      slots_(parts.context, parts.cache, infills_, policy),
       runner_(parts.context, parts.projector, slots_, parts.journal, policy),
-      checkpointer_(parts.cache, parts.flusher, parts.journal, parts.prompter, policy),
+      checkpointer_(parts.cache, infills_, parts.flusher, parts.journal, parts.prompter, policy),
       upkeep_(std::move(upkeep)),
       counts_(parts.board.stats()) {
   counts_.reuse = policy.reuse;
@@ -45,7 +46,7 @@ void Scheduler::journal_replies_before(const std::vector<chat::Message>& message
 
 std::optional<explain::Forecast> Scheduler::forecast(const Request& request, const chat::Prompt& prompt) {
   return inbox_.call([&] {
-    const size_t cached = slots_.cached(prompt.tokens, request.conversation.person.group);
+    const size_t cached = slots_.cached(prompt.tokens, request.conversation.person.group, prompt.infill);
     return explain::Forecast{.prompt_tokens = prompt.tokens.size(),
                              .cached_tokens = cached,
                              .stabilized_lines = prompt.stabilized.lines,
@@ -94,7 +95,8 @@ void Scheduler::stop() {
 
 std::optional<explain::Explanation> Scheduler::explain_miss(const Request& request, const chat::Prompt& prompt,
                                                             const cache::Hit& hit) {
-  auto miss = policy_.reuse ? parts_.explainer.explain(request.conversation, prompt, hit) : std::nullopt;
+  auto miss =
+      policy_.reuse && !prompt.infill ? parts_.explainer.explain(request.conversation, prompt, hit) : std::nullopt;
   if (miss && !policy_.saves_state) explain::blame_unsaved_state(*miss);
   if (miss) miss->seconds = runner_.cost().seconds(hit.cached, miss->tokens).value_or(0);
   return miss;
@@ -107,6 +109,11 @@ void Scheduler::report_end(const Job& job, const explain::RequestReport& report)
     if (job.status->hit) counts_.add_request(report);
     explain::log_request(report);
     parts_.board.ended(report);
+    if (const Witness& witness = job.request.witness) {
+      const Generation& done = *job.generation;
+      attempt("trace a request",
+              [&] { witness(done.text_of(job.prompt.tokens), done.text_of(done.reply().tokens()), report); });
+    }
   }
   for (const std::string& node : parts_.context.left_to_ggml()) {
     if (std::ranges::count(reported_slow_, node) > 0) continue;

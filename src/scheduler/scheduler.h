@@ -58,6 +58,7 @@ class Scheduler {
   void run();
   // False if there was nothing to do.
   bool step();
+  bool uses_cache(const Job& job) const { return policy_.uses_cache() && !job.prompt.infill; }
   void look_for_state(Job& job);
   void advance_restore(Job& job, double seconds);
   JobView view_of(const Job& job, bool may_admit);
@@ -80,6 +81,7 @@ class Scheduler {
   const Successor successor_;
   const NextRewarm next_rewarm_;
   const Limits limits_;
+  InfillStates infills_;
   SlotPool slots_;
   ModelRunner runner_;
   Checkpointer checkpointer_;

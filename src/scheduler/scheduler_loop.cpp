@@ -24,7 +24,7 @@ struct Twin {
 std::optional<Twin> find_twin(const Job& job, size_t cached, const std::list<std::unique_ptr<Job>>& others) {
   const size_t last_mark = job.prompt.marks.empty() ? 0 : job.prompt.marks.back().position;
   for (const auto& other : others) {
-    if (!other->running() || is_background(other) || other->group() != job.group()) continue;
+    if (!other->running() || is_background(other) || other->prompt.infill || other->group() != job.group()) continue;
     // A prompt's last token is computed for its reply, which a job that only prefills must never begin.
     const TokenSpan prefilled = TokenSpan(other->prompt.tokens).first(other->prompt.tokens.size() - 1);
     const size_t common = common_prefix(prefilled, TokenSpan(job.tokens()).first(last_mark));
@@ -80,7 +80,7 @@ bool Scheduler::step() {
     queue.push_back(job.get());
     JobView& view = views.emplace_back(view_of(*job, may_admit));
     // A job whose prefix another is just computing waits for a snapshot there, and so it is computed only once.
-    if (!may_admit || job->running() || view.state == JobState::fetching || is_background(job) || !policy_.uses_cache())
+    if (!may_admit || job->running() || view.state == JobState::fetching || is_background(job) || !uses_cache(*job))
       continue;
     if (const auto twin = find_twin(*job, view.computed, jobs_)) {
       Checkpointer::plan_snapshot(*twin->job, twin->fork);
@@ -121,8 +121,8 @@ bool Scheduler::step() {
 
 void Scheduler::look_for_state(Job& job) {
   Job::Status& status = job.status.edit();
-  if (!std::exchange(status.asked_shared, true) && job.kind != JobKind::background && policy_.uses_cache()) {
-    const size_t cached = slots_.cached(job.tokens(), job.group());
+  if (!std::exchange(status.asked_shared, true) && job.kind != JobKind::background && uses_cache(job)) {
+    const size_t cached = slots_.cached(job);
     const size_t lacking = job.tokens().size() - cached;
     auto token_seconds = runner_.cost().seconds(cached, lacking);
     if (token_seconds) *token_seconds /= lacking;
@@ -142,10 +142,11 @@ JobView Scheduler::view_of(const Job& job, bool may_admit) {
           .standing = job.status->standing,
           .tokens = job.tokens().size(),
           .computed = job.running() ? (*job.slot)->cells()
-                      : asks_cache  ? slots_.cached(job.tokens(), job.group())
+                      : asks_cache  ? slots_.cached(job)
                                     : 0,
           .suspect = job.work->suspect,
           .overdrawn = job.work->constraint_share.overdrawn(),
+          .infill = job.prompt.infill && job.kind == JobKind::generate,
           .person = job.prompt.caller.person};
 }
 
@@ -236,8 +237,7 @@ void Scheduler::finish(Job& job, Ending ending, std::string detail) {
   if (deleted) slots_.clear_idle([&](const Hash& conversation) { return conversation == job.prompt.conversation; });
   if (parts_.sharing != nullptr) {
     parts_.sharing->forget(job);
-    if (job.status->hit && policy_.uses_cache())
-      attempt("publish a turn", [&] { parts_.sharing->publish(job, ending); });
+    if (job.status->hit && uses_cache(job)) attempt("publish a turn", [&] { parts_.sharing->publish(job, ending); });
   }
   if (job.kind != JobKind::background) {
     inbox_.journalled(job);

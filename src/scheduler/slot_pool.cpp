@@ -4,8 +4,8 @@
 
 namespace hearth::scheduler {
 
-SlotPool::SlotPool(engine::Context& context, cache::Cache& cache, bool reuse)
-    : context_(context), cache_(cache), reuse_(reuse) {
+SlotPool::SlotPool(engine::Context& context, cache::Cache& cache, InfillStates& infills, const Policy& policy)
+    : context_(context), cache_(cache), infills_(infills), policy_(policy) {
   for (engine::Slot& slot : context.slots()) entries_.push_back({&slot});
 }
 
@@ -25,9 +25,12 @@ void SlotPool::make_room(size_t tokens) {
 }
 
 // The last token is always computed, for its logits.
-TokenSpan SlotPool::reusable(TokenSpan tokens) const { return tokens.first(reuse_ ? tokens.size() - 1 : 0); }
+TokenSpan SlotPool::reusable(TokenSpan tokens) const { return tokens.first(policy_.reuse ? tokens.size() - 1 : 0); }
 
-size_t SlotPool::cached(TokenSpan tokens, Group group) {
+size_t SlotPool::cached(TokenSpan tokens, Group group, bool infill) {
+  if (infill) {
+    return policy_.uses_cache() ? infills_.reach(tokens.first(closest_to(reusable(tokens), group).second), group) : 0;
+  }
   const size_t position = cache_.for_group(group).match(reusable(tokens)).position;
   const Entry* resident = holding_prefix_of(reusable(tokens), position, group);
   return resident != nullptr ? resident->slot->tokens().size() : position;
@@ -35,6 +38,7 @@ size_t SlotPool::cached(TokenSpan tokens, Group group) {
 
 void SlotPool::acquire(Job& job) {
   Loading& loading = loading_[&job];
+  if (job.prompt.infill) return find_infill_slot(job);
   loading.restore = find_slot(job, SIZE_MAX);
 }
 
@@ -85,6 +89,27 @@ SlotPool::Entry& SlotPool::least_needed() {
   return entry;
 }
 
+std::pair<SlotPool::Entry&, size_t> SlotPool::closest_to(TokenSpan tokens, Group group) {
+  const auto shared = [&](const Entry& entry) {
+    return entry.group == group ? common_prefix(entry.slot->tokens(), tokens) : 0;
+  };
+  Entry& closest = *std::ranges::max_element(entries_, {}, shared);
+  return {closest, shared(closest)};
+}
+
+void SlotPool::find_infill_slot(Job& job) {
+  const TokenSpan tokens = TokenSpan(job.tokens()).first(cached(job));
+  Entry& source = closest_to(tokens, job.group()).first;
+  // An editor keeps to its own slot, so that typing does not push the conversations out of theirs.
+  const auto is_own = [&](const Entry& entry) { return !entry.taken && entry.editor == job.prompt.caller.person; };
+  const auto own = std::ranges::find_if(entries_, is_own);
+  Entry& entry = is_own(source) ? source : own != entries_.end() ? *own : least_needed();
+  take(entry, job);
+  if (tokens.empty()) return entry.slot->clear();
+  infills_.resume(*entry.slot, *source.slot, tokens, job.group());
+  make_room(0);
+}
+
 std::unique_ptr<cache::Restore> SlotPool::find_slot(Job& job, size_t limit) {
   const TokenSpan wanted = reusable(job.tokens());
   const size_t position = cache_.for_group(job.group()).match(wanted.first(std::min(limit, wanted.size()))).position;
@@ -98,11 +123,7 @@ std::unique_ptr<cache::Restore> SlotPool::find_slot(Job& job, size_t limit) {
     return nullptr;
   }
   const TokenSpan tokens = wanted.first(position);
-  const auto shared = [&](const Entry& entry) {
-    return entry.group == job.group() ? common_prefix(entry.slot->tokens(), tokens) : 0;
-  };
-  Entry& source = *std::ranges::max_element(entries_, {}, shared);
-  size_t resident = shared(source);
+  auto [source, resident] = closest_to(tokens, job.group());
   // Wind a slot back when most of it is wanted. A side request must not cost a long conversation its place.
   Entry& entry =
       !source.taken && resident * 2 >= source.slot->tokens().size() && resident > 0 ? source : least_needed();
@@ -123,6 +144,7 @@ void SlotPool::take(Entry& entry, Job& job) {
   entry.taken = true;
   entry.group = job.group();
   entry.conversation = job.prompt.conversation;
+  entry.editor = job.prompt.infill ? std::optional(job.prompt.caller.person) : std::nullopt;
   job.slot.edit() = entry.slot;
 }
 
@@ -148,6 +170,8 @@ std::vector<std::pair<TokenSpan, Group>> SlotPool::contents() const {
 }
 
 void SlotPool::clear_idle(const std::function<bool(const Hash&)>& chosen) {
+  // An infill is of no conversation.
+  if (chosen(Hash())) infills_.clear();
   for (const Entry& entry : entries_) {
     if (!entry.taken && chosen(entry.conversation)) entry.slot->clear();
   }

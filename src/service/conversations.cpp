@@ -1,6 +1,7 @@
 #include "service/conversations.h"
 
 #include "scheduler/claims.h"
+#include "service/trace_folder.h"
 
 namespace hearth::service {
 namespace {
@@ -116,20 +117,21 @@ Result<> Conversations::remove(const ConversationRow& row) {
   // The same raw prompt may come again under the same id, so it gets no tombstone.
   if (row.raw) {
     journal_.set_pinned(row.id, false);
-    return erase({row.id});
+    return erase({row.id}, {row.id});
   }
   for (const Hash& thread : row.thread_ids()) journal_.add(chat::Tombstone{thread});
-  return erase({});
+  return erase(row.thread_ids(), {});
 }
 
 Result<> Conversations::remove_as_told(const std::unordered_set<Hash>& threads) {
   // What this replica has, it may have published since the other one cleared the bucket.
   for (const Hash& thread : threads) journal_.add(chat::Tombstone{thread, !journal_.has_entries(thread)});
-  return erase({});
+  return erase(threads, {});
 }
 
-Result<> Conversations::erase(const std::unordered_set<Hash>& raw) {
+Result<> Conversations::erase(const std::unordered_set<Hash>& threads, const std::unordered_set<Hash>& raw) {
   store::Store& store = cache_.store();
+  Result<> untraced = erase_traces(store.options().cache_dir, threads);
   // Once the tombstones are durable, the next start completes whatever is cut short.
   store.drain();
   const uint64_t failures = store.usage().removal_failures;
@@ -137,7 +139,7 @@ Result<> Conversations::erase(const std::unordered_set<Hash>& raw) {
   // Nobody can tell whose these are.
   store.remove_set_aside(true);
   store.drain_removals();
-  if (store.usage().removal_failures == failures) return {};
+  if (store.usage().removal_failures == failures) return untraced;
   return fail("some of its files could not be removed from {}; the next start tries again", store.folder().string());
 }
 

@@ -50,7 +50,8 @@ class Conversations {
   Result<> remove_as_told(const std::unordered_set<Hash>& threads);
 
  private:
-  Result<> erase(const std::unordered_set<Hash>& raw);
+  // `raw` are those of the threads that have no tombstone.
+  Result<> erase(const std::unordered_set<Hash>& threads, const std::unordered_set<Hash>& raw);
 
   cache::Cache& cache_;
   chat::Journal& journal_;

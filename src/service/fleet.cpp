@@ -26,7 +26,7 @@ Result<std::unique_ptr<Fleet>> Fleet::open(std::vector<ModelSpec> specs, const F
   for (ModelSpec& spec : specs) {
     if (std::ranges::count(fleet->entries_, lower_case(spec.name),
                            [](const Entry& at) { return lower_case(at.spec.name); }) > 0) {
-      return fail("two models have the name {}; rename one's file", spec.name);
+      return fail("two models have the name {}; give one a served-model-name in the configuration", spec.name);
     }
     // The state of the others is not a former version of its own.
     spec.options.rewarm = spec.options.rewarm && !several;
@@ -81,7 +81,7 @@ Result<Lease, scheduler::Refusal> Fleet::use(std::string_view name, ModelKind ki
                                              const std::function<bool()>& wanted) {
   const auto found = find(name, kind);
   if (!found) return tl::unexpected(scheduler::Refusal{.field = "model", .message = found.error().message});
-  Entry& entry = *std::ranges::find(entries_, *found, [](const Entry& at) { return &at; });
+  Entry& entry = mutable_entry(*found);
   Lock lock(mutex_);
   // An embedding or ranking model is small, and waits for no other.
   const auto place = entry.chats() ? line_.insert(line_.end(), &entry) : line_.end();

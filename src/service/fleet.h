@@ -7,6 +7,7 @@
 
 #include "engine/retrieval/encoder.h"
 #include "service/conversations.h"
+#include "service/model_card.h"
 #include "service/preflight.h"
 #include "service/replication.h"
 #include "service/service.h"
@@ -19,6 +20,7 @@ struct ModelSpec {
   std::string typed;  // as the user named it, which requests may use too
   Options options;
   ModelKind kind = ModelKind::chat;
+  scheduler::ReplyDefaults defaults;
 };
 
 struct FleetOptions {
@@ -75,6 +77,9 @@ class Fleet {
   // These are in fleet_reports.cpp, and load nothing. The first chat model comes first.
   std::vector<ModelState> models() const;
   ModelState model(std::string_view name) const;
+  Result<ModelCard> card(std::string_view name);
+  // Of the chat model that the name means.
+  scheduler::ReplyDefaults reply_defaults(std::string_view name) const;
   explain::Stats stats();
   explain::Activity activity() const;
   void observe(const explain::StatusBoard::Observer& observer);
@@ -100,6 +105,7 @@ class Fleet {
     std::shared_ptr<Service> service;
     std::unique_ptr<engine::Encoder> encoder;
     ModelState known;
+    std::optional<ModelCard> card;
     Stopwatch since_used;
     Stopwatch since_loaded;
     double load_seconds = 0;
@@ -109,6 +115,9 @@ class Fleet {
   explicit Fleet(const FleetOptions& options) : options_(options) {}
   // Fails if there is no model of the kind, or the name could mean either of two.
   Result<const Entry*> find(std::string_view name, std::optional<ModelKind> kind) const;
+  Entry& mutable_entry(const Entry* entry) {
+    return *std::ranges::find(entries_, entry, [](const Entry& at) { return &at; });
+  }
   ModelState state_of(const Entry& entry) const;
   Lease lease(Entry& entry);
   // Of each chat model that is loaded.

@@ -1,6 +1,7 @@
 // What the Fleet tells of all its models together, and does to their common cache.
 #include "scheduler/flusher.h"
 #include "service/fleet.h"
+#include "service/trace_folder.h"
 
 namespace hearth::service {
 
@@ -12,6 +13,22 @@ std::vector<ModelState> Fleet::models() const {
 
 ModelState Fleet::model(std::string_view name) const {
   return state_of(*find(name, std::nullopt).value_or(&entries_.front()));
+}
+
+Result<ModelCard> Fleet::card(std::string_view name) {
+  Entry& entry = mutable_entry(find(name, std::nullopt).value_or(&entries_.front()));
+  Lock lock(mutex_);
+  if (entry.card) return *entry.card;
+  const Options options = entry.spec.options;
+  lock.unlock();
+  auto card = ModelCard::read(options, entry.spec.kind);
+  lock.lock();
+  if (card) entry.card = *card;
+  return card;
+}
+
+scheduler::ReplyDefaults Fleet::reply_defaults(std::string_view name) const {
+  return find(name, ModelKind::chat).value_or(&entries_.front())->spec.defaults;
 }
 
 ModelState Fleet::state_of(const Entry& entry) const {
@@ -70,6 +87,7 @@ std::vector<explain::SnapshotNode> Fleet::snapshots(const PersonId& person) {
 }
 
 Result<> Fleet::clear_cache() {
+  HEARTH_TRY(erase_all_traces(storage_->store().options().cache_dir));
   const std::vector<Lease> leases = loaded();
   for (const Lease& model : leases) HEARTH_TRY(model.service->clear_cache());
   if (!leases.empty()) return {};

@@ -2,6 +2,7 @@
 
 #include "base/units.h"
 #include "chat/format/sampling.h"
+#include "chat/prompt/infill.h"
 
 namespace hearth::service {
 namespace {
@@ -9,10 +10,6 @@ namespace {
 using scheduler::Job;
 using scheduler::Refusal;
 using scheduler::Request;
-
-// Sixteen bytes a token in the longest context of any Qwen. Runs of spaces are slow to tokenise and give few tokens, so
-// engine::kMostTokens alone would not make their refusal quick.
-constexpr uint64_t kMostText = 16 * kMiB;
 
 engine::Sampling resolve(const scheduler::SamplingChoices& chosen, engine::Sampling sampling) {
   sampling.temperature = chosen.temperature.value_or(sampling.temperature);
@@ -36,10 +33,10 @@ tl::unexpected<Refusal> too_long(size_t prompt_tokens, size_t context_tokens) {
 }
 
 Result<void, Refusal> check_text(uint64_t bytes) {
-  if (bytes <= kMostText) return {};
-  return tl::unexpected(Refusal{
-      Refusal::Kind::too_long, "messages",
-      fmt::format("prompt is too long: {} bytes of text exceeds the limit of {}", bytes, format_size(kMostText))});
+  if (bytes <= engine::kMostText) return {};
+  return tl::unexpected(Refusal{Refusal::Kind::too_long, "messages",
+                                fmt::format("prompt is too long: {} bytes of text exceeds the limit of {}", bytes,
+                                            format_size(engine::kMostText))});
 }
 
 Result<void, Refusal> check_rendered(const chat::Prompt& prompt) {
@@ -78,7 +75,20 @@ Result<chat::Prepared, Refusal> JobFactory::prepare_chat(const Request& request)
 Result<chat::Prepared, Refusal> JobFactory::prepare_raw(const Request& request) const {
   const engine::Vocabulary& vocabulary = model_.vocabulary();
   Tokens tokens;
-  if (const auto* text = std::get_if<std::string>(&*request.raw_prompt)) {
+  const auto* text = std::get_if<std::string>(&*request.raw_prompt);
+  const auto markers = vocabulary.infill_markers();
+  if (!markers && !request.infill_field.empty()) {
+    return invalid(request.infill_field,
+                   fmt::format("{} cannot be used, since this model has no tokens to fill in the middle of a text; "
+                               "serve one that has, such as a Qwen",
+                               request.infill_field));
+  }
+  if (text != nullptr && markers && request.infill) {
+    uint64_t bytes = text->size() + request.infill->suffix.size();
+    for (const auto& file : request.infill->files) bytes += file.name.size() + file.text.size();
+    HEARTH_TRY(check_text(bytes));
+    tokens = chat::infill_tokens(*text, *request.infill, *markers, vocabulary);
+  } else if (text != nullptr) {
     HEARTH_TRY(check_text(text->size()));
     tokens = chat::Markup().trusted(*text).encode(vocabulary);
     const auto bos = vocabulary.bos();
@@ -91,7 +101,8 @@ Result<chat::Prepared, Refusal> JobFactory::prepare_raw(const Request& request) 
   }
   chat::Prepared prepared{chat::Prompter::raw(std::move(tokens))};
   prepared.prompt.caller = request.conversation.caller;
-  prepared.prompt.conversation = request.conversation.new_id;
+  chat::recognise_infill(prepared.prompt, vocabulary);
+  if (!prepared.prompt.infill) prepared.prompt.conversation = request.conversation.new_id;
   return prepared;
 }
 
@@ -106,6 +117,19 @@ Result<size_t, Refusal> JobFactory::count(const chat::Conversation& conversation
   const size_t length = prompt.tokens.size();
   if (length > engine::kMostTokens) return too_long(length, context_tokens_);
   return length;
+}
+
+Result<std::string, Refusal> JobFactory::render(const chat::Conversation& conversation) const {
+  HEARTH_TRY(check_text(chat::text_bytes(conversation)));
+  const chat::Rendering rendering =
+      format_.render(conversation, conversation.reasoning_history.value_or(chat::ReasoningHistory::as_template));
+  HEARTH_TRY(check_rendered({.failure = rendering.failure}));
+  std::string text;
+  for (const chat::Turn& turn : rendering.turns) text += turn.markup.text();
+  // A raw prompt gets this token by itself.
+  const engine::Vocabulary& vocabulary = model_.vocabulary();
+  if (vocabulary.bos() && text.starts_with(vocabulary.bos_text())) text.erase(0, vocabulary.bos_text().size());
+  return text + rendering.generation_prompt.text() + conversation.reply_start;
 }
 
 Result<std::unique_ptr<Job>, Refusal> JobFactory::make(scheduler::JobSpec spec, chat::Exchange exchange) const {

@@ -22,6 +22,8 @@ class JobFactory {
   chat::Prompt prompt_for(const chat::Conversation& conversation, std::optional<size_t> max_tokens) const;
   // Its length, even where that is beyond the context.
   Checked<size_t> count(const chat::Conversation& conversation) const;
+  // As the template prints it, with nothing from the journal.
+  Checked<std::string> render(const chat::Conversation& conversation) const;
 
   // Sets the spec's max_tokens.
   Checked<std::unique_ptr<scheduler::Job>> make(scheduler::JobSpec spec, chat::Exchange exchange) const;

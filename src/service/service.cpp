@@ -65,6 +65,12 @@ Result<size_t, Refusal> Service::count(const chat::Conversation& conversation) c
   return parts_->jobs->count(conversation);
 }
 
+Result<std::string, Refusal> Service::render(const chat::Conversation& conversation) const {
+  return parts_->jobs->render(conversation);
+}
+
+const engine::Vocabulary& Service::vocabulary() const { return parts_->model->vocabulary(); }
+
 Result<explain::Forecast, Refusal> Service::forecast(const Request& request) {
   shared::ChainsByKey published;
   const auto prepared = prepare(request, published);

@@ -31,6 +31,9 @@ class Service {
   Tokens prompt_for(const chat::Conversation& conversation, std::optional<size_t> max_tokens = {}) const;
   // Their number, even where it is beyond the context.
   Result<size_t, scheduler::Refusal> count(const chat::Conversation& conversation) const;
+  // As in JobFactory.
+  Result<std::string, scheduler::Refusal> render(const chat::Conversation& conversation) const;
+  const engine::Vocabulary& vocabulary() const;
 
   // These three run nothing, but wait for the model's step to end.
   Result<explain::Forecast, scheduler::Refusal> forecast(const scheduler::Request& request);

@@ -17,6 +17,24 @@ Result<std::unique_ptr<engine::Projector>> load_projector(const engine::Model& m
   return nullptr;
 }
 
+Result<Hash> identify_weights(const Options& options, store::Store& store) {
+  const std::filesystem::path& adapter = options.model.adapter;
+  // Without a disk, state can only come from this server's other models, or from an earlier load of this one.
+  if (store.options().capacity == 0) {
+    Hasher stamps;
+    std::error_code absent;
+    for (const std::filesystem::path& file : {options.model_files[0], adapter}) {
+      stamps.add(file.native()).add(static_cast<uint64_t>(last_write_time(file, absent).time_since_epoch().count()));
+    }
+    return stamps.digest();
+  }
+  auto weights = store::hash_files(options.model_files, store);
+  if (!weights || adapter.empty()) return weights;
+  return store::hash_files({&adapter, 1}, store).map([&](const Hash& own) {
+    return Hasher().add(*weights).add(own).digest();
+  });
+}
+
 // The jobs that make the last day's conversations warm again after a change of weights or of libllama. The most recent
 // conversation is the last job, and so runs first.
 std::list<std::unique_ptr<scheduler::Job>> rewarming_jobs(cache::Cache& cache, const JobFactory& factory) {
@@ -58,8 +76,7 @@ Result<std::unique_ptr<Service>> Service::open(const Options& options, std::shar
   parts->storage = storage ? std::move(storage) : std::make_shared<Storage>(options);
   store::Store& store = parts->storage->store();
   chat::Journal& journal = parts->storage->journal();
-  // Without a disk, no state can come from other weights.
-  const auto weights = store.options().capacity == 0 ? Result<Hash>() : store::hash_files(options.model_files, store);
+  const auto weights = identify_weights(options, store);
   HEARTH_TRY(weights);
   if (parts->projector && store.options().capacity > 0) {
     const auto identify = [&](const Hash& file) { parts->projector->set_identity(file); };
@@ -81,6 +98,7 @@ Result<std::unique_ptr<Service>> Service::open(const Options& options, std::shar
   log::info("model: {} of {} weights, {} format, context of {} tokens, batches of {}, on {}",
             format_size(model.weight_bytes()), model.architecture(), parts->format->name(), plan.context,
             plan.batch_tokens, parts->context->describe_device());
+  if (!options.model.adapter.empty()) log::info("adapter: {}", options.model.adapter.string());
   if (const engine::RamWeights& kept = plan.ram_weights; kept.bytes > 0) {
     log::info("split: {} of the weights, from {} layers, stay in RAM", format_size(kept.bytes), kept.layers);
   }

@@ -1,4 +1,4 @@
-// What a bucket holds under one key, and the names of its objects. See docs/shared-format.md. Plain values.
+// What a bucket holds under one key, and the names of its objects. See docs/design/shared-format.md. Plain values.
 #pragma once
 
 #include "cache/index.h"

@@ -1,5 +1,5 @@
-// The frame around every stored file: a header, a small label, then the payload. See docs/store-format.md. Safe from
-// any thread.
+// The frame around every stored file: a header, a small label, then the payload. See docs/design/store-format.md. Safe
+// from any thread.
 #pragma once
 
 #include <optional>

@@ -1,6 +1,6 @@
 """Each architecture of which llama.cpp's own tests can write a tiny model, through a server and a restart.
 
-`make test-architectures` runs this. docs/families.md has the outcome.
+`make test-architectures` runs this. docs/design/families.md has the outcome.
 """
 
 import os

@@ -8,7 +8,21 @@ from pathlib import Path
 import pytest
 from hearth_server import hearth
 
-COMMANDS = ["", "serve", "chat", "doctor", "launch", "pull", "models", "cache", "bench", "bench agent"]
+COMMANDS = [
+    "",
+    "serve",
+    "chat",
+    "doctor",
+    "launch",
+    "pull",
+    "models",
+    "cache",
+    "bench",
+    "bench agent",
+    "help",
+    "completions",
+    "manual",
+]
 
 
 def misuse(*arguments, **variables):

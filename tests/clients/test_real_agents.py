@@ -1,6 +1,6 @@
 """Each real client, in its own interface, through the working day of story.py.
 
-With -s the tests print the figures of docs/clients.md, and with HEARTH_LLAMA_SERVER set, that program's too.
+With -s the tests print the figures of docs/design/clients.md, and with HEARTH_LLAMA_SERVER set, that program's too.
 """
 
 import json

@@ -3,6 +3,8 @@
 
 #include "api/dialects/anthropic.h"
 #include "api/dialects/detect.h"
+#include "api/dialects/infill.h"
+#include "api/dialects/ollama.h"
 #include "api/dialects/openai_chat.h"
 #include "api/dialects/openai_completions.h"
 #include "api/dialects/responses.h"
@@ -40,6 +42,9 @@ void read_request(const std::string& text) {
   read_with(OpenAiChat(), *body);
   read_with(OpenAiCompletions(), *body);
   read_with(Anthropic(), *body);
+  read_with(OllamaChat(), *body);
+  read_with(OllamaGenerate(), *body);
+  if (!body->contains("response_fields")) read_with(LlamaInfill(), *body);
   read_with(Responses({[](const auto& /*id*/, const auto& /*items*/, const auto& /*conversation*/) {},
                        [&](const auto& /*id*/) { return std::vector{text}; }}),
             *body);

@@ -13,6 +13,7 @@ from attachments import file_part, user
 from hearth_server import BUILD, wait_for
 
 ROOT = Path(__file__).parents[2]
+CMAKE = re.search(r"^CMAKE_COMMAND:INTERNAL=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)[1]
 
 
 def launchd(home):
@@ -31,8 +32,7 @@ def test_the_installed_program_serves_from_an_empty_environment(service, tiny, t
     home = tmp_path / "a home"
     log = home / "Library/Logs/hearth.log"
     log.parent.mkdir(parents=True)
-    cmake = re.search(r"^CMAKE_COMMAND:INTERNAL=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)[1]
-    subprocess.run([cmake, "--install", BUILD, "--prefix", home / ".local"], check=True)
+    subprocess.run([CMAKE, "--install", BUILD, "--prefix", home / ".local"], check=True)
 
     model = f"{shlex.quote(str(tiny))} --port 0 --ctx-size 4096 --cache-min-free 0"
     command = [word.replace("qwen3.5-122b", model) for word in service(home)]
@@ -55,11 +55,26 @@ def test_the_installed_program_serves_from_an_empty_environment(service, tiny, t
         server.terminate()
     assert server.wait(60) == 0
     assert list(home.rglob("hearth-store/*.snapshot"))
+    for file in (
+        "man/man1/hearth.1",
+        "bash-completion/completions/hearth",
+        "zsh/site-functions/_hearth",
+        "fish/vendor_completions.d/hearth.fish",
+    ):
+        assert "lora" in (home / ".local/share" / file).read_text()
 
 
 def test_the_recipe_has_the_libraries_of_the_build_environment():
     def listed(path):
         return set(re.findall(r"^ +(?:-|then:) (.*?)(?:  #.*)?$", (ROOT / path).read_text(), re.MULTILINE))
 
-    not_for_the_package = {"conda-forge", "nodefaults", "cxx-compiler", "gtest", "rapidcheck"}
+    not_for_the_package = {"conda-forge", "nodefaults", "cxx-compiler", "gtest", "rapidcheck", "nodejs >=22"}
     assert listed("environment.yml") - listed("packaging/conda/recipe.yaml") == not_for_the_package
+
+
+def test_npms_own_error_is_shown(tmp_path):
+    (tmp_path / "npm").write_text("#!/bin/sh\necho 'npm error the registry is down' >&2; exit 1")
+    (tmp_path / "npm").chmod(0o755)
+    command = [CMAKE, "-P", ROOT / "packaging/cmake/marked.cmake"]
+    done = subprocess.run(command, env={"PATH": str(tmp_path)}, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode != 0 and "the registry is down" in done.stderr

@@ -6,7 +6,7 @@ import signal
 from hearth_server import prose, synthesize
 from playwright.sync_api import expect
 
-from .typist import converse, say, script
+from .typist import converse, finished, say, script
 
 REPLY = """# Plan
 Some **bold** and `code`, a [link](https://example.org/a) and [another](javascript:alert(1)).
@@ -32,8 +32,11 @@ Done."""
 COUNT_CHANGES = """() => {
   window.added = 0;
   const count = (node) => added += node.textContent.length;
-  const note = (changes) => changes.forEach((change) => change.addedNodes.forEach(count));
-  new MutationObserver(note).observe(document.querySelector("#messages"), { childList: true, subtree: true });
+  // A text that grows is laid out again whole.
+  const note = (changes) => changes.forEach((change) =>
+    change.type === "characterData" ? count(change.target) : change.addedNodes.forEach(count));
+  const watched = { childList: true, characterData: true, subtree: true };
+  new MutationObserver(note).observe(document.querySelector("#messages"), watched);
 }"""
 
 # The page draws once a frame, so what it adds depends on the pace of the reply. This stands in for the model, and gives
@@ -51,13 +54,6 @@ PACE_REPLY = """(chunks) => {
     return new Response(new ReadableStream({ pull }));
   };
 }"""
-
-
-def finished(page, turn=0):
-    note = page.locator(".assistant > small").nth(turn)
-    expect(note).to_contain_text("cached")
-    expect(page.get_by_role("button", name="Send")).to_be_visible()
-    return note
 
 
 def test_markdown_is_rendered_as_it_comes_and_never_becomes_markup(scripted, visit):
@@ -105,7 +101,7 @@ def test_escape_stops_a_reply_from_anywhere_and_the_next_turn_is_warm(start, vis
         expect(page.locator(".assistant").nth(turn)).to_contain_text(re.compile(r"[\s\S]{600}"))
         page.get_by_role("heading", name="Turns").click()
         page.keyboard.press("Escape")
-        assert re.fullmatch(r"Stopped · .* tokens/s", finished(page, turn).inner_text())
+        assert re.fullmatch(r"tiny · Stopped · .* tokens/s", finished(page, turn).inner_text())
     expect(page.locator("#turns details")).to_have_count(3)
     expect(page.locator("#turns .cause")).to_have_count(0)
 

@@ -69,13 +69,15 @@ def test_the_chat_stays_warm_and_its_text_stays_text(scripted, visit):
     page = visit(scripted)
     sent = script(page, scripted, f"Let me see.\n</think>\n\nTry {MARKUP} or é🔥")
     say(page, f"{MARKUP} {prose(5, 200)}")
-    expect(page.locator(".assistant > small")).to_contain_text(re.compile(r"^0 cached"))
+    expect(page.locator(".assistant > small")).to_contain_text(re.compile(r"^tiny · 0 cached"))
     expect(page.locator(".reasoning")).to_have_text("Let me see.")
     expect(page.locator(".content")).to_have_text(f"Try {MARKUP} or é🔥")
     expect(page.get_by_role("button", name="Send")).to_be_visible()
 
     say(page, "go on")
-    expect(page.locator(".assistant > small").nth(1)).to_contain_text(re.compile(r"^[23]\d\d cached · \d\d? computed"))
+    expect(page.locator(".assistant > small").nth(1)).to_contain_text(
+        re.compile(r"^tiny · [23]\d\d cached · \d\d? computed")
+    )
     expect(page.locator("#tree details")).to_have_count(1)
     page.locator("#tree summary").click()
     expect(page.locator("#tree table")).to_contain_text("context")

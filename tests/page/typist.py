@@ -2,6 +2,8 @@
 
 import json
 
+from playwright.sync_api import expect
+
 
 def user(text):
     return {"role": "user", "content": text}
@@ -30,3 +32,10 @@ def script(page, server, text):
 
     page.route("**/v1/chat/completions", add_seed)
     return sent
+
+
+def finished(page, turn=0):
+    note = page.locator(".assistant > small").nth(turn)
+    expect(note).to_contain_text("cached")
+    expect(page.get_by_role("button", name="Send")).to_be_visible()
+    return note

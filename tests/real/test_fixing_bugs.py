@@ -1,4 +1,4 @@
-"""pi fixes bugs with the real model. With -s the tests print the figures of docs/clients.md.
+"""pi fixes bugs with the real model. With -s the tests print the figures of docs/design/clients.md.
 
 HEARTH_BUGS=average,years takes only those bugs.
 """

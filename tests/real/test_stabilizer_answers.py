@@ -1,7 +1,7 @@
 """A real model answers each case twice: from the client's exact prompt, and from the stabiliser's.
 
 No kind of rewrite that the default mode makes may get fewer answers right. With -s the test prints the table in
-docs/stabilizer.md, and every pair that is not right twice.
+docs/design/stabilizer.md, and every pair that is not right twice.
 """
 
 import pytest

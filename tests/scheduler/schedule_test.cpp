@@ -240,6 +240,28 @@ TEST(Schedule, RepliesGoOnBesideARestoreAndAFetchAndNeitherIsPreempted) {
   EXPECT_EQ(std::get<Decode>(schedule(queue, {4096, 4, 4}, {{64, 64, 64}})).jobs, std::vector<size_t>{2});
 }
 
+TEST(Schedule, AnInfillStopsOtherPrefillsButOnlyForAWhile) {
+  const Limits limits{100'000, 4, 4};
+  std::vector<JobView> queue = {{.state = JobState::prefilling, .tokens = 50'000},
+                                {.state = JobState::prefilling, .tokens = 900, .infill = true}};
+  // It is the oldest prefill's turn.
+  Pacing pacing{.chunk_tokens = {512, 32, 8}, .chunks_run = 3, .typing = true};
+  const auto prefill = [&] {
+    const auto step = std::get<Prefill>(schedule(queue, limits, pacing));
+    return std::pair(step.job, step.tokens);
+  };
+  EXPECT_EQ(prefill(), std::pair(size_t{1}, size_t{512}));
+  queue[1] = {.state = JobState::decoding, .tokens = 901, .computed = 900, .infill = true};
+  EXPECT_TRUE(std::holds_alternative<Decode>(schedule(queue, limits, pacing)));
+  pacing.hurried_seconds = kMostHurriedSeconds;
+  EXPECT_EQ(prefill(), std::pair(size_t{0}, size_t{32}));
+
+  queue.pop_back();
+  EXPECT_EQ(prefill().second, 32);
+  pacing.typing = false;
+  EXPECT_EQ(prefill().second, 512);
+}
+
 TEST(Schedule, TheTimeLeftOfAPrefillCountsThoseThatGoFirst) {
   const std::vector<double> tokens = {60'000, 9000, 30'000};
   Simulation sim({1'000'000, 4, 4}, 1);

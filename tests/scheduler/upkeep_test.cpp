@@ -110,7 +110,8 @@ TEST_F(Day, ANewConversationIsWarmUpToTheLineThatTellsOfItsDayOrProject) {
 
 TEST_F(Day, AnAgentsToolsAndSystemTextAreComputedAgainWhileIdle) {
   tools = {{.name = "read", .definition = R"({"type": "function", "function": {"name": "read"}})"}};
-  history[0].content = prose(3, 1500);
+  const std::string start = prose(3, 4500);
+  history[0].content = start + " " + prose(4, 500);
   tool_round(50);
   ask(history);
   service.reset();
@@ -126,8 +127,10 @@ TEST_F(Day, AnAgentsToolsAndSystemTextAreComputedAgainWhileIdle) {
   restart();
   pause();
   wait_until_idle();
-  EXPECT_GT(service->stats().computed_tokens, 1500U);
+  EXPECT_GT(service->stats().computed_tokens, 5000U);
   EXPECT_LT(cost_of({history[0], {Role::user, "Good morning."}}), 50U);
+  EXPECT_LT(cost_of({{Role::system, start + " changed"}, {Role::user, "Hello."}}), 1000U)
+      << "it has a snapshot on the way";
 }
 
 TEST_F(Day, TokensOfAnotherFormatAreNotRewarmed) {

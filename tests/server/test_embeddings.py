@@ -4,6 +4,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy
+import ollama
 import pytest
 from encoders import EMBEDDER, TEXTS, cosines, hidden_rows, load, save_random, unit, write_gguf
 from hearth_server import Server, hearth
@@ -137,3 +138,18 @@ def test_embeddings_have_the_limits_and_count_as_a_persons_usage(served, start, 
     with ThreadPoolExecutor() as pool:
         long = [pool.submit(embed, [TEXTS[-1]] * 2000) for _ in range(2)]
     assert sorted(each.result().status_code for each in long) == [503, 504]
+
+
+def test_ollamas_routes_give_the_same_vectors_and_cut_a_long_text_unless_told_not_to(served):
+    server, tokens, _ = served
+    client = ollama.Client(host=server.url, trust_env=False)
+    answer = client.embed(EMBEDDER, TEXTS)
+    assert numpy.array(answer.embeddings) == pytest.approx(numpy.array(vectors(server, TEXTS)), abs=1e-6)
+    assert answer.prompt_eval_count == sum(map(len, tokens))
+    assert client.embeddings(EMBEDDER, TEXTS[0]).embedding == pytest.approx(answer.embeddings[0], abs=1e-6)
+    assert client.show(EMBEDDER).capabilities == ["embedding"]
+    cut = client.embed(EMBEDDER, "word " * 5000)
+    whole = vectors(server, "word " * (cut.prompt_eval_count - 2))[0]
+    assert cut.embeddings[0] == pytest.approx(whole, abs=1e-6)
+    with pytest.raises(ollama.ResponseError, match="is longer than the model's"):
+        client.embed(EMBEDDER, "word " * 5000, truncate=False)

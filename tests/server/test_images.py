@@ -277,3 +277,10 @@ def test_stored_responses_keep_and_publish_each_image_once(start, seeing, reques
     report = post(server, "responses", "more", previous_response_id=last["id"]).json()["hearth"]
     assert report["cached_tokens"] >= last["usage"]["input_tokens"] - WARM and not report["images_omitted"]
     server.stop()
+
+
+def test_a_new_chat_with_another_picture_or_another_question_is_no_miss(start, seeing):
+    server = start(model=seeing)
+    for seed, question in [(1, "What is this?"), (2, "What is this?"), (2, "How many cats?"), (3, "")]:
+        report = ask(server, [user(part("chat", picture(seed, (640, 512))), question)])[2]
+        assert report["miss"] is None, (seed, question)

@@ -1,4 +1,4 @@
-"""What a client is sent while the server restarts. It must be what the agents retry: see docs/clients.md."""
+"""What a client is sent while the server restarts. It must be what the agents retry: see docs/design/clients.md."""
 
 import contextlib
 import socket

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import time
 from pathlib import Path
+from types import MappingProxyType
 
 import anthropic
 import httpx
@@ -55,6 +56,8 @@ def wait_for(condition, seconds=120):
 
 
 class Server:
+    DEFAULTS = MappingProxyType({"--port": "0", "--cache-min-free": "0", "--gpu-layers": "0", "--ctx-size": "32768"})
+
     def __init__(self, model, folder, *flags, program="hearth", **popen):
         self.model, self.flags, self.program, self.popen = model, list(flags), program, popen
         self.cache_dir = folder / "cache"
@@ -64,8 +67,9 @@ class Server:
         self.start()
 
     def start(self):
-        flags = {"--port": "0", "--cache-dir": self.cache_dir, "--cache-min-free": "0", "--gpu-layers": "0"}
-        flags |= {"--ctx-size": "32768"} | dict(zip(self.flags[::2], self.flags[1::2], strict=True))
+        flags = (
+            self.DEFAULTS | {"--cache-dir": self.cache_dir} | dict(zip(self.flags[::2], self.flags[1::2], strict=True))
+        )
         named = self.model if isinstance(self.model, list) else [self.model] if self.model else []
         command = [BUILD / self.program, "serve", *named, *(f"{flag}={value}" for flag, value in flags.items())]
         with self.log_file.open("w") as log:

@@ -13,6 +13,7 @@ class Anthropic final : public Dialect {
 };
 
 Json anthropic_error(int status, const Refusal& refusal);
-std::unique_ptr<Responder> make_anthropic_responder(std::string model, bool thinking, bool prefill_only);
+std::unique_ptr<Responder> make_anthropic_responder(const std::string& id, std::string model, bool thinking,
+                                                    bool prefill_only);
 
 }  // namespace hearth::api

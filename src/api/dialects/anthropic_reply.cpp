@@ -27,10 +27,10 @@ Json usage_json(const explain::Usage& usage) {
 
 class AnthropicResponder final : public Responder {
  public:
-  AnthropicResponder(std::string model, bool thinking, bool prefill_only)
+  AnthropicResponder(const std::string& id, std::string model, bool thinking, bool prefill_only)
       : thinking_(thinking),
         prefill_only_(prefill_only),
-        message_{{"id", random_id("msg_")},   {"type", "message"},        {"role", "assistant"},
+        message_{{"id", "msg_" + id},         {"type", "message"},        {"role", "assistant"},
                  {"model", std::move(model)}, {"content", Json::array()}, {"stop_reason", nullptr},
                  {"stop_sequence", nullptr}} {}
 
@@ -156,8 +156,9 @@ Json anthropic_error(int status, const Refusal& refusal) {
   return {{"type", "error"}, {"error", {{"type", type}, {"message", message}}}};
 }
 
-std::unique_ptr<Responder> make_anthropic_responder(std::string model, bool thinking, bool prefill_only) {
-  return std::make_unique<AnthropicResponder>(std::move(model), thinking, prefill_only);
+std::unique_ptr<Responder> make_anthropic_responder(const std::string& id, std::string model, bool thinking,
+                                                    bool prefill_only) {
+  return std::make_unique<AnthropicResponder>(id, std::move(model), thinking, prefill_only);
 }
 
 }  // namespace hearth::api

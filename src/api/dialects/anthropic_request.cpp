@@ -162,7 +162,8 @@ Call Anthropic::read(const Field& body, const Settings& settings) {
   const Field format = body["output_config"]["format"] ? body["output_config"]["format"] : body["output_format"];
   read_format(format, format, request);
   continue_last_reply(conversation);
-  auto responder = make_anthropic_responder(read_model(body, settings), *conversation.thinking, request.prefill_only);
+  auto responder =
+      make_anthropic_responder(settings.id, read_model(body, settings), *conversation.thinking, request.prefill_only);
   return {std::move(request), std::move(responder)};
 }
 

@@ -149,6 +149,15 @@ std::string show_file(const Field& part, const Data& data, std::string_view name
   return text;
 }
 
+std::string show_image(const Field& part, const Data& data, bool was_sent) {
+  if (data.is_document()) return show_file(part, data, "");
+  if (!part.attachments().wanted) return omit(part, "image", kBlind);
+  if (!was_sent) return omit(part, "image", kNotSent);
+  const auto file = take(data);
+  if (!file) return give_up(part, "image", file.error());
+  return may_open(part, *file) ? show_picture(part, *file) : "";
+}
+
 }  // namespace
 
 std::string read_image(const Field& part) {
@@ -156,12 +165,11 @@ std::string read_image(const Field& part) {
   const Field url = given.is_object() ? given["url"].required() : given ? given : part["source"]["url"];
   const Field source = url ? url : part["source"]["data"];
   const Data data(source.text(), url ? "" : part["source"]["media_type"].text(), static_cast<bool>(url));
-  if (data.is_document()) return show_file(part, data, "");
-  if (!part.attachments().wanted) return omit(part, "image", kBlind);
-  if (!source) return omit(part, "image", kNotSent);
-  const auto file = take(data);
-  if (!file) return give_up(part, "image", file.error());
-  return may_open(part, *file) ? show_picture(part, *file) : "";
+  return show_image(part, data, static_cast<bool>(source));
+}
+
+std::string read_bare_image(const Field& base64) {
+  return show_image(base64, {base64.text(), "", false}, static_cast<bool>(base64));
 }
 
 std::string read_file(const Field& part) {

@@ -9,6 +9,8 @@
 namespace hearth::api {
 
 std::string read_image(const Field& part);
+// A string of base64, as in Ollama's `images`.
+std::string read_bare_image(const Field& base64);
 // A `file`, an `input_file`, or a `document` that is not given as text.
 std::string read_file(const Field& part);
 

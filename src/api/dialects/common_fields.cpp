@@ -114,18 +114,21 @@ void read_format(const Field& format, const Field& details, scheduler::Request& 
   const std::string_view type = format ? format["type"].required().text() : "text";
   if (type != "text") request.schema_field = format.path();
   if (type == "json_object") {
-    request.rules.json_schema = R"({"type": "object"})";
+    request.rules.json_schema = kAnyObject;
   } else if (type == "json_schema") {
-    const Field schema = details["schema"];
-    if (!schema.required().is_object()) return schema.reject("must be an object");
-    request.rules.json_schema = json_text(schema);
     request.rules.strict = details["strict"].boolean().value_or(false);
-    if (request.rules.tool_choice == chat::ToolChoice::required) return;
-    request.conversation.reply_schema = chat::python_json(schema.json());
-    add_paragraph(request.conversation.reply_schema, details["description"].text());
+    read_schema(details["schema"], details["description"].text(), request);
   } else if (type != "text") {
     format["type"].reject("must be text, json_object or json_schema");
   }
+}
+
+void read_schema(const Field& schema, std::string_view description, scheduler::Request& request) {
+  if (!schema.required().is_object()) return schema.reject("must be an object");
+  request.rules.json_schema = json_text(schema);
+  if (request.rules.tool_choice == chat::ToolChoice::required) return;
+  request.conversation.reply_schema = chat::python_json(schema.json());
+  add_paragraph(request.conversation.reply_schema, description);
 }
 
 void add_paragraph(std::string& text, std::string_view more) {

@@ -22,6 +22,9 @@ std::vector<std::string> read_stop(const Field& stop);
 void read_effort(const Field& effort, scheduler::Request& request);
 // An object whose type is text, json_object or json_schema. `details` has the schema. Call it after the tool choice.
 void read_format(const Field& format, const Field& details, scheduler::Request& request);
+// Holds the reply to this JSON schema, and shows it to the model.
+void read_schema(const Field& schema, std::string_view description, scheduler::Request& request);
+inline constexpr const char* kAnyObject = R"({"type": "object"})";
 
 // With a blank line between the two, unless one is empty.
 void add_paragraph(std::string& text, std::string_view more);

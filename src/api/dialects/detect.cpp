@@ -42,10 +42,13 @@ bool is_anthropic_message(const Json& message) {
 }  // namespace
 
 Api detect_api(const Json& body, bool anthropic_client) {
+  const bool ollama_client = has(body, {"options", "think", "keep_alive"});
   if (!has(body, {"messages"})) {
+    if (has(body, {"input_prefix", "input_suffix"})) return Api::infill;
     if (has(body, {"input", "instructions", "previous_response_id"})) return Api::responses;
-    if (has(body, {"prompt"})) return Api::completions;
+    if (has(body, {"prompt"})) return ollama_client ? Api::ollama_generate : Api::completions;
   }
+  if (ollama_client) return Api::ollama_chat;
   // Chat comes first, since some of its clients send Anthropic's `thinking` as well.
   const Json& tools = member(body, "tools");
   const Json& messages = member(body, "messages");

@@ -8,8 +8,9 @@
 
 namespace hearth::api {
 
-enum class Api { chat, completions, responses, messages };
-inline constexpr std::array<std::string_view, 4> kApiNames = {"chat", "completions", "responses", "messages"};
+enum class Api { chat, completions, responses, messages, ollama_chat, ollama_generate, infill };
+inline constexpr std::array<std::string_view, 7> kApiNames = {"chat",        "completions",     "responses", "messages",
+                                                              "ollama-chat", "ollama-generate", "infill"};
 
 // Which API a body was written for, by the fields that only one of them has. Plain messages fit two: they are taken
 // for Anthropic's if its client sent them, and otherwise for a chat completion.

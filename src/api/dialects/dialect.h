@@ -3,11 +3,12 @@
 
 #include <memory>
 
-#include "api/dialects/defaults.h"
 #include "api/http/listener.h"
 #include "api/json/field.h"
 
 namespace hearth::api {
+
+using scheduler::ReplyDefaults;
 
 inline constexpr const char* kJson = "application/json";
 // After a 503.
@@ -21,7 +22,7 @@ class Responder {
   // The response's id, as the client sees it.
   virtual std::string id() const = 0;
 
-  // These three return the server-sent events to write, which may be none.
+  // These three return the events of a stream to write, which may be none.
   virtual std::string open(size_t prompt_tokens) = 0;
   virtual std::string on_event(const scheduler::Event& event, size_t choice) = 0;
   // A real event that says nothing. Some clients do not count comments as signs of life.
@@ -34,14 +35,15 @@ class Responder {
 struct Call {
   scheduler::Request request;
   std::unique_ptr<Responder> responder;
-  size_t choices = 1;  // replies to the same prompt
+  size_t choices = 1;  // replies to the same prompt; none for a request that only has its model loaded
 };
 
 // What the server puts in where a request is silent.
 struct Settings {
   std::string model;
   ReplyDefaults defaults;
-  bool names_itself = false;  // a response gives `model`, and not the name that was asked for
+  bool names_itself = false;     // a response gives `model`, and not the name that was asked for
+  std::string id = random_id();  // of the response, after its API's prefix
 };
 
 // One HTTP API. Safe from any thread.
@@ -52,11 +54,14 @@ class Dialect {
   // Faults go to the body's document. The call does not need the document to last.
   virtual Call read(const Field& body, const Settings& settings) = 0;
   virtual Json error(int status, const Refusal& refusal) const = 0;
+  virtual const char* stream_type() const { return "text/event-stream"; }
 };
 
 HttpResponse json_response(int status, const Json& body);
 HttpResponse error_response(const Dialect& dialect, const HttpError& error);
 HttpResponse error_response(const Dialect& dialect, const Refusal& refusal);
+// The words of an error response, in any dialect.
+std::string error_message(const HttpResponse& response);
 
 // Never throws: bytes that are not UTF-8 become U+FFFD.
 std::string dump(const Json& json);

@@ -1,4 +1,4 @@
-// POST /v1/embeddings, in OpenAI's form. For the request's thread.
+// Embeddings, in OpenAI's form and in Ollama's. For the request's thread.
 #pragma once
 
 #include "api/dialects/openai_common.h"
@@ -6,8 +6,17 @@
 
 namespace hearth::api {
 
-// It stops between two inputs once it is no longer `wanted`. `tokens` counts what it has computed, even then.
-Result<Json, Refusal> embed(Document& document, engine::Encoder& encoder, const std::string& model,
-                            const std::function<bool()>& wanted, size_t& tokens);
+// One request's use of an embedding or ranking model.
+struct Encoding {
+  engine::Encoder& encoder;
+  const std::string& model;
+  const std::function<bool()>& wanted;  // the work stops between two inputs once it is not
+  size_t& tokens;                       // that have been computed, even then
+};
+
+// POST /v1/embeddings
+Result<Json, Refusal> embed(Document& document, const Encoding& work);
+// POST /api/embed, and the older /api/embeddings
+Result<Json, Refusal> embed_for_ollama(Document& document, const Encoding& work);
 
 }  // namespace hearth::api

@@ -54,13 +54,6 @@ chat::Tool read_tool(const Field& field, size_t index) {
           function["strict"].boolean().value_or(false)};
 }
 
-Json chance_json(const scheduler::TokenChance& chance) {
-  // JSON has no infinity.
-  return {{"token", chance.bytes},
-          {"logprob", std::max(chance.logprob, -9999.0F)},
-          {"bytes", std::vector<uint8_t>(chance.bytes.begin(), chance.bytes.end())}};
-}
-
 class ChatChoice final : public ChoiceWriter {
  public:
   ChatChoice(bool logprobs, std::set<std::string> custom_tools)
@@ -84,12 +77,7 @@ class ChatChoice final : public ChoiceWriter {
     return chunks;
   }
 
-  void on_logprobs(const scheduler::Logprobs& logprobs) override {
-    Json entry = chance_json(logprobs.chosen);
-    entry["top_logprobs"] = Json::array();
-    for (const auto& chance : logprobs.top) entry["top_logprobs"].push_back(chance_json(chance));
-    logprobs_.push_back(std::move(entry));
-  }
+  void on_logprobs(const scheduler::Logprobs& logprobs) override { logprobs_.push_back(logprobs_json(logprobs)); }
 
   std::vector<Json> closing(Ending ending) override {
     std::vector<Json> chunks = is_cut_in_call(ending) ? std::vector<Json>() : end_custom_call();

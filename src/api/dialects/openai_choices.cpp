@@ -15,9 +15,10 @@ constexpr int64_t kMostChoices = 16;
 
 class ChoicesResponder final : public Responder {
  public:
-  ChoicesResponder(const ChoicesStyle& style, std::string model, bool usage_chunk,
+  ChoicesResponder(const ChoicesStyle& style, const std::string& id, std::string model, bool usage_chunk,
                    std::vector<std::unique_ptr<ChoiceWriter>> writers)
       : style_(style),
+        id_(style.id_prefix + id),
         model_(std::move(model)),
         usage_chunk_(usage_chunk),
         writers_(std::move(writers)),
@@ -107,7 +108,7 @@ class ChoicesResponder final : public Responder {
   }
 
   const ChoicesStyle style_;
-  const std::string id_ = random_id(style_.id_prefix);
+  const std::string id_;
   const UnixTime created_ = unix_now();
   const std::string model_;
   const bool usage_chunk_;
@@ -125,7 +126,8 @@ Call call_with_choices(scheduler::Request request, const Field& body, const Sett
   std::ranges::generate(writers, make_writer);
   const bool usage_chunk = body["stream_options"]["include_usage"].boolean().value_or(false);
   return {std::move(request),
-          std::make_unique<ChoicesResponder>(style, read_model(body, settings), usage_chunk, std::move(writers)),
+          std::make_unique<ChoicesResponder>(style, settings.id, read_model(body, settings), usage_chunk,
+                                             std::move(writers)),
           count};
 }
 

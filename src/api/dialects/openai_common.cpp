@@ -15,6 +15,13 @@ std::string name_of_chosen(const Field& tool) {
   return flat_name(tool["namespace"].text(), (nested ? nested : tool)["name"].required().text());
 }
 
+Json chance_json(const scheduler::TokenChance& chance) {
+  // JSON has no infinity.
+  return {{"token", chance.bytes},
+          {"logprob", std::max(chance.logprob, -9999.0F)},
+          {"bytes", std::vector<uint8_t>(chance.bytes.begin(), chance.bytes.end())}};
+}
+
 }  // namespace
 
 Json OpenAiDialect::error(int status, const Refusal& refusal) const { return openai_error(status, refusal); }
@@ -97,6 +104,13 @@ std::optional<Json> openai_failure(const scheduler::Finished& finished) {
       openai_error(503, {.message = fmt::format("service unavailable, connection closed: {}", finished.detail)});
   failure["error"]["code"] = "503";
   return failure;
+}
+
+Json logprobs_json(const scheduler::Logprobs& logprobs) {
+  Json entry = chance_json(logprobs.chosen);
+  entry["top_logprobs"] = Json::array();
+  for (const auto& chance : logprobs.top) entry["top_logprobs"].push_back(chance_json(chance));
+  return entry;
 }
 
 Json openai_usage(const explain::Usage& usage) {

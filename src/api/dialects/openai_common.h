@@ -26,6 +26,8 @@ std::string custom_input(const std::string& arguments);
 Json openai_error(int status, const Refusal& refusal);
 // For a reply that failed, or that the server cut off.
 std::optional<Json> openai_failure(const scheduler::Finished& finished);
+// Of one token, as chat completions have them.
+Json logprobs_json(const scheduler::Logprobs& logprobs);
 // As chat completions and completions report it.
 Json openai_usage(const explain::Usage& usage);
 

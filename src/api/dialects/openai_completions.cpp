@@ -81,8 +81,11 @@ Call OpenAiCompletions::read(const Field& body, const Settings& settings) {
   request.logprobs = body["logprobs"].integer(0, 20);
   if (body["best_of"].integer(1).value_or(1) > body["n"].integer(1).value_or(1))
     body["best_of"].reject("must not be over n");
-  if (!body["suffix"].text().empty())
-    body["suffix"].reject("is not supported; write the model's infill markers in the prompt");
+  if (const auto suffix = body["suffix"].string()) {
+    request.infill = chat::Infill{std::string(*suffix)};
+    if (!suffix->empty()) request.infill_field = "suffix";
+    if (!suffix->empty() && prompt.is_array()) body["suffix"].reject("needs a prompt of text, and not of token ids");
+  }
   const bool echo = body["echo"].boolean().value_or(false);
   if (echo && (request.logprobs || prompt.is_array()))
     body["echo"].reject("works only for a text prompt without logprobs");

@@ -41,8 +41,8 @@ std::vector<TokenSpan> pieces_of(TokenSpan document, size_t room, size_t most) {
 
 }  // namespace
 
-Result<Json, Refusal> rerank(Document& document, engine::Encoder& encoder, const std::string& model,
-                             const std::function<bool()>& wanted, size_t& tokens) {
+Result<Json, Refusal> rerank(Document& document, const Encoding& work) {
+  const auto& [encoder, model, wanted, tokens] = work;
   const Field body(document);
   const std::string query_text = read_ranked_text(body["query"], {});
   if (query_text.empty()) body["query"].reject("must not be empty");

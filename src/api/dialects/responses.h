@@ -32,7 +32,7 @@ struct ResponsesTool {
 using StoreResponse = std::function<void(const std::string& id, const Json& output, const Hash& conversation)>;
 
 // `echoed` holds the request's fields that a response repeats. `store` may be empty.
-std::unique_ptr<Responder> make_responses_responder(Json echoed, std::map<std::string, ResponsesTool> tools,
-                                                    StoreResponse store);
+std::unique_ptr<Responder> make_responses_responder(const std::string& id, Json echoed,
+                                                    std::map<std::string, ResponsesTool> tools, StoreResponse store);
 
 }  // namespace hearth::api

@@ -22,12 +22,18 @@ Json responses_usage(const explain::Usage& usage) {
 
 class ResponsesResponder final : public Responder {
  public:
-  ResponsesResponder(Json echoed, std::map<std::string, ResponsesTool> tools, StoreResponse store)
+  ResponsesResponder(const std::string& id, Json echoed, std::map<std::string, ResponsesTool> tools,
+                     StoreResponse store)
       : tools_(std::move(tools)),
         store_(std::move(store)),
-        response_{{"id", random_id(kResponsePrefix)}, {"object", "response"}, {"created_at", unix_now()},
-                  {"status", "in_progress"},          {"error", nullptr},     {"incomplete_details", nullptr},
-                  {"output", Json::array()},          {"usage", nullptr}} {
+        response_{{"id", std::string(kResponsePrefix) + id},
+                  {"object", "response"},
+                  {"created_at", unix_now()},
+                  {"status", "in_progress"},
+                  {"error", nullptr},
+                  {"incomplete_details", nullptr},
+                  {"output", Json::array()},
+                  {"usage", nullptr}} {
     // With room for all, since an object that grows copies what it holds, and the tools are large.
     response_.get_ref<Json::object_t&>().reserve(response_.size() + echoed.size() + 1);
     for (auto& [key, value] : echoed.get_ref<Json::object_t&>()) response_[key] = std::move(value);
@@ -179,9 +185,9 @@ class ResponsesResponder final : public Responder {
 
 }  // namespace
 
-std::unique_ptr<Responder> make_responses_responder(Json echoed, std::map<std::string, ResponsesTool> tools,
-                                                    StoreResponse store) {
-  return std::make_unique<ResponsesResponder>(std::move(echoed), std::move(tools), std::move(store));
+std::unique_ptr<Responder> make_responses_responder(const std::string& id, Json echoed,
+                                                    std::map<std::string, ResponsesTool> tools, StoreResponse store) {
+  return std::make_unique<ResponsesResponder>(id, std::move(echoed), std::move(tools), std::move(store));
 }
 
 }  // namespace hearth::api

@@ -286,8 +286,8 @@ Call Responses::read(const Field& body, const Settings& settings) {
       keep(id, items, conversation);
     };
   }
-  auto responder =
-      make_responses_responder(echo(body, read_model(body, settings)), std::move(reader.tools), std::move(store));
+  auto responder = make_responses_responder(settings.id, echo(body, read_model(body, settings)),
+                                            std::move(reader.tools), std::move(store));
   return {std::move(request), std::move(responder)};
 }
 

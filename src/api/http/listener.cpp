@@ -58,7 +58,9 @@ void send(HttpResponse from, httplib::Response& response) {
       from.content_type, [stream = std::move(from.stream)](size_t /*offset*/, httplib::DataSink& sink) {
         // httplib guards its handlers, but not this.
         try {
-          if (!stream([&](std::string_view text) { return sink.write(text.data(), text.size()); })) return false;
+          // An empty chunk would end the body.
+          if (!stream([&](std::string_view text) { return text.empty() || sink.write(text.data(), text.size()); }))
+            return false;
         } catch (const std::exception& error) {
           log::warn("a reply broke off: {}", error.what());
           return false;

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -49,6 +50,8 @@ struct HttpResponse {
   HttpHeaders headers;
   // In place of the body, to write one piece by piece. If it returns false, the connection is broken off.
   std::function<bool(const Write&)> stream;
+  // Only for a refusal, and for the log: the field that was at fault, which may be empty.
+  std::optional<std::string> refused_field;
 };
 
 struct HttpOptions {

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/clock.h"
+#include "engine/versions.h"
 
 namespace hearth::api {
 namespace {
@@ -66,6 +67,8 @@ Json omissions_json(const chat::Omissions& omitted) {
 
 }  // namespace
 
+std::string iso_time(UnixTime time) { return fmt::format("{:%FT%TZ}", fmt::gmtime(time)); }
+
 Json model_json(const service::ModelState& model) {
   const std::string& name = model.name;
   const Json context_tokens = model.context_tokens ? Json(*model.context_tokens) : Json();
@@ -78,7 +81,7 @@ Json model_json(const service::ModelState& model) {
           // The same again, for Anthropic's clients.
           {"type", "model"},
           {"display_name", name},
-          {"created_at", fmt::format("{:%FT%TZ}", fmt::gmtime(created))},
+          {"created_at", iso_time(created)},
           {"max_input_tokens", context_tokens},
           {"hearth",
            {{"kind", name_of(model.kind)},
@@ -193,6 +196,11 @@ Json forecast_json(const explain::Forecast& forecast) {
           {"prompt", forecast.prompt}};
 }
 
+Json versions_json() {
+  const engine::Versions versions = engine::versions();
+  return {{"hearth", versions.hearth}, {"libllama", versions.libllama}, {"ggml", versions.ggml}};
+}
+
 Json status_json(std::span<const service::ModelState> models, const Totals& totals, const explain::Stats& stats,
                  const explain::Activity& activity) {
   Json requests = Json::array();
@@ -209,6 +217,7 @@ Json status_json(std::span<const service::ModelState> models, const Totals& tota
   return {{"status", activity.running.empty() ? "idle" : "generating"},
           {"model", models[0].name},
           {"models", models_json(models)},
+          {"versions", versions_json()},
           {"uptime_s", totals.uptime_seconds},
           {"num_running", stats.running},
           {"num_waiting", stats.waiting},

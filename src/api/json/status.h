@@ -8,6 +8,10 @@
 
 namespace hearth::api {
 
+// As in 2026-01-31T12:00:00Z.
+std::string iso_time(UnixTime time);
+
+Json versions_json();
 Json model_json(const service::ModelState& model);
 Json models_json(std::span<const service::ModelState> models);
 Json stats_json(const explain::Stats& stats);

@@ -1,6 +1,6 @@
 import { element, find, setChildren } from "./dom.js";
 import { duration, joined, rate } from "./format.js";
-import { exchangeImages, startImages, thumbnail } from "./images.js";
+import { exchangeImages, hasImages, startImages, thumbnail } from "./images.js";
 import { Markdown } from "./markdown.js";
 import { missTitle } from "./miss.js";
 import * as server from "./server.js";
@@ -19,6 +19,8 @@ const buttons = { send: find("button", "send"), stop: find("button", "stop"), cl
 
 /** @type {Message[]} */
 const history = [];
+/** @type {Set<string>} the ids that the server has given this chat */
+const conversations = new Set();
 /** @typedef {{controller: AbortController, id?: string, stopped?: boolean}} Running */
 /** @type {Running | null} */
 let running = null;
@@ -72,6 +74,7 @@ function paced(draw) {
 /** @param {Turn} turn */
 function summary(turn) {
   return joined(
+    turn.model,
     turn.phase === "cancelled" && "Stopped",
     turn.phase === "length" && "Cut at the limit",
     cacheLine(turn),
@@ -90,11 +93,15 @@ async function send(text) {
   const note = element("small");
   const images = exchangeImages([]);
   const question = element("p", "user", ...images.map(thumbnail), text);
-  const answer = element("div", "assistant", element("p", "reasoning", thoughts), markdown.target, note);
+  const fold = element("details", "thoughts", element("summary", "", "Thoughts"), element("p", "reasoning", thoughts));
+  fold.open = fold.hidden = true;
+  const answer = element("div", "assistant", fold, markdown.target, note);
   let drawn = 0;
   const draw = () =>
     following(() => {
       thoughts.appendData(reasoning.slice(thoughts.length));
+      fold.hidden = !reasoning;
+      if (content && drawn === 0) fold.open = false;
       if (content.length > drawn) markdown.show(content);
       drawn = content.length;
     });
@@ -107,7 +114,8 @@ async function send(text) {
   const reply = { controller: new AbortController() };
   setRunning(reply);
   const parts = images.map((url) => ({ type: "image_url", image_url: { url } }));
-  history.push({ role: "user", content: parts.length > 0 ? [...parts, { type: "text", text }] : text });
+  const words = text ? [{ type: "text", text }] : [];
+  history.push({ role: "user", content: parts.length > 0 ? [...parts, ...words] : text });
   let failed = false;
   try {
     const asked = { messages: history, model: chosen.hidden ? undefined : chosen.value };
@@ -115,7 +123,10 @@ async function send(text) {
       reply.id = id;
       reasoning += choices?.[0]?.delta.reasoning_content ?? "";
       content += choices?.[0]?.delta.content ?? "";
-      if (hearth) note.textContent = summary(hearth);
+      if (hearth) {
+        note.textContent = summary(hearth);
+        conversations.add(hearth.conversation);
+      }
       drawSoon();
     }
   } catch (error) {
@@ -155,13 +166,26 @@ export function updateChat(models, recovered) {
   chosen.hidden = models.length < 2;
 }
 
+function clear() {
+  history.length = 0;
+  conversations.clear();
+  log.replaceChildren();
+  problem.hidden = true;
+  setRunning(null);
+}
+
+/** @param {string} id of a conversation that has been deleted */
+export function forgetChat(id) {
+  if (conversations.has(id)) clear();
+}
+
 /** @param {() => void} onTurn is called when a turn starts and when it ends */
 export function startChat(onTurn) {
   startImages(draft);
   composer.addEventListener("submit", (event) => {
     event.preventDefault();
     const text = draft.value;
-    if (running || !text.trim()) return;
+    if (running || (!text.trim() && !hasImages())) return;
     draft.value = "";
     draft.focus();
     send(text).finally(onTurn);
@@ -178,10 +202,7 @@ export function startChat(onTurn) {
     draft.focus();
   });
   buttons.clear.addEventListener("click", () => {
-    history.length = 0;
-    log.replaceChildren();
-    problem.hidden = true;
-    setRunning(null);
+    clear();
     draft.focus();
   });
 }

@@ -17,6 +17,8 @@ const PLACES = {
 const search = find("input", "search");
 const notice = find("p", "conversations-notice");
 let asked = 0;
+/** @type {(id: string) => void} */
+let onDeleted = () => {};
 
 /** @param {string} text */
 function tell(text) {
@@ -52,9 +54,16 @@ function action(label, { id, title }, change) {
   const button = element("button", "", label);
   button.addEventListener("click", async () => {
     if (change === "delete" && !confirm(`Delete “${title || id.slice(0, 8)}” from the cache, with its text?`)) return;
-    const answer = await server.change(id, change).catch((/** @type {Error} */ error) => ({ warning: error.message }));
+    let warning = "";
+    try {
+      warning = (await server.change(id, change)).warning ?? "";
+      if (change === "delete") onDeleted(id);
+    } catch (error) {
+      warning = /** @type {Error} */ (error).message;
+    }
     await showConversations();
-    if (answer.warning) tell(answer.warning);
+    if (change === "pin") rows.reveal(id);
+    if (warning) tell(warning);
   });
   return button;
 }
@@ -81,13 +90,25 @@ export async function showConversations() {
   // An answer to older words may come last.
   if (number !== asked) return;
   if (found instanceof Error) return tell(found instanceof server.Refusal ? found.message : "");
-  rows.show(found.conversations.slice(0, ROWS_AT_ONCE));
+  const pinnedFirst = found.conversations.toSorted((a, b) => Number(b.pinned) - Number(a.pinned));
+  rows.show(pinnedFirst.slice(0, ROWS_AT_ONCE));
   const more = found.conversations.length - ROWS_AT_ONCE;
   tell(found.warning ?? (more > 0 ? `Search to find the ${count(more)} older ones.` : ""));
 }
 
-let typing = 0;
-search.addEventListener("input", () => {
-  clearTimeout(typing);
-  typing = setTimeout(showConversations, TYPING_MS);
-});
+/** @param {(id: string) => void} deleted is told of each conversation that is deleted here */
+export function startConversations(deleted) {
+  onDeleted = deleted;
+  let typing = 0;
+  search.addEventListener("input", () => {
+    clearTimeout(typing);
+    typing = setTimeout(showConversations, TYPING_MS);
+  });
+  search.addEventListener("keydown", (event) => {
+    if (event.key !== "Escape" || event.isComposing) return;
+    // Elsewhere it stops the reply.
+    event.stopPropagation();
+    search.value = "";
+    void showConversations();
+  });
+}

@@ -54,6 +54,31 @@ export function setChildren(target, children) {
 }
 
 /**
+ * Makes the last children of `parent` read as `wanted` do. What is still alike stays in place, so that a click on it
+ * or a selection in it is not lost.
+ * @param {Node} parent
+ * @param {Node[]} old
+ * @param {Node[]} wanted
+ * @returns {Node[]} those children
+ */
+export function patch(parent, old, wanted) {
+  for (const node of old.slice(wanted.length)) parent.removeChild(node);
+  return wanted.map((node, at) => {
+    const kept = old[at];
+    if (!kept) return parent.appendChild(node);
+    if (kept instanceof Text && node instanceof Text && node.data.startsWith(kept.data)) {
+      kept.appendData(node.data.slice(kept.length));
+    } else if (!kept.cloneNode().isEqualNode(node.cloneNode())) {
+      parent.replaceChild(node, kept);
+      return node;
+    } else if (!(kept instanceof HTMLButtonElement)) {
+      patch(kept, [...kept.childNodes], [...node.childNodes]);
+    }
+    return kept;
+  });
+}
+
+/**
  * A list of rows that open. A row keeps its focus and stays open across updates, and only open rows have a body.
  * @template Item
  */
@@ -89,6 +114,11 @@ export class Rows {
       else this.list.insertBefore(entry.row, next);
     }
     if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({ preventScroll: true });
+  }
+
+  /** @param {string} key */
+  reveal(key) {
+    this.#shown.get(key)?.row.scrollIntoView({ block: "nearest" });
   }
 
   /**

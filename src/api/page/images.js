@@ -6,6 +6,8 @@ const picker = find("input", "picker");
 /** @type {string[]} */
 let urls = [];
 
+export const hasImages = () => urls.length > 0;
+
 /** @param {string} url */
 export function thumbnail(url) {
   return Object.assign(element("img", "thumbnail"), { src: url, alt: "An attached image" });

@@ -1,5 +1,5 @@
-import { startChat, updateChat } from "./chat.js";
-import { showConversations } from "./conversations.js";
+import { forgetChat, startChat, updateChat } from "./chat.js";
+import { showConversations, startConversations } from "./conversations.js";
 import { find, setText } from "./dom.js";
 import { count } from "./format.js";
 import * as server from "./server.js";
@@ -16,6 +16,7 @@ const main = find("main", "main");
 const problem = find("p", "problem");
 const unlock = find("form", "unlock");
 const keyInput = find("input", "key");
+const signOut = find("button", "sign-out");
 
 /**
  * @param {"idle" | "busy" | "down"} state
@@ -57,6 +58,7 @@ const describe = ({ id, max_model_len, hearth }) =>
   `${id} (${hearth.state === "loaded" ? `context ${count(max_model_len ?? 0)}` : hearth.state})`;
 
 let connected = false;
+let hasShownAnything = false;
 
 /** @returns {Promise<number>} seconds until the next refresh */
 async function refresh() {
@@ -64,7 +66,8 @@ async function refresh() {
   setText(find("p", "model"), models.map(describe).join(", "));
   const chatModels = models.filter((model) => model.hearth.kind === "chat").map((model) => model.id);
   updateChat(chatModels, !connected);
-  connected = true;
+  connected = hasShownAnything = true;
+  signOut.hidden = !server.hasKey();
   unlock.hidden = true;
   main.hidden = false;
   showTotals(stats, activity);
@@ -88,7 +91,7 @@ function report(error) {
   }
   if (error.status === 401) {
     setStatus("down", "Locked");
-    main.hidden = true;
+    main.hidden = signOut.hidden = true;
     unlock.hidden = false;
     find("p", "wrong-key").hidden = !server.hasKey();
     keyInput.select();
@@ -101,13 +104,24 @@ function report(error) {
 
 let wake = () => {};
 
+/**
+ * Another key may be another person's, so the page starts anew and keeps nothing that it has shown.
+ * @param {string} key
+ */
+function useKey(key) {
+  const changed = server.setKey(key);
+  if (changed && hasShownAnything) location.reload();
+  else wake();
+}
+
 unlock.addEventListener("submit", (event) => {
   event.preventDefault();
-  server.setKey(keyInput.value.trim());
-  wake();
+  useKey(keyInput.value.trim());
 });
+signOut.addEventListener("click", () => useKey(""));
 document.addEventListener("visibilitychange", () => wake());
 startChat(() => wake());
+startConversations(forgetChat);
 
 for (;;) {
   const woken = new Promise((resolve) => {

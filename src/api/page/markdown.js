@@ -1,5 +1,5 @@
 /** @import {Token} from "./marked.js" */
-import { element } from "./dom.js";
+import { element, patch } from "./dom.js";
 import { lexer } from "./marked.js";
 
 /** @type {Record<string, keyof HTMLElementTagNameMap>} */
@@ -9,7 +9,7 @@ const TAGS = {
   list_item: "li",
   strong: "strong",
   em: "em",
-  del: "del",
+  del: "s",
   codespan: "code",
   br: "br",
   hr: "hr",
@@ -17,11 +17,12 @@ const TAGS = {
 
 /** @param {Token} token */
 function codeBlock({ text = "", lang = "" }) {
-  const code = element("code", "", text);
   const copy = element("button", "", "Copy");
   copy.addEventListener("click", async () => {
+    // The block may have grown since.
+    const code = copy.closest("figure")?.querySelector("code") ?? copy;
     try {
-      await navigator.clipboard.writeText(text);
+      await navigator.clipboard.writeText(code.textContent);
       copy.textContent = "Copied";
     } catch {
       // A page that is neither on this machine nor under TLS has no clipboard.
@@ -29,7 +30,8 @@ function codeBlock({ text = "", lang = "" }) {
       copy.textContent = "Selected";
     }
   });
-  return element("figure", "", element("figcaption", "", element("small", "", lang), copy), element("pre", "", code));
+  const caption = element("figcaption", "", element("small", "", lang), copy);
+  return element("figure", "", caption, element("pre", "", element("code", "", text)));
 }
 
 /**
@@ -46,8 +48,18 @@ function link(token) {
 function table({ header = [], rows = [] }) {
   /** @type {(tag: "th" | "td", cells: Token[]) => Node} */
   const row = (tag, cells) => element("tr", "", ...cells.map((cell) => element(tag, "", ...inside(cell))));
-  return element("table", "", element("tbody", "", row("th", header), ...rows.map((cells) => row("td", cells))));
+  const body = element("tbody", "", row("th", header), ...rows.map((cells) => row("td", cells)));
+  return element("div", "scrolls", element("table", "", body));
 }
+
+const parser = new DOMParser();
+
+/**
+ * Replaces each reference such as &amp; with its character. The browser is shown nothing but the reference.
+ * @param {string} text
+ */
+const decoded = (text) =>
+  text.replace(/&#?\w{1,32};/g, (name) => parser.parseFromString(`<body>${name}`, "text/html").body.textContent);
 
 /** @type {(token: Token) => Node[]} */
 const inside = (token) => token.tokens?.flatMap(render) ?? [new Text(token.text ?? "")];
@@ -60,6 +72,7 @@ const inside = (token) => token.tokens?.flatMap(render) ?? [new Text(token.text 
 function render(token) {
   const tag = TAGS[token.type];
   if (tag) return [element(tag, "", ...inside(token))];
+  if (token.type === "text" && !token.tokens) return [new Text(decoded(token.raw))];
   if (token.type === "text" || token.type === "escape") return inside(token);
   if (token.type === "space" || token.type === "def") return [];
   if (token.type === "heading") return [element(Number(token.depth) < 3 ? "h3" : "h4", "", ...inside(token))];
@@ -86,7 +99,9 @@ export class Markdown {
   /** @param {string} whole */
   show(whole) {
     const text = whole.replaceAll("\r", "");
-    for (const node of this.#open) this.target.removeChild(node);
+    /** @type {Node[]} */
+    let closed = [];
+    let growing = closed;
     try {
       const tokens = lexer(text.slice(this.#settled));
       // The last line may yet turn out to belong to the block before it, as "2" does when its dot comes.
@@ -97,13 +112,13 @@ export class Markdown {
         .map((token) => token.raw)
         .join("");
       const open = last > 0 && text.endsWith(rest) ? last : 0;
-      this.#open = tokens.slice(open).flatMap(render);
-      this.target.append(...tokens.slice(0, open).flatMap(render));
+      growing = tokens.slice(open).flatMap(render);
+      closed = tokens.slice(0, open).flatMap(render);
       if (open > 0) this.#settled = text.length - rest.length;
     } catch {
       // Thousands of nested quotes overflow the stack.
-      this.#open = [element("span", "raw", text.slice(this.#settled))];
+      growing = [element("span", "raw", text.slice(this.#settled))];
     }
-    this.target.append(...this.#open);
+    this.#open = patch(this.target, this.#open, [...closed, ...growing]).slice(closed.length);
   }
 }

@@ -12,14 +12,19 @@ try {
 
 export const hasKey = () => key !== "";
 
-/** @param {string} value */
+/**
+ * @param {string} value
+ * @returns {boolean} whether it is another than before
+ */
 export function setKey(value) {
+  const changed = key !== value;
   key = value;
   try {
     sessionStorage.setItem(KEY_ITEM, value);
   } catch {
     // As above.
   }
+  return changed;
 }
 
 /** The server answered, with an error. */

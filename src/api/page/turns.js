@@ -66,7 +66,7 @@ function head(turn) {
     "span",
     "line",
     turn.miss && element("span", "cause", missTitle(turn.miss)),
-    element("span", "quiet", joined(cacheLine(turn), ENDINGS[turn.phase] ?? null, turn.person)),
+    element("span", "quiet", joined(cacheLine(turn), ENDINGS[turn.phase] ?? null, turn.model, turn.person)),
   );
   return [
     element(

@@ -19,6 +19,8 @@ interface Turn {
   uid: number;
   arrived: number;
   person: string;
+  model: string;
+  conversation: string;
   phase: "waiting" | "prefill" | "decode" | "complete" | "stop" | "length" | "cancelled" | "failed";
   prompt_tokens: number;
   cached_tokens: number;

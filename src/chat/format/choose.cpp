@@ -23,7 +23,7 @@ constexpr std::string_view kChatMl =
     "{{ message.content }}<|im_end|>\n{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}";
 
 // A model's template, and the renderer of its family, which serves the requests for which it prints the same.
-// docs/architecture.md says why three families have one.
+// docs/design/architecture.md says why three families have one.
 class TemplateOfFamily final : public Format {
  public:
   TemplateOfFamily(std::unique_ptr<TemplateFormat> own, std::unique_ptr<Format> family, bool agree)

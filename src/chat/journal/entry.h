@@ -1,4 +1,4 @@
-// What one file of the journal holds, and its bytes. See docs/store-format.md. Plain values, for any thread.
+// What one file of the journal holds, and its bytes. See docs/design/store-format.md. Plain values, for any thread.
 #pragma once
 
 #include <variant>

@@ -1,6 +1,6 @@
 // Whose conversation a request is. Two conversations can have the same messages and still differ in what the model saw:
 // in their reasoning, their system text and their notes. So a request is lent only what the exchanges that it continues
-// have left, and it continues one only on evidence. docs/cache.md gives the rules. Safe from any thread.
+// have left, and it continues one only on evidence. docs/design/cache.md gives the rules. Safe from any thread.
 #pragma once
 
 #include "chat/journal/evidence.h"

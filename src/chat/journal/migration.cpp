@@ -4,7 +4,7 @@
 //   2. Also a `request` record, and an owner for each record that held a reply.
 //   3. Also the request's input, its verdicts and its conversation.
 //
-// docs/store-format.md gives their bytes.
+// docs/design/store-format.md gives their bytes.
 #include "chat/journal/migration.h"
 
 #include <ranges>

@@ -40,6 +40,7 @@ struct Prompt {
   ManifestKeys manifest_keys;
   std::vector<PromptTurn> turns;  // none in a raw text
   Stabilize stabilize = Stabilize::off;
+  bool infill = false;      // an editor's, whose state is never stored
   bool overflowed = false;  // earlier reasoning was dropped to make it fit
   bool crowded = false;     // what the stabiliser had kept was dropped to leave the reply room
   size_t lent = 0;          // tokens of reasoning that the client did not send

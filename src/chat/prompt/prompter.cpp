@@ -210,8 +210,13 @@ std::vector<LostState> Prompter::openings(UnixTime since, size_t most) const {
     if (const auto bos = vocabulary_.bos()) state.tokens.push_back(*bos);
     const size_t tools_end = state.tokens.size() + tokens_within(turn->tokens, turn->origin.tools_end, vocabulary_);
     append(state.tokens, turn->tokens);
-    state.marks = {{tools_end, Retention::shared}, {state.tokens.size(), Retention::shared}};
-    mark_local_lines(state.tokens, vocabulary_, state.marks);
+    Prompt opening;
+    opening.tokens = state.tokens;
+    opening.marks = {{tools_end, Retention::shared}, {state.tokens.size(), Retention::shared}};
+    opening.turns.emplace_back().tokens = {0, state.tokens.size()};
+    mark_local_lines(opening.tokens, vocabulary_, opening.marks);
+    add_spacing_marks(opening);
+    state.marks = std::move(opening.marks);
   }
   return found;
 }

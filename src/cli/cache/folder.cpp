@@ -7,6 +7,7 @@
 #include "cli/terminal/inert_text.h"
 #include "io/curl.h"
 #include "scheduler/claims.h"
+#include "service/trace_folder.h"
 #include "store/sealing.h"
 
 namespace hearth::cli {
@@ -132,6 +133,7 @@ Result<> tend_cache(CacheAction action, store::Options options, const Conversati
   const uint64_t before = store.usage().bytes;
   if (action == CacheAction::clear) {
     store.clear();
+    HEARTH_TRY(service::erase_all_traces(options.cache_dir));
   } else {
     if (prunes) {
       store.remove_set_aside(true);

@@ -47,11 +47,13 @@ Result<> chat_with(const Remote& remote, Question settings, SavedChat& saved) {
 
 // On a free loopback port, under a key that only this process knows.
 Result<> serve_and_chat(ChatOptions& options, SavedChat& saved) {
-  const auto model = get_model(options.model, options.service);
+  service::Options& own = options.served.service;
+  const auto model = get_model(options.served.model, own);
   HEARTH_TRY(model);
-  options.service.model_files = model->files;
-  options.service.found_projector = model->projector;
-  const auto fleet = service::Fleet::open({{.name = model->name, .options = options.service}}, {});
+  own.model_files = model->files;
+  own.found_projector = model->projector;
+  const auto fleet =
+      service::Fleet::open({{.name = model->name, .options = own, .defaults = options.served.defaults}}, {});
   HEARTH_TRY(fleet);
   std::random_device random;
   const std::string key = fmt::format("{:x}{:x}{:x}{:x}", random(), random(), random(), random());

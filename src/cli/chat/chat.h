@@ -2,14 +2,14 @@
 #pragma once
 
 #include "cli/client/completion.h"
-#include "service/service.h"
+#include "cli/flags/model_settings.h"
 
 namespace hearth::cli {
 
 struct ChatOptions {
   Remote remote;
-  std::string model;  // if given, it is served in this process, in place of `remote`
-  service::Options service;
+  std::string model;     // if given, it is served in this process, in place of `remote`
+  ModelSettings served;  // with a model
 
   std::filesystem::path folder;
   std::string name;

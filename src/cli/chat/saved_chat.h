@@ -26,7 +26,7 @@ Result<std::vector<std::string>> remove_chats(const std::filesystem::path& folde
                                               const std::unordered_set<Hash>& threads,
                                               const chat::Exchanges& exchanges);
 
-// A chat that this process alone may write. docs/reference.md has the format.
+// A chat that this process alone may write. docs/design/commands.md has the format.
 class SavedChat {
  public:
   // Without a name, it is named after the time. There is no file before the first save().

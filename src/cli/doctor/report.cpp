@@ -8,11 +8,13 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "api/json/status.h"
 #include "base/check.h"
 #include "base/platform.h"
 #include "base/text.h"
 #include "cli/terminal/inert_text.h"
 #include "engine/runtime.h"
+#include "engine/versions.h"
 
 namespace hearth::cli {
 namespace {
@@ -106,6 +108,7 @@ std::string redact(std::string text, const std::filesystem::path& home, std::vec
 
 void Report::add(const std::string& check, const Finding& finding) {
   HEARTH_CHECK(std::ranges::count(checks_, check) == 1);
+  if (!options_.json && findings_.empty()) fmt::print("{}\n", engine::versions().line());
   findings_[check] = finding;
   if (!options_.json) print_finding(check, finding);
 }
@@ -141,8 +144,8 @@ void Report::print_json(const Measurements& measured, bool passed) const {
              {"architecture", measured.model->architecture},
              {"weight_bytes", measured.model->weight_bytes}};
   }
-  const ReportJson all = {{"passed", passed}, {"versions", options_.versions}, {"device", device_json(measured)},
-                          {"model", model},   {"rates", rates_json(measured)}, {"checks", checks}};
+  const ReportJson all = {{"passed", passed}, {"versions", api::versions_json()}, {"device", device_json(measured)},
+                          {"model", model},   {"rates", rates_json(measured)},    {"checks", checks}};
   // Only ASCII, so that nothing that a model or a file said can command the terminal.
   fmt::print("{}\n", all.dump(2, ' ', true, ReportJson::error_handler_t::replace));
 }

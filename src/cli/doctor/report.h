@@ -13,8 +13,7 @@ namespace hearth::cli {
 
 struct ReportOptions {
   bool json = false;
-  std::map<std::string, std::string> versions;  // by the name of the program or library
-  std::vector<std::string> secrets;             // keys, which the JSON must not hold
+  std::vector<std::string> secrets;  // keys, which the JSON must not hold
 };
 
 // What the checks learn on their way. What a failure kept them from measuring stays empty.

@@ -5,10 +5,11 @@
 #include <CLI/CLI.hpp>
 
 #include "cli/flags/suggestion.h"
-#include "io/file.h"
 
 namespace hearth::cli {
 namespace {
+
+constexpr const char* kVersionHelp = "Print the version and exit";
 
 void set_or_throw(const std::string& name, const Value& value, const std::string& text) {
   if (const auto done = value.set(text); !done) throw CLI::ValidationError(name, done.error().message);
@@ -18,7 +19,7 @@ void set_or_throw(const std::string& name, const Value& value, const std::string
 
 Command::Command(const std::string& name, const std::string& help, const std::string& version)
     : app_(std::make_shared<CLI::App>(help, name)) {
-  app_->set_version_flag("--version", version, "Print the version and exit");
+  app_->set_version_flag("--version", version, kVersionHelp);
   app_->require_subcommand(0, 1);
   const auto formatter = app_->get_formatter();
   formatter->column_width(40);
@@ -30,8 +31,6 @@ Command::Command(const std::string& name, const std::string& help, const std::st
 Command& Command::add(const std::string& name, const std::string& help, Action action) {
   // The parent's App owns the new one.
   const std::shared_ptr<CLI::App> app(app_, app_->add_subcommand(name, help));
-  // For llama.cpp's short names, such as -ot.
-  app->allow_non_standard_option_names();
   subcommands_.push_back(std::unique_ptr<Command>(new Command(app)));
   subcommands_.back()->action_ = std::move(action);
   return *subcommands_.back();
@@ -39,11 +38,14 @@ Command& Command::add(const std::string& name, const std::string& help, Action a
 
 void Command::flag(const std::string& names, Value value, const std::string& help) {
   const std::string name = names.substr(0, names.find(','));
+  usage_.flags.push_back({CLI::detail::split(names, ','), value.type, value.shown, help});
   Flag& flag = flags_[name] = Flag{std::move(value)};
   const auto set = [&flag, name](const CLI::results_t& texts) {
     for (const std::string& text : texts) set_or_throw(name, flag.value, text);
     return flag.set = true;
   };
+  // For llama.cpp's short names, such as -ot.
+  app_->allow_non_standard_option_names();
   CLI::Option& option = *app_->add_option(names, set, help);
   option.group(group_)->type_name(flag.value.type)->default_str(flag.value.shown);
   if (flag.value.type.empty()) option.expected(0);
@@ -55,6 +57,7 @@ void Command::flag(const std::string& names, Value value, const std::string& hel
 void Command::argument(const std::string& name, Value value, const std::string& help, bool required) {
   const std::string type = value.type.starts_with('{') ? value.type : "";
   const bool several = value.several;
+  usage_.arguments.push_back({{name}, value.type, "", help});
   const auto set = [name, value = std::move(value)](const CLI::results_t& texts) {
     for (const std::string& text : texts) set_or_throw(name, value, text);
     return true;
@@ -64,6 +67,7 @@ void Command::argument(const std::string& name, Value value, const std::string& 
 }
 
 void Command::examples(const std::vector<std::string>& lines) {
+  usage_.examples = lines;
   app_->footer(fmt::format("EXAMPLES:\n  {}", fmt::join(lines, "\n  ")));
 }
 
@@ -76,37 +80,32 @@ Result<> Command::offer(const std::string& flag, const std::string& text) {
   return {};
 }
 
-Result<std::vector<std::string>> Command::offer_file(const std::string& path, const std::string& other) {
-  auto text = io::read_text(path);
-  HEARTH_TRY(text);
-  std::istringstream lines(text->substr(text->starts_with("\xEF\xBB\xBF") ? 3 : 0));
-  std::vector<CLI::ConfigItem> items;
-  try {
-    items = CLI::ConfigTOML().from_config(lines);
-  } catch (const std::exception& error) {
-    return fail("{}: {}", path, error.what());
+Result<> Command::offer(const Setting& setting) {
+  const std::string key = setting.flag.substr(2);
+  if (!has(setting.flag)) return fail("{}", complain_of(setting.flag));
+  if (setting.malformed || (setting.values.size() != 1 && !flags_.at(setting.flag).value.several)) {
+    return fail("write {} = VALUE, once, with quotes round a value that has spaces", key);
   }
-  std::vector<std::string> others;
-  for (const CLI::ConfigItem& item : items) {
-    if (!item.parents.empty()) return fail("{}: there are no sections, such as [{}]", path, item.parents[0]);
-    if (item.name == other) {
-      others = item.inputs;
-      continue;
-    }
-    // A line without its = may hold a key.
-    std::string name = "--" + item.name.substr(item.name.starts_with("--") ? 2 : 0, item.name.find_first_of(" \t:"));
-    std::ranges::replace(name, '_', '-');
-    const auto flag = flags_.find(name);
-    if (flag == flags_.end()) return fail("{}: {}", path, complain_of(name));
-    if (name.size() < item.name.size() + (item.name.starts_with("--") ? 0 : 2) ||
-        (item.inputs.size() != 1 && !flag->second.value.several)) {
-      return fail("{}: write {} = VALUE, once, with quotes round a value that has spaces", path, name.substr(2));
-    }
-    if (const auto taken = offer(name, fmt::to_string(fmt::join(item.inputs, ","))); !taken) {
-      return fail("{}: {}: {}", path, item.name, taken.error().message);
-    }
+  const auto taken = offer(setting.flag, fmt::to_string(fmt::join(setting.values, ",")));
+  return taken ? taken : fail("{}: {}", key, taken.error().message);
+}
+
+Result<> Command::check_path(const std::vector<std::string>& words) const {
+  if (words.empty()) return {};
+  for (const auto& command : subcommands_) {
+    if (command->app_->get_name() == words[0]) return command->check_path({words.begin() + 1, words.end()});
   }
-  return others;
+  return fail("{}", complain_of(words[0]));
+}
+
+Usage Command::usage() const {
+  Usage whole = usage_;
+  whole.path = path();
+  whole.help = app_->get_description();
+  whole.flags.push_back({{"--help", "-h"}, "", "", "Print the help and exit"});
+  if (app_->get_parent() == nullptr) whole.flags.push_back({{"--version"}, "", "", kVersionHelp});
+  for (const auto& command : subcommands_) whole.subcommands.push_back(command->usage());
+  return whole;
 }
 
 bool Command::on_command_line(const std::string& flag) const { return app_->count(flag) > 0; }

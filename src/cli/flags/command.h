@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "base/result.h"
+#include "cli/flags/config_file.h"
 
 namespace CLI {
 class App;
@@ -31,6 +31,23 @@ struct Value {
   }
 };
 
+// A command as its help shows it. The completions and the manual page are made of this.
+struct Usage {
+  struct Option {
+    std::vector<std::string> names;  // one without dashes, for an argument
+    std::string type;
+    std::string shown;
+    std::string help;
+  };
+
+  std::string path;  // such as "hearth cache ls"
+  std::string help;
+  std::vector<Option> arguments;
+  std::vector<Option> flags;
+  std::vector<std::string> examples;
+  std::vector<Usage> subcommands;
+};
+
 // A command with its flags and subcommands. It hides CLI11, which is slow to compile.
 class Command {
  public:
@@ -50,10 +67,16 @@ class Command {
 
   // Gives a flag of this command a value from elsewhere, unless it has one. Does nothing where there is no such flag.
   Result<> offer(const std::string& flag, const std::string& text);
-  // The same for each `flag = value` of a TOML file. Returns the values of `other`, the one key that is no flag.
-  Result<std::vector<std::string>> offer_file(const std::string& path, const std::string& other);
+  // The same for a line of the configuration file, but that the flag must be one of this command's.
+  Result<> offer(const Setting& setting);
+  bool has(const std::string& flag) const { return flags_.contains(flag); }
+  // Whether it has a value, from wherever.
+  bool is_set(const std::string& flag) const { return has(flag) && flags_.at(flag).set; }
   bool on_command_line(const std::string& flag) const;
   std::vector<std::string> flags() const;
+  Usage usage() const;
+  // Fails unless the words name a subcommand of this one, a subcommand of that, and so on.
+  Result<> check_path(const std::vector<std::string>& words) const;
 
   // Sets the flags, and yields the subcommand that was chosen. Or prints the help, the version or what is wrong, and
   // yields the exit code.
@@ -73,6 +96,7 @@ class Command {
 
   std::shared_ptr<CLI::App> app_;
   Action action_;
+  Usage usage_;  // without the subcommands
   std::string hint_;
   std::string group_ = "OPTIONS";
   std::map<std::string, Flag> flags_;

@@ -12,6 +12,8 @@ namespace {
 // libllama has 256 sequences in all, of which one is spare. Each costs a snapshot's worth of memory.
 constexpr int64_t kMostSequences = 64;
 
+constexpr const char* kSamplingHelp = "In place of the model's own";
+
 void add_load_flags(Command& command, service::Options& service) {
   command.group("LOAD");
   const auto sequences = [](const std::string& text) {
@@ -64,28 +66,27 @@ void add_cache_flags(Command& command, service::Options& service) {
                "Quote no prompt in a report, a title or the debug log");
 }
 
-void add_reply_flags(Command& command, api::ServerOptions& server) {
+}  // namespace
+
+void add_reply_flags(Command& command, scheduler::ReplyDefaults& defaults) {
   command.group("REPLIES, where a request does not say");
-  command.flag("--max-tokens", whole(server.defaults.max_tokens, 1),
-               "The longest reply (default: the room in the context)");
-  command.flag("--no-thinking,--no-think", toggle(server.defaults.no_thinking),
+  command.flag("--max-tokens", whole(defaults.max_tokens, 1), "The longest reply (default: the room in the context)");
+  command.flag("--no-thinking,--no-think", toggle(defaults.no_thinking),
                "Answer without reasoning first, even if asked to");
-  command.flag("--loop-guard", choice(server.defaults.loop_guard, {{"on", true}, {"off", false}}),
+  command.flag("--loop-guard", choice(defaults.loop_guard, {{"on", true}, {"off", false}}),
                "Close reasoning that repeats itself, so that the model answers");
-  scheduler::SamplingChoices& sampling = server.defaults.sampling;
-  command.flag("--default-temperature", real(sampling.temperature, 0, 2), "In place of the model's own sampling");
-  command.flag("--default-top-p", real(sampling.top_p, 0, 1), "");
+  scheduler::SamplingChoices& sampling = defaults.sampling;
+  command.flag("--default-temperature", real(sampling.temperature, 0, 2), kSamplingHelp);
+  command.flag("--default-top-p", real(sampling.top_p, 0, 1), kSamplingHelp);
   const auto top_k = [](const std::string& text) {
     return parse_whole(text, -1, kMostTokens).map([](int count) { return std::max(count, 0); });
   };
-  command.flag("--default-top-k", parsed(sampling.top_k, "N", top_k), "");
-  command.flag("--default-min-p", real(sampling.min_p, 0, 1), "");
-  command.flag("--default-repetition-penalty", real(sampling.repetition_penalty, 0.01, 10), "");
-  command.flag("--default-presence-penalty", real(sampling.presence_penalty, -2, 2), "");
-  command.flag("--default-frequency-penalty", real(sampling.frequency_penalty, -2, 2), "");
+  command.flag("--default-top-k", parsed(sampling.top_k, "N", top_k), kSamplingHelp);
+  command.flag("--default-min-p", real(sampling.min_p, 0, 1), kSamplingHelp);
+  command.flag("--default-repetition-penalty", real(sampling.repetition_penalty, 0.01, 10), kSamplingHelp);
+  command.flag("--default-presence-penalty", real(sampling.presence_penalty, -2, 2), kSamplingHelp);
+  command.flag("--default-frequency-penalty", real(sampling.frequency_penalty, -2, 2), kSamplingHelp);
 }
-
-}  // namespace
 
 void add_engine_flags(Command& command, engine::ModelOptions& model, int& threads, engine::KvType& kv_type) {
   threads = compute_threads();
@@ -150,7 +151,7 @@ void add_limit_flags(Command& command, store::Options& store) {
                "Days after which an unused entry goes; 0 for never");
 }
 
-void add_service_flags(Command& command, service::Options& service) {
+void add_model_flags(Command& command, service::Options& service) {
   command.group("MODEL");
   const auto tokens = [](const std::string& text) -> Result<int64_t> {
     if (!text.ends_with('k') && !text.ends_with('K')) return parse_whole(text, 64, kMostTokens);
@@ -164,11 +165,16 @@ void add_service_flags(Command& command, service::Options& service) {
   command.flag("--gpu-memory", byte_size(service.gpu_limit),
                "The most of the GPU's memory to plan for (default: what is free)");
   command.flag("--chat-template", path(service.chat_template, "FILE"), "A Jinja template, in place of the model's own");
+  command.flag("--lora", path(service.model.adapter, "FILE"), "A LoRA adapter for the model, as a GGUF");
   command.flag("--mmproj", path(service.projector, "PATH"), "The vision projector (default: the one beside the model)");
   command.flag("--text-only,--no-mllm", toggle(service.text_only), "Neither fetch nor load a vision projector");
   command.flag("--image-tokens", whole(service.image_tokens, 16, kSegmentTokens),
                "The most tokens for one image, which is scaled to fit");
   add_load_flags(command, service);
+}
+
+void add_service_flags(Command& command, service::Options& service) {
+  add_model_flags(command, service);
   add_cache_flags(command, service);
 }
 
@@ -208,8 +214,10 @@ void add_server_flags(Command& command, api::ServerOptions& server) {
                "The longest that a request may take; 0 for no limit");
   command.flag("--keep-alive", real(server.keep_alive_seconds, 0.01, 3600, "SECONDS"),
                "The time between signs of life to a client that waits");
-  command.flag("--served-model-name", text(server.served_model_name, "NAME"), "The model's name in the APIs");
-  add_reply_flags(command, server);
+}
+
+void add_name_flag(Command& command, std::string& name) {
+  command.flag("--served-model-name", text(name, "NAME"), "The model's name in the APIs");
 }
 
 }  // namespace hearth::cli

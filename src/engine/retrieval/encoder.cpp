@@ -83,6 +83,7 @@ Result<std::unique_ptr<Encoder::Runner>> Encoder::make_runner(size_t tokens) con
   take_library_error();
   runner->context.reset(llama_init_from_model(model_->handle(), params));
   if (!runner->context) return fail("cannot make a context for {} tokens: {}", tokens, take_library_error());
+  HEARTH_TRY(model_->adapt(runner->context.get()));
   return runner;
 }
 

@@ -1,0 +1,7 @@
+# What builds the conda package, in `make package`.
+name: hearth-package
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - rattler-build

@@ -1,5 +1,5 @@
 // cache_bench start FOLDER | decode FOLDER MODEL: what the cache costs at start-up, and while a reply is written.
-// FOLDER is scratch space on the disk to measure. See docs/performance.md.
+// FOLDER is scratch space on the disk to measure. See docs/design/performance.md.
 #include <ctime>
 
 #include "base/platform.h"

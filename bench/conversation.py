@@ -78,7 +78,7 @@ def main() -> None:
     parser.add_argument("--sizes", type=int, nargs="+", default=[1000, 8000, 32000])
     parser.add_argument("--target", type=int, default=130_000)
     parser.add_argument("--turns", type=int, default=60)
-    parser.add_argument("--chart", default="docs/performance.svg")
+    parser.add_argument("--chart", default="docs/design/performance.svg")
     parser.add_argument("--hearth", type=Path, default=Path("build/hearth"))
     options = parser.parse_args()
     draw(options, repeat(options), converse(options))

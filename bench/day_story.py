@@ -23,11 +23,11 @@ def opening(role: str, notes: str, date: str) -> Message:
 
 def agent(date: str) -> Message:
     role = "You are a coding agent. When you change a file, you write all of it again in one block of code."
-    return opening(role, excerpt("docs/contributing.md", 5000), date)
+    return opening(role, excerpt("docs/design/contributing.md", 5000), date)
 
 
 def reviewer(date: str) -> Message:
-    return opening("You review code for another agent.", excerpt("docs/reliability.md", 2500), date)
+    return opening("You review code for another agent.", excerpt("docs/design/reliability.md", 2500), date)
 
 
 def with_file(name: str, task: str) -> str:

@@ -1,6 +1,6 @@
 // follow_up_bench FOLDER [TEMPLATE]: the server's work between the bytes of an agent's follow-up at 130,000 tokens and
 // the start of its first decode, against parsing those bytes. FOLDER is scratch space, and TEMPLATE is as for
-// --chat-template. See docs/performance.md.
+// --chat-template. See docs/design/performance.md.
 #include <dlfcn.h>
 #include <llama.h>
 

@@ -1,5 +1,6 @@
 // restore_bench FOLDER: a restore of 130,000 tokens at the 122B's state sizes, against a plain read of its files,
-// and under --cache-key-file. FOLDER is scratch space on the disk to measure, and needs 8 GiB. See docs/performance.md.
+// and under --cache-key-file. FOLDER is scratch space on the disk to measure, and needs 8 GiB. See
+// docs/design/performance.md.
 #include "base/platform.h"
 #include "cache/cache.h"
 #include "engine/probe.h"

@@ -1,5 +1,6 @@
 // shared_bench FOLDER s3://BUCKET/PREFIX: a fetch of 130,000 tokens at the 122B's state sizes against a plain download
-// of the same objects, and what publishing a turn costs. FOLDER and the bucket need 4 GiB each. See docs/cluster.md.
+// of the same objects, and what publishing a turn costs. FOLDER and the bucket need 4 GiB each. See
+// docs/design/performance.md.
 #include <sys/resource.h>
 
 #include <ctime>

@@ -2,6 +2,7 @@
 
 #include "base/platform.h"
 #include "service/memory_plan.h"
+#include "service/trace_folder.h"
 #include "shared/sealing.h"
 #include "store/sealing.h"
 
@@ -41,6 +42,7 @@ Storage::Storage(const Options& options)
       // One more file remembers the hash of the next new weights.
       core_(std::make_shared<cache::CacheCore>(store_, journal_budget_ + store::disk_bytes(1), pin_fraction(options))) {
   journal_.load();
+  erase_left_traces(store_, journal_);
   if (options.shared) {
     shared_.emplace(
         *options.shared, store_, [this](const Hash& id) { return journal_.is_deleted(id); }, journal_budget_ / 4);

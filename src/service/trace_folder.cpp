@@ -127,4 +127,10 @@ Result<> erase_all_traces(const io::Path& cache_dir) {
   return erase_traces_if(cache_dir, [](const Hash& /*id*/) { return true; });
 }
 
+void erase_left_traces(const store::Store& store, const chat::Journal& journal) {
+  if (journal.deleted_exchanges().empty()) return;
+  const Result<> erased = erase_traces(store.options().cache_dir, journal.claims().deleted);
+  if (!erased) log::warn("a conversation was deleted, but {}", erased.error().message);
+}
+
 }  // namespace hearth::service

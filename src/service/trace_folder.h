@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "base/hash.h"
+#include "chat/journal/journal.h"
 #include "io/file.h"
 
 namespace hearth::service {
@@ -40,5 +41,7 @@ class TraceFolder {
 // Removes the traces of these conversations, and those of no conversation, which may quote any.
 Result<> erase_traces(const io::Path& cache_dir, const std::unordered_set<Hash>& conversations);
 Result<> erase_all_traces(const io::Path& cache_dir);
+// For a deletion that a kill cut short. Call it before the journal erases the text, which is the only sign of one.
+void erase_left_traces(const store::Store& store, const chat::Journal& journal);
 
 }  // namespace hearth::service

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 import stat
 
@@ -137,6 +138,36 @@ def test_a_deletion_reaches_the_trace_without_being_told_of_it(start, tmp_path, 
         action = ["rm", deleted] if way == "command" else ["clear"]
         assert hearth("cache", *action, "--cache-dir", server.cache_dir).returncode == 0
     assert ["another" in one["request"] for one in traces(folder)] == ([] if way == "clear" else [True])
+
+
+@pytest.mark.parametrize("way", ["server", "command"])
+def test_a_deletion_that_a_kill_cut_short_reaches_the_trace_at_the_next_start(start, tmp_path, way):
+    folder = tmp_path / "trace"
+    server = start("--trace", folder)
+    deleted = server.chat(asking("swordfish")).hearth["conversation"]
+    server.http.post("/v1/messages/count_tokens", json={"messages": asking("swordfish")})
+    server.chat(asking("another"))
+    traces(folder, 3)
+    server.restart()
+    places = {folder: tmp_path / "traces-before", server.store: tmp_path / "store-before"}
+    for place, copy in places.items():
+        shutil.copytree(place, copy)
+    server.http.post(f"/v1/cache/conversations/{deleted}/delete")
+    server.stop()
+    for place, copy in places.items():  # as if only the tombstone had been written
+        shutil.copytree(copy, place, dirs_exist_ok=True)
+    if way == "server":
+        server.start()
+    else:
+        assert hearth("cache", "prune", "--cache-dir", server.cache_dir).returncode == 0
+    assert ["another" in one["request"] for one in traces(folder)] == [True]
+
+    # It is done once, so a trace of no conversation outlives later starts.
+    server.restart() if way == "server" else server.start()
+    server.http.post("/v1/messages/count_tokens", json={"messages": asking("later")})
+    traces(folder, 2)
+    server.restart()
+    assert len(traces(folder)) == 2
 
 
 def test_nothing_is_traced_unless_it_is_asked_for_and_a_bad_folder_is_refused(server, tiny):

@@ -142,6 +142,7 @@ Result<> tend_cache(CacheAction action, store::Options options, const Conversati
     // No server with this capacity has a larger journal. It does not grow here, so the state may have all the rest.
     chat::Journal journal(store, chat::journal_share(options.capacity));
     if (action != CacheAction::verify) journal.load();
+    service::erase_left_traces(store, journal);
     cache::Cache cache(store, {.ram_bytes = cache::least_ram({}), .disk_reserve = journal.bytes()});
     scheduler::load_cache(cache, journal);
     if (action == CacheAction::verify) return verify(cache, store);

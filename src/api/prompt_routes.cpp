@@ -137,7 +137,7 @@ Reader PromptRoutes::reader_for(const Incoming& in, const std::string& model, bo
     return reader;
   }
   reader.settings.defaults = fleet->reply_defaults(model);
-  reader.settings.names_itself = std::ranges::count(fleet->models(), ModelKind::chat, &service::ModelState::kind) > 1;
+  reader.settings.names_itself = fleet->has_several_chat_models();
   reader.transcripts = {
       [fleet, person = in.person](const auto& id, const auto& items, const Hash& conversation) {
         service::keep_transcript(fleet->storage(), id, items, conversation, person);

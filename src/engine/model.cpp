@@ -72,6 +72,12 @@ Result<std::unique_ptr<Model>> Model::load(std::span<const std::filesystem::path
   return made;
 }
 
+Result<std::unique_ptr<Model>> Model::load_without_weights(std::span<const std::filesystem::path> files,
+                                                           ModelOptions options) {
+  options.weights = false;
+  return load(files, options);
+}
+
 Model::Model(WeightFiles files, WeightTable table, Handle model, Gpu gpu, const Placement& placement,
              const ModelOptions& options)
     : files_(std::move(files)),
@@ -114,7 +120,7 @@ Copying Model::find_copying() const {
   // DeepSeek V4 compresses its KV in blocks. A window beside recurrent layers would need a snapshot of both.
   if (architecture().starts_with("deepseek4") || (window() > 0 && has_recurrent_layers())) return Copying::none;
   // An indexer beside recurrent layers, as in qwen4exp, pools the keys of neighbouring tokens.
-  const bool has_indexer = metadata((architecture() + ".attention.indexer.key_length").c_str()).value_or("0") != "0";
+  const bool has_indexer = stated_number("attention.indexer.key_length") > 0U;
   return has_indexer && has_recurrent_layers() ? Copying::whole_sequences : Copying::ranges;
 }
 
@@ -126,6 +132,11 @@ std::optional<std::string> Model::metadata(const char* key) const {
   return value;
 }
 
+std::optional<uint64_t> Model::stated_number(const std::string& key) const {
+  const auto text = metadata((architecture() + '.' + key).c_str());
+  return text ? std::optional<uint64_t>(std::strtoull(text->c_str(), nullptr, 10)) : std::nullopt;
+}
+
 std::string Model::chat_template() const {
   const char* text = llama_model_chat_template(handle(), nullptr);
   return text == nullptr ? "" : text;
@@ -133,8 +144,7 @@ std::string Model::chat_template() const {
 
 Result<> Model::check_mtp() const {
   // Other architectures' heads keep their state in other ways.
-  if (!architecture().starts_with("qwen35") ||
-      metadata((architecture() + ".nextn_predict_layers").c_str()).value_or("0") == "0") {
+  if (!architecture().starts_with("qwen35") || stated_number("nextn_predict_layers").value_or(0) == 0) {
     return fail("this model file has no Qwen3.5 MTP head; use one that has, or --draft auto");
   }
   if (!compat::hidden_rows()) return fail("this libllama does not expose what an MTP head needs; use --draft auto");
@@ -154,11 +164,8 @@ uint64_t Model::layer_token_bytes() const {
   const int32_t heads = llama_model_n_head(handle());
   const int32_t kv_heads = llama_model_n_head_kv(handle());
   if (heads <= 0 || kv_heads <= 0) return 2 * width() * sizeof(ggml_fp16_t);
-  const auto length = [&](const char* key) -> uint64_t {
-    const auto stated = metadata((architecture() + key).c_str());
-    return stated ? std::strtoull(stated->c_str(), nullptr, 10) : width() / heads;
-  };
-  return kv_heads * (length(".attention.key_length") + length(".attention.value_length")) * sizeof(ggml_fp16_t);
+  const auto length = [&](const char* key) { return stated_number(key).value_or(width() / heads); };
+  return kv_heads * (length("attention.key_length") + length("attention.value_length")) * sizeof(ggml_fp16_t);
 }
 
 bool Model::has_recurrent_layers() const {

@@ -24,7 +24,7 @@ struct ModelOptions {
   int gpu_layers = -1;  // negative: all of them, where there is a GPU
   bool own_kernels = true;
   bool mtp = false;            // its contexts may run the file's MTP head beside the model
-  bool weights = true;         // false: only the vocabulary and the metadata, with which no context can be made
+  bool weights = true;         // see load_without_weights
   std::optional<int> cpu_moe;  // the experts of this many layers, from the first, stay in RAM
   std::vector<TensorOverride> overrides;
   bool only_avx2 = false;         // holds Hearth's kernels to it, for every model of the process
@@ -44,11 +44,17 @@ class Model {
   // `files` are the shards of one GGUF, in order.
   static Result<std::unique_ptr<Model>> load(std::span<const std::filesystem::path> files, const ModelOptions& options);
 
+  // Only the vocabulary and the metadata, with which no context can be made.
+  static Result<std::unique_ptr<Model>> load_without_weights(std::span<const std::filesystem::path> files,
+                                                             ModelOptions options);
+
   // With the adapter's.
   const WeightFiles& files() const { return files_; }
   const Vocabulary& vocabulary() const { return vocabulary_; }
   std::optional<std::string> metadata(const char* key) const;
   std::string architecture() const { return metadata("general.architecture").value_or(""); }
+  // One of the architecture's own keys, such as "context_length". It needs no weights.
+  std::optional<uint64_t> stated_number(const std::string& key) const;
   // Empty when the file has none.
   std::string chat_template() const;
 

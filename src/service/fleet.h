@@ -86,6 +86,7 @@ class Fleet {
   std::vector<explain::SnapshotNode> snapshots(const PersonId& person);
   Result<> clear_cache();
   Storage& storage() { return *storage_; }
+  bool has_several_chat_models() const { return entries_.size() > 1 && std::next(entries_.begin())->chats(); }
   bool shows_excerpts() const { return entries_.front().spec.options.excerpts; }
 
   // These three are in fleet_conversations.cpp, and take in the other replicas. A `warning` says what could not.

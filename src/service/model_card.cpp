@@ -2,8 +2,6 @@
 
 #include <sys/stat.h>
 
-#include <cstdlib>
-
 #include "base/text.h"
 #include "chat/format/choose.h"
 #include "io/paths.h"
@@ -11,19 +9,14 @@
 namespace hearth::service {
 
 Result<ModelCard> ModelCard::read(const Options& options, ModelKind kind) {
-  engine::ModelOptions only_words = options.model;
-  only_words.weights = false;
-  const auto loaded = engine::Model::load(options.model_files, only_words);
+  const auto loaded = engine::Model::load_without_weights(options.model_files, options.model);
   HEARTH_TRY(loaded);
   const engine::Model& model = **loaded;
-  const auto number = [&](const char* key) -> size_t {
-    return std::strtoull(model.metadata((model.architecture() + key).c_str()).value_or("0").c_str(), nullptr, 10);
-  };
   ModelCard card{.architecture = model.architecture(),
                  .parameters = model.parameters(),
                  .type = upper_case(engine::WeightTable::read(options.model_files).main_type()),
-                 .trained_context = number(".context_length"),
-                 .width = number(".embedding_length")};
+                 .trained_context = model.stated_number("context_length").value_or(0),
+                 .width = model.stated_number("embedding_length").value_or(0)};
   for (const auto& file : options.model_files) card.file_bytes += io::size_or_zero(file);
   if (struct stat status{}; stat(options.model_files[0].c_str(), &status) == 0) card.modified = status.st_mtime;
   if (kind != ModelKind::chat) return card;
@@ -35,7 +28,7 @@ Result<ModelCard> ModelCard::read(const Options& options, ModelKind kind) {
   card.has_tools = (*format)->structured();
   card.reasons = (*format)->reply_syntax().has_reasoning();
   card.infills = model.vocabulary().infill_markers().has_value();
-  card.has_projector = !options.text_only && !options.projector_file().empty();
+  card.has_projector = options.wants_projector();
   return card;
 }
 

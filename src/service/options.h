@@ -12,6 +12,7 @@ namespace hearth::service {
 
 struct Options : scheduler::Policy {
   const std::filesystem::path& projector_file() const { return projector.empty() ? found_projector : projector; }
+  bool wants_projector() const { return !text_only && !projector_file().empty(); }
 
   std::vector<std::filesystem::path> model_files;
   engine::ModelOptions model;

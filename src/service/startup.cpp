@@ -9,7 +9,7 @@ namespace hearth::service {
 namespace {
 
 Result<std::unique_ptr<engine::Projector>> load_projector(const engine::Model& model, const Options& options) {
-  if (options.text_only || options.projector_file().empty()) return nullptr;
+  if (!options.wants_projector()) return nullptr;
   auto projector = engine::Projector::load(options.projector_file(), model, {options.image_tokens, options.threads});
   if (projector) log::info("images: through {}", options.projector_file().string());
   if (projector || !options.projector.empty()) return projector;

@@ -10,8 +10,17 @@ namespace {
 
 using Section = std::pair<const std::string, std::vector<Setting>>;
 
-// These name a file or a name that fits one model, so outside a section they are for the first.
-constexpr std::string_view kFirstModelsFlags[] = {"--mmproj", "--chat-template", "--lora", "--served-model-name"};
+// Some flags name a file or a name that fits one model, so outside a section they are for the first alone.
+void drop_first_models_flags(ModelSettings& settings, std::vector<std::string>& given) {
+  const auto drop = [&](const char* flag, auto& value) {
+    value.clear();
+    std::erase(given, flag);
+  };
+  drop("--mmproj", settings.service.projector);
+  drop("--chat-template", settings.service.chat_template);
+  drop("--lora", settings.service.model.adapter);
+  drop("--served-model-name", settings.served_name);
+}
 
 bool is_for(const Section& section, std::string_view name) {
   return service::match_name(section.first, name) >= service::NameMatch::plain;
@@ -64,10 +73,7 @@ Result<std::vector<ModelSettings>> settle_models(const std::vector<std::string>&
     auto own = has_section ? with_section(base, *section, fixed, config.path) : base;
     HEARTH_TRY(own);
     all.push_back(std::move(*own));
-
-    base.service.projector = base.service.chat_template = base.service.model.adapter = std::filesystem::path();
-    base.served_name.clear();
-    std::erase_if(fixed, [](const std::string& flag) { return std::ranges::count(kFirstModelsFlags, flag) > 0; });
+    drop_first_models_flags(base, fixed);
   }
   return all;
 }

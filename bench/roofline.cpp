@@ -58,7 +58,7 @@ double best_rate(int threads, const std::function<double(int)>& work) {
   return best;
 }
 
-// Touches every cache line, in `streams` places at once: one core needs several to keep the memory busy.
+// Touches every cache line, in `streams` places at once: some cores need several to keep the memory busy.
 void read_lines(const volatile char* bytes, size_t size, size_t streams) {
   const size_t length = size / streams;
   for (size_t at = 0; at < length; at += 64) {
@@ -78,7 +78,7 @@ double Roofline::flops() const {
 double Roofline::bandwidth() const {
   const size_t share = memory_.size() / threads_;
   double best = 0;
-  for (const size_t streams : {3, 7}) {
+  for (const size_t streams : {1, 3, 7}) {
     best = std::max(best, best_rate(threads_, [&](int thread) {
                       read_lines(memory_.data() + thread * share, share, streams);
                       return static_cast<double>(share);

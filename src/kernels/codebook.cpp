@@ -44,8 +44,12 @@ Codebook read_codebook(ggml_type type, int zero) {
       const int64_t magnitude = std::lround(weights[i] / layout.unit);
       const auto number = static_cast<uint32_t>(std::ranges::find(magnitudes, magnitude) - magnitudes.begin());
       if (number == magnitudes.size()) magnitudes.push_back(magnitude);
-      HEARTH_CHECK(number < 8);
-      book.entries[index] |= number << (i % 4 * 8 + i / 4 * 4);
+      HEARTH_CHECK(number < 8 && magnitude <= zero);
+      if (layout.weights == 8) {
+        book.entries[index] |= number << (i % 4 * 8 + i / 4 * 4);
+      } else {
+        book.entries[index % 256] |= number << (i * 8 + index / 256 * 4);
+      }
       book.codes[number] = static_cast<uint8_t>(zero + magnitude);
       book.codes[8 + number] = static_cast<uint8_t>(zero - magnitude);
     }

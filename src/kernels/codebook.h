@@ -11,7 +11,7 @@ namespace hearth::kernels {
 // A format has at most eight magnitudes, so a nibble can stand for a weight: a sign above a magnitude's number.
 struct Codebook {
   // The numbers of four or eight weights. Byte b has that of weight b in its low nibble, and of weight 4 + b in its
-  // high.
+  // high. With four, the high nibbles hold the entry that is 256 further on.
   std::array<uint32_t, 1024> entries;
   std::array<uint8_t, 16> codes;  // by nibble: the weight plus the format's zero
 };

@@ -31,48 +31,36 @@ HWY_INLINE VU unpack_signs(VU packed) {
 
 // The eight signs in one byte of each lane, each at the top of its weight's nibble in a codebook's entry.
 HWY_INLINE VU sign_nibbles(VU signs, int byte) {
-  const VU from =
-      hn::Add(hn::Dup128VecFromValues(du32, 0, 0x04040404, 0x08080808, 0x0c0c0c0c), hn::Set(du32, 0x01010101 * byte));
-  const auto copies = hn::TableLookupBytes(hn::BitCast(du8, signs), hn::BitCast(du8, from));
   // Each half of the lane keeps the four signs of its nibbles, and one product shifts them all into place.
-  const auto own = hn::BitCast(di16, hn::And(hn::BitCast(du32, copies), hn::Set(du32, 0x00cc0033)));
+  const auto own = hn::BitCast(di16, hn::And(shuffle_bytes(signs, 0x01010101 * byte), hn::Set(du32, 0x00cc0033)));
   const auto shifted = hn::Mul(own, hn::BitCast(di16, hn::Set(du32, 0x01020408)));
   return hn::And(hn::BitCast(du32, shifted), hn::Set(du32, 0x88888888));
 }
 
-// By plain loads below AVX-512, since AVX2's instruction for it is microcode on AMD's processors.
-HWY_INLINE VU gather(const uint32_t* table, VU indexes) {
-#if HWY_MAX_BYTES == 64
-  return hn::GatherIndex(du32, table, hn::BitCast(di32, indexes));
-#else
-  HWY_ALIGN uint32_t at[kLanes];
-  hn::Store(indexes, du32, at);
-  asm("" : "+m"(at));  // or the compiler takes the lanes out of the register one by one
-  const auto four = [&](int i) {
-    return hn::Dup128VecFromValues(hn::Full128<uint32_t>(), table[at[i]], table[at[i + 1]], table[at[i + 2]],
-                                   table[at[i + 3]]);
-  };
-#if HWY_MAX_BYTES == 16
-  return four(0);
-#else
-  return hn::Combine(du32, four(4), four(0));
-#endif
-#endif
+// table[index(lane)], by plain loads. The indexes come straight from the weights: to move them out of a vector takes as
+// long again, and AVX2's instruction for a gather is microcode on AMD's processors.
+template <class D = std::remove_const_t<decltype(du32)>>
+HWY_INLINE hn::Vec<D> gather(const uint32_t* table, const auto& index, int64_t lane = 0) {
+  if constexpr (hn::MaxLanes(D()) == 4) {
+    return hn::Dup128VecFromValues(D(), table[index(lane)], table[index(lane + 1)], table[index(lane + 2)],
+                                   table[index(lane + 3)]);
+  } else {
+    using Half = hn::Half<D>;
+    return hn::Combine(D(), gather<Half>(table, index, lane + hn::MaxLanes(Half())), gather<Half>(table, index, lane));
+  }
 }
 
-// Magnitudes are below 2^(Bits - 1), which is the codes' zero.
-template <ggml_type Type, int Bytes, int Bits, int Span>
-struct CodebookFormat : Format<256, Bytes, 1 << (Bits - 1), Scheme<Bits, Span, false>> {
+// The largest magnitude is the codes' zero.
+template <ggml_type Type, int Bytes, int Largest, int Span>
+struct CodebookFormat : Format<256, Bytes, Largest, Largest, Span> {
   static HWY_NOINLINE const Codebook& codebook() {
-    static const Codebook book = read_codebook(Type, 1 << (Bits - 1));
+    static const Codebook book = read_codebook(Type, Largest);
     return book;
   }
 
-  static HWY_INLINE VU entry(const Codebook& book, VU index) { return gather(book.entries.data(), index); }
-
-  // Where an entry has four weights.
-  static HWY_INLINE VU two_entries(const Codebook& book, VU first, VU second) {
-    return hn::Or(entry(book, first), hn::ShiftLeft<4>(entry(book, second)));
+  // The entry that the byte at `offset` names.
+  static HWY_INLINE VU entry(const Codebook& book, Blocks blocks, int offset) {
+    return gather(book.entries.data(), [&](int64_t lane) { return blocks.number(lane, offset); });
   }
 
   // Weights 8 * part to 8 * part + 7.
@@ -86,8 +74,8 @@ struct CodebookFormat : Format<256, Bytes, 1 << (Bits - 1), Scheme<Bits, Span, f
   }
 
   // A four-bit group scale s stands for 2s + 1 units.
-  static HWY_INLINE VF group_scale(VF unit, VU packed, int from) {
-    return hn::Mul(unit, to_float(hn::ShiftLeft<1>(bits(packed, from, 4)), -1));
+  static HWY_INLINE Factor group_factor(VU packed, int from) {
+    return to_factor(hn::Or(hn::ShiftLeft<1>(bits(packed, from, 4)), hn::Set(du32, 1)));
   }
 
   static HWY_INLINE VF unit_of(Blocks blocks, float share) {
@@ -96,30 +84,29 @@ struct CodebookFormat : Format<256, Bytes, 1 << (Bits - 1), Scheme<Bits, Span, f
 };
 
 // f16 scale, 8 x (4 index bytes, 4 x 7 signs, 4-bit scale)
-struct IQ2_XXS : CodebookFormat<GGML_TYPE_IQ2_XXS, 66, 7, 32> {
-  static HWY_INLINE void unpack(Blocks blocks, auto& emit) {
+struct IQ2_XXS : CodebookFormat<GGML_TYPE_IQ2_XXS, 66, 43, 32> {
+  static HWY_INLINE VF unpack(Blocks blocks, auto& emit) {
     const Codebook& book = codebook();
-    const VF unit = unit_of(blocks, 0.125f);
     for (int half = 0; half < 2; ++half) {
       const auto words = blocks.load32(2 + 32 * half);
       for (int g = 0; g < 4; ++g) {
         WeightGroup group{};
-        const VU indexes = words[2 * g], rest = words[2 * g + 1], signs = unpack_signs(rest);
+        const VU rest = words[2 * g + 1], signs = unpack_signs(rest);
         HWY_UNROLL(4)
         for (int i = 0; i < 4; ++i)
-          eight_codes(book, entry(book, bits(indexes, 8 * i, 8)), sign_nibbles(signs, i), i, group);
-        group.scale[0] = group_scale(unit, rest, 28);
+          eight_codes(book, entry(book, blocks, 2 + 32 * half + 8 * g + i), sign_nibbles(signs, i), i, group);
+        group.factor[0] = group_factor(rest, 28);
         emit(group);
       }
     }
+    return unit_of(blocks, 0.125f);
   }
 };
 
 // f16 scale, 32 x (9-bit index, 7 signs), 16 four-bit scales
-struct IQ2_XS : CodebookFormat<GGML_TYPE_IQ2_XS, 74, 7, 16> {
-  static HWY_INLINE void unpack(Blocks blocks, auto& emit) {
+struct IQ2_XS : CodebookFormat<GGML_TYPE_IQ2_XS, 74, 43, 16> {
+  static HWY_INLINE VF unpack(Blocks blocks, auto& emit) {
     const Codebook& book = codebook();
-    const VF unit = unit_of(blocks, 0.125f);
     const Quads tail = blocks.load16(58);
     for (int half = 0; half < 2; ++half) {
       const auto words = blocks.load32(2 + 32 * half);
@@ -131,89 +118,96 @@ struct IQ2_XS : CodebookFormat<GGML_TYPE_IQ2_XS, 74, 7, 16> {
         const VU signs = with_parity(byte_bits(high_bytes, 1, 7));
         HWY_UNROLL(4)
         for (int i = 0; i < 4; ++i) {
-          const VU index = bits(words[2 * g + i / 2], i % 2 * 16, 9);
-          eight_codes(book, entry(book, index), sign_nibbles(signs, i % 2 * 2 + i / 2), i, group);
+          const auto index = [&](int64_t lane) {
+            return blocks.number<uint16_t>(lane, 2 + 32 * half + 8 * g + 2 * i) % 512;
+          };
+          eight_codes(book, gather(book.entries.data(), index), sign_nibbles(signs, i % 2 * 2 + i / 2), i, group);
         }
-        group.scale[0] = group_scale(unit, tail[2 + half], 8 * g);
-        group.scale[1] = group_scale(unit, tail[2 + half], 8 * g + 4);
+        group.factor[0] = group_factor(tail[2 + half], 8 * g);
+        group.factor[1] = group_factor(tail[2 + half], 8 * g + 4);
         emit(group);
       }
     }
+    return unit_of(blocks, 0.125f);
   }
 };
 
 // f16 scale, 32 index bytes, 32 sign bytes, 32 x 2 high bits of the indexes, 16 four-bit scales
-struct IQ2_S : CodebookFormat<GGML_TYPE_IQ2_S, 82, 7, 16> {
-  static HWY_INLINE void unpack(Blocks blocks, auto& emit) {
+struct IQ2_S : CodebookFormat<GGML_TYPE_IQ2_S, 82, 43, 16> {
+  static HWY_INLINE VF unpack(Blocks blocks, auto& emit) {
     const Codebook& book = codebook();
-    const VF unit = unit_of(blocks, 0.125f);
-    const auto low = blocks.load32(2), signs = blocks.load32(34);
+    [[maybe_unused]] const auto low = blocks.load32(2);
+    const auto signs = blocks.load32(34);
     const Quads tail = blocks.load16(66);
     for (int g = 0; g < 8; ++g) {
       WeightGroup group{};
       HWY_UNROLL(4)
       for (int i = 0; i < 4; ++i) {
+#if HWY_MAX_BYTES == 64
+        // To join the two parts of sixteen indexes one by one takes longer than AVX-512's gather.
         const VU index = hn::Or(bits(low[g], 8 * i, 8), hn::ShiftLeft<8>(bits(tail[g / 4], g % 4 * 8 + 2 * i, 2)));
-        eight_codes(book, entry(book, index), sign_nibbles(signs[g], i), i, group);
+        const VU entries = hn::GatherIndex(du32, book.entries.data(), hn::BitCast(di32, index));
+#else
+        const VU entries = gather(book.entries.data(), [&](int64_t lane) {
+          return blocks.number(lane, 2 + 4 * g + i) | (blocks.number(lane, 66 + g) << (8 - 2 * i) & 0x300);
+        });
+#endif
+        eight_codes(book, entries, sign_nibbles(signs[g], i), i, group);
       }
-      group.scale[0] = group_scale(unit, tail[2 + g / 4], g % 4 * 8);
-      group.scale[1] = group_scale(unit, tail[2 + g / 4], g % 4 * 8 + 4);
+      group.factor[0] = group_factor(tail[2 + g / 4], g % 4 * 8);
+      group.factor[1] = group_factor(tail[2 + g / 4], g % 4 * 8 + 4);
       emit(group);
     }
+    return unit_of(blocks, 0.125f);
   }
 };
 
 // f16 scale, 64 index bytes, 8 x (4 x 7 signs, 4-bit scale)
-struct IQ3_XXS : CodebookFormat<GGML_TYPE_IQ3_XXS, 98, 7, 32> {
-  static HWY_INLINE void unpack(Blocks blocks, auto& emit) {
+struct IQ3_XXS : CodebookFormat<GGML_TYPE_IQ3_XXS, 98, 62, 32> {
+  static HWY_INLINE VF unpack(Blocks blocks, auto& emit) {
     const Codebook& book = codebook();
-    const VF unit = unit_of(blocks, 0.25f);
     const auto rest = blocks.load32(66);
-    for (int half = 0; half < 2; ++half) {
-      const auto indexes = blocks.load32(2 + 32 * half);
-      for (int g = 0; g < 4; ++g) {
-        WeightGroup group{};
-        const VU signs = unpack_signs(rest[4 * half + g]);
-        HWY_UNROLL(4)
-        for (int i = 0; i < 4; ++i) {
-          const VU word = indexes[2 * g + i / 2];
-          const VU entries = two_entries(book, bits(word, i % 2 * 16, 8), bits(word, i % 2 * 16 + 8, 8));
-          eight_codes(book, entries, sign_nibbles(signs, i), i, group);
-        }
-        group.scale[0] = group_scale(unit, rest[4 * half + g], 28);
-        emit(group);
+    for (int g = 0; g < 8; ++g) {
+      WeightGroup group{};
+      const VU signs = unpack_signs(rest[g]);
+      HWY_UNROLL(4)
+      for (int i = 0; i < 4; ++i) {
+        const int offset = 2 + 8 * g + 2 * i;
+        const VU entries = hn::Or(entry(book, blocks, offset), hn::ShiftLeft<4>(entry(book, blocks, offset + 1)));
+        eight_codes(book, entries, sign_nibbles(signs, i), i, group);
       }
+      group.factor[0] = group_factor(rest[g], 28);
+      emit(group);
     }
+    return unit_of(blocks, 0.25f);
   }
 };
 
 // f16 scale, 64 index bytes, their 64 ninth bits, 32 sign bytes, 8 four-bit scales
-struct IQ3_S : CodebookFormat<GGML_TYPE_IQ3_S, 110, 5, 32> {
-  static HWY_INLINE void unpack(Blocks blocks, auto& emit) {
+struct IQ3_S : CodebookFormat<GGML_TYPE_IQ3_S, 110, 15, 32> {
+  static HWY_INLINE VF unpack(Blocks blocks, auto& emit) {
     const Codebook& book = codebook();
-    const VF unit = unit_of(blocks, 1);
     const Quads ninth = blocks.load16(66);
     const auto signs = blocks.load32(74);
     const VU scales = blocks.load16(94)[3];
-    for (int half = 0; half < 2; ++half) {
-      const auto low = blocks.load32(2 + 32 * half);
-      for (int g = 0; g < 4; ++g) {
-        WeightGroup group{};
-        VU indexes[8];
-        HWY_UNROLL(8)
-        for (int i = 0; i < 8; ++i) {
-          indexes[i] =
-              hn::Or(bits(low[2 * g + i / 4], i % 4 * 8, 8), hn::ShiftLeft<8>(bits(ninth[half], 8 * g + i, 1)));
-        }
-        HWY_UNROLL(4)
-        for (int i = 0; i < 4; ++i) {
-          const VU entries = two_entries(book, indexes[2 * i], indexes[2 * i + 1]);
-          eight_codes(book, entries, sign_nibbles(signs[4 * half + g], i), i, group);
-        }
-        group.scale[0] = group_scale(unit, scales, 16 * half + 4 * g);
-        emit(group);
+    for (int g = 0; g < 8; ++g) {
+      WeightGroup group{};
+      const VU ninths = hn::ShiftRightSame(ninth[g / 4], g % 4 * 8);
+      // An entry has the weights for both values of the ninth bit, in its low nibbles and its high ones.
+      const auto four = [&](int i) HWY_ATTR {
+        return hn::Shr(entry(book, blocks, 2 + 8 * g + i),
+                       hn::And(hn::ShiftRightSame(hn::ShiftLeft<2>(ninths), i), hn::Set(du32, 4)));
+      };
+      HWY_UNROLL(4)
+      for (int i = 0; i < 4; ++i) {
+        const VU entries =
+            hn::BitwiseIfThenElse(hn::Set(du32, 0x0f0f0f0f), four(2 * i), hn::ShiftLeft<4>(four(2 * i + 1)));
+        eight_codes(book, entries, sign_nibbles(signs[g], i), i, group);
       }
+      group.factor[0] = group_factor(scales, 4 * g);
+      emit(group);
     }
+    return unit_of(blocks, 1);
   }
 };
 

@@ -119,12 +119,14 @@ Quads load_weights(const uint8_t* first, size_t stride) {
   return load_quads(first, stride);
 }
 
-// For kPanel rows, from `row` on and `step` apart. The length of each is a multiple of 16 bytes.
+// For kPanel rows. The length of each is a multiple of 16 bytes.
 template <class T, int C>
-void multiply_directly(const ProductJob& job, int64_t row, int64_t step) {
+void multiply_directly(const ProductJob& job, LaneRows rows) {
+  const auto [row, step] = rows;
   constexpr int64_t kQuadValues = 16 / sizeof(T);
   const uint8_t* first = job.weights + row * job.row_stride;
   const size_t stride = step * job.row_stride;
+  Lead lead(job, rows, kPanel, kCacheLine);
   VF sums[C][2];
   HWY_UNROLL(2)
   for (int c = 0; c < C; ++c) sums[c][0] = sums[c][1] = hn::Zero(df);
@@ -133,9 +135,10 @@ void multiply_directly(const ProductJob& job, int64_t row, int64_t step) {
     HWY_UNROLL(2)
     for (int c = 0; c < C; ++c) inputs[c] = input_at(job, c, k);
     // A line lasts for four passes, so each asks ahead for a quarter of the streams.
-    const uintptr_t ahead = reinterpret_cast<uintptr_t>(first) + k / kQuadValues % 4 * (kPanel / 4) * stride;
+    const int64_t pass = k / kQuadValues % 4;
     HWY_UNROLL(8)
-    for (int64_t i = 0; i < kPanel / 4; ++i) prefetch(ahead + i * stride + kStreamLead, 1);
+    for (int64_t i = 0; i < kPanel / 4; ++i) prefetch(lead.address(pass * (kPanel / 4) + i), 1);
+    if (pass == 3) lead.next_piece();
     const Quads left = load_weights(first, stride), right = load_weights(first + kLanes * stride, stride);
     HWY_UNROLL(4)
     for (int word = 0; word < 4; ++word) add_word<T>(left[word], right[word], inputs, word, sums);

@@ -139,7 +139,8 @@ void run(const ggml_tensor& node, const Params&, Worker& worker) {
                            .end_row = std::min(rows, first_row + slice_rows),
                            .depth = depth,
                            .columns = group.columns,
-                           .chunk_stride = plan.chunk_stride},
+                           .chunk_stride = plan.chunk_stride,
+                           .in_one_stream = reads_one_stream_best()},
                           worker);
   });
 }

@@ -32,7 +32,11 @@ struct ProductJob {
   int64_t depth;  // the shared dimension
   std::span<const Column> columns;
   size_t chunk_stride;  // from one chunk of a column to its next
+  bool in_one_stream;   // see reads_one_stream_best()
 };
+
+// A product for one or two columns reads its weights as one stream, or as one for each lane. The bits are the same.
+bool reads_one_stream_best();
 
 // The arithmetic for one weight format. Each output is summed in an order that depends on `depth` alone.
 struct Product {

@@ -21,12 +21,40 @@ constexpr int64_t kChunkGroups = kChunk / kGroup;
 // Each column needs an integer sum for both vectors of the panel in registers, and its float sums there if they fit.
 constexpr int kTileColumns = kHas32Registers ? 6 : 4;
 
-// A panel's last row is needed as soon as its first, so prefetching runs this much more than one panel ahead.
-constexpr size_t kPrefetchMargin = 8192;
+// To unpack weights takes about as long as to multiply them by this many columns.
+constexpr int64_t kUnpackColumns = 3;
 
-template <int Zero, int Spans>
+// Of each half of the lanes that pairs of products are summed in, for the codes from `first` on.
+template <int Quads>
+HWY_INLINE std::array<int32_t, 2> sum_halves(const int8_t* first) {
+  const hn::FixedTag<int8_t, 4 * std::min(Quads, 4)> d8;
+  const hn::Repartition<uint8_t, decltype(d8)> du;
+  const hn::Repartition<int16_t, decltype(d8)> d16;
+  const hn::Repartition<int32_t, decltype(d8)> d32;
+  auto pairs = hn::SatWidenMulPairwiseAdd(d16, hn::Set(du, 1), hn::LoadU(d8, first));
+  if constexpr (Quads == 8)
+    pairs = hn::Add(pairs, hn::SatWidenMulPairwiseAdd(d16, hn::Set(du, 1), hn::LoadU(d8, first + 16)));
+  return {hn::ReduceSum(d32, hn::PromoteEvenTo(d32, pairs)), hn::ReduceSum(d32, hn::PromoteOddTo(d32, pairs))};
+}
+
+template <class S, int Zero>
+HWY_INLINE void add_sums(InputGroup& group) {
+  if constexpr (S::kHasMin) {
+    for (int span = 0; span < S::kSpans; ++span) {
+      const auto [low, high] = sum_halves<S::kSpanQuads>(group.codes + 4 * S::kSpanQuads * span);
+      group.sum[span] = group.scale * static_cast<float>(low + high);
+    }
+  } else if constexpr (S::kHasBias) {
+    for (int run = 0; run < kGroup / 4 / S::kRun; ++run) {
+      const auto [low, high] = sum_halves<S::kRun>(group.codes + 4 * S::kRun * run);
+      const uint32_t halves = static_cast<uint16_t>(-Zero * low) | static_cast<uint32_t>(-Zero * high) << 16;
+      group.bias[run] = kPairDot ? static_cast<int32_t>(halves) : -Zero * (low + high);
+    }
+  }
+}
+
+template <class S, int Zero>
 void pack(const float* in, int64_t depth, std::byte* out, size_t chunk_stride) {
-  constexpr int kSpanVectors = kGroup / Spans / kLanes;
   const hn::Rebind<int8_t, DF> d8;
   for (int64_t g = 0; g < depth / kGroup; ++g, in += kGroup) {
     InputGroup& group = reinterpret_cast<InputGroup*>(out + g / kChunkGroups * chunk_stride)[g % kChunkGroups];
@@ -36,19 +64,11 @@ void pack(const float* in, int64_t depth, std::byte* out, size_t chunk_stride) {
     const float largest = hn::ReduceMax(df, peak);
     const VF to_code = hn::Set(df, largest > 1e-36f ? 127 / largest : 0);  // any smaller, and the quotient overflows
     group.scale = largest / 127;
-    for (int span = 0; span < Spans; ++span) {
-      VI sums = hn::Zero(di32);
-      HWY_UNROLL(8)
-      for (int v = 0; v < kSpanVectors; ++v) {
-        const int64_t i = (span * kSpanVectors + v) * kLanes;
-        const VI codes = hn::NearestInt(hn::Mul(hn::LoadU(df, in + i), to_code));
-        hn::StoreU(hn::DemoteTo(d8, codes), d8, group.codes + i);
-        sums = hn::Add(sums, codes);
-      }
-      const int64_t sum = hn::ReduceSum(di32, sums);
-      group.bias[span] = static_cast<int32_t>(-Zero * sum);
-      group.sum[span] = static_cast<float>(sum);
+    HWY_UNROLL(8)
+    for (int i = 0; i < kGroup; i += kLanes) {
+      hn::StoreU(hn::DemoteTo(d8, hn::NearestInt(hn::Mul(hn::LoadU(df, in + i), to_code))), d8, group.codes + i);
     }
+    add_sums<S, Zero>(group);
   }
 }
 
@@ -77,111 +97,123 @@ class Prefetcher {
   size_t step_;
 };
 
-// Requests one chunk of each lane's stream, kStreamLead ahead, in as many steps as a chunk has groups.
 template <class F>
-class StreamLead {
- public:
-  StreamLead(const uint8_t* chunk, size_t stride)
-      : next_(reinterpret_cast<uintptr_t>(chunk) + kStreamLead), stride_(stride) {}
+constexpr size_t kChunkBytes = kChunkGroups / F::kGroups * F::kBytes;
 
-  HWY_INLINE void step(int64_t group) const {
-    HWY_UNROLL(2)
-    for (int64_t lane = group; lane < kLanes; lane += kChunkGroups) {
-      prefetch(next_ + lane * stride_, kChunkGroups / F::kGroups * F::kBytes);
-    }
+// Emits the groups of one chunk, or of the part of one that ends a row. Returns what their subtotal is multiplied by.
+template <class F>
+HWY_INLINE VF unpack_groups(const uint8_t* first, size_t stride, int64_t groups, auto& emit) {
+  if constexpr (F::Arithmetic::kHasFactors) {
+    static_assert(F::kGroups == kChunkGroups);
+    return F::unpack({first, stride}, emit);
+  } else {
+    for (int64_t group = 0; group < groups; ++group) F::unpack({first + group * F::kBytes, stride}, emit);
+    return hn::Set(df, 1);
   }
-
- private:
-  uintptr_t next_;
-  size_t stride_;
-};
+}
 
 // For one or two columns the weights are used as they are unpacked, and never stored.
 template <class F, int C>
 struct MultiplySink {
   HWY_INLINE void operator()(const WeightGroup& group) {
-    lead.step(index);
-    add_group<typename F::Arithmetic>(&group, inputs, index++, sums);
+    // A piece is a chunk, and its requests are spread over its groups.
+    HWY_UNROLL(2)
+    for (int64_t lane = index; lane < kLanes; lane += kChunkGroups) prefetch(lead.address(lane), kChunkBytes<F>);
+    add_mins<typename F::Arithmetic>(&group, inputs, index, totals);
+    add_codes<typename F::Arithmetic>(&group, inputs, index++, subtotals);
   }
 
-  StreamLead<F> lead{nullptr, 0};
-  VF sums[C][1];
+  Lead lead;
+  VF totals[C][1], subtotals[C][1];
   const InputGroup* inputs[C];
   int64_t index;  // of the group in its chunk
 };
 
-// For kLanes rows, from `row` on and `step` apart.
+// For kLanes rows.
 template <class F, int C>
-void multiply_directly(const ProductJob& job, int64_t row, int64_t step) {
-  constexpr int64_t kChunkBlocks = kChunkGroups / F::kGroups;
-  const int64_t blocks = job.depth / (F::kGroups * kGroup);
+void multiply_directly(const ProductJob& job, LaneRows rows) {
+  const auto [row, step] = rows;
+  const int64_t groups = job.depth / kGroup;
   const uint8_t* first = job.weights + row * job.row_stride;
   const size_t stride = step * job.row_stride;
-  MultiplySink<F, C> sink{};
+  MultiplySink<F, C> sink{.lead = {job, rows, kLanes, kChunkBytes<F>}};
   HWY_UNROLL(2)
-  for (int c = 0; c < C; ++c) sink.sums[c][0] = hn::Zero(df);
-  for (int64_t chunk = 0; chunk * kChunkBlocks < blocks; ++chunk) {
+  for (int c = 0; c < C; ++c) sink.totals[c][0] = hn::Zero(df);
+  for (int64_t chunk = 0; chunk * kChunkGroups < groups; ++chunk, first += kChunkBytes<F>) {
     HWY_UNROLL(2)
-    for (int c = 0; c < C; ++c) sink.inputs[c] = chunk_of(job, job.columns[c], chunk);
-    sink.index = 0;
-    sink.lead = {first, stride};
-    for (int64_t left = std::min(kChunkBlocks, blocks - chunk * kChunkBlocks); left > 0; --left, first += F::kBytes) {
-      F::unpack({first, stride}, sink);
+    for (int c = 0; c < C; ++c) {
+      sink.inputs[c] = chunk_of(job, job.columns[c], chunk);
+      sink.subtotals[c][0] = hn::Zero(df);
     }
+    sink.index = 0;
+    const VF scale = unpack_groups<F>(first, stride, std::min(kChunkGroups, groups - chunk * kChunkGroups), sink);
+    HWY_UNROLL(2)
+    for (int c = 0; c < C; ++c) sink.totals[c][0] = hn::MulAdd(sink.subtotals[c][0], scale, sink.totals[c][0]);
+    sink.lead.next_piece();
   }
   HWY_UNROLL(2)
-  for (int c = 0; c < C; ++c) store_lanes(sink.sums[c][0], job.columns[c].out + row, step);
+  for (int c = 0; c < C; ++c) store_lanes(sink.totals[c][0], job.columns[c].out + row, step);
 }
 
 template <class F>
 struct StoreSink {
   HWY_INLINE void operator()(const WeightGroup& group) {
+    prefetcher.step();
+    WeightGroup* out = &(*groups++)[vector];
     HWY_UNROLL(8)
     for (int i = 0; i < kGroup / 4; ++i) out->codes[i] = group.codes[i];
     HWY_UNROLL(2)
     for (int span = 0; span < F::Arithmetic::kSpans; ++span) {
-      out->scale[span] = group.scale[span];
+      if constexpr (F::Arithmetic::kHasFactors) out->factor[span] = group.factor[span];
       if constexpr (F::Arithmetic::kHasMin) out->min[span] = group.min[span];
     }
-    out += 2;
+    if constexpr (!F::Arithmetic::kHasFactors) out->scale = group.scale;
   }
 
-  WeightGroup* out;
+  WeightGroup (*groups)[2];
+  int vector;
+  Prefetcher& prefetcher;
 };
 
-// out is [groups][2].
+// One chunk of the two vectors of a panel's rows.
+struct UnpackedChunk {
+  WeightGroup groups[kChunkGroups][2];
+  VF scales[2];
+};
+
 template <class F>
-void unpack_chunk(const Panel& panel, int64_t chunk, int64_t groups, WeightGroup* out) {
+void unpack_chunk(const Panel& panel, int64_t chunk, int64_t groups, UnpackedChunk& out, Prefetcher prefetcher) {
   for (int v = 0; v < 2; ++v) {
-    const uint8_t* first = panel.rows + v * kLanes * panel.stride + chunk * (kChunkGroups / F::kGroups) * F::kBytes;
-    StoreSink<F> sink{out + v};
-    for (int64_t block = 0; block < groups / F::kGroups; ++block) {
-      F::unpack({first + block * F::kBytes, panel.stride}, sink);
-    }
+    const uint8_t* first = panel.rows + v * kLanes * panel.stride + chunk * kChunkBytes<F>;
+    StoreSink<F> sink{out.groups, v, prefetcher};
+    out.scales[v] = unpack_groups<F>(first, panel.stride, groups, sink);
   }
 }
 
 // sums[column][kPanel] += one unpacked chunk times the columns from `first` on, C at a time.
 template <class S, int C = kTileColumns>
-void multiply_chunk(const ProductJob& job, int64_t chunk, int64_t groups, const WeightGroup* weights, float* sums,
+void multiply_chunk(const ProductJob& job, int64_t chunk, int64_t groups, const UnpackedChunk& weights, float* sums,
                     size_t first, Prefetcher prefetcher) {
   for (; first + C <= job.columns.size(); first += C) {
     const InputGroup* inputs[C];
-    VF tile[C][2];
+    VF subtotals[C][2], totals[C][2];
     HWY_UNROLL(8)
     for (int c = 0; c < C; ++c) {
       inputs[c] = chunk_of(job, job.columns[first + c], chunk);
-      tile[c][0] = hn::Load(df, sums + (first + c) * kPanel);
-      tile[c][1] = hn::Load(df, sums + (first + c) * kPanel + kLanes);
+      subtotals[c][0] = subtotals[c][1] = hn::Zero(df);
     }
     for (int64_t group = 0; group < groups; ++group) {
       prefetcher.step();
-      add_group<S>(weights + 2 * group, inputs, group, tile);
+      add_codes<S>(weights.groups[group], inputs, group, subtotals);
     }
-    HWY_UNROLL(8)
-    for (int c = 0; c < C; ++c) {
-      hn::Store(tile[c][0], df, sums + (first + c) * kPanel);
-      hn::Store(tile[c][1], df, sums + (first + c) * kPanel + kLanes);
+    float* stored = sums + first * kPanel;
+    HWY_UNROLL(16)
+    for (int i = 0; i < 2 * C; ++i) totals[i / 2][i % 2] = hn::Load(df, stored + i * kLanes);
+    for (int64_t group = 0; group < groups; ++group) add_mins<S>(weights.groups[group], inputs, group, totals);
+    HWY_UNROLL(16)
+    for (int i = 0; i < 2 * C; ++i) {
+      const int c = i / 2, v = i % 2;
+      hn::Store(hn::MulAdd(subtotals[c][v], weights.scales[v], totals[c][v]), df, stored + i * kLanes);
     }
   }
   if constexpr (C > 1) {
@@ -191,11 +223,11 @@ void multiply_chunk(const ProductJob& job, int64_t chunk, int64_t groups, const 
 
 struct Buffers {
   Buffers(Arena& arena, const ProductJob& job, size_t row_bytes)
-      : unpacked(arena.take<WeightGroup>(2 * kChunkGroups)),
+      : unpacked(arena.take<UnpackedChunk>(1)),
         sums(arena.take<float>(job.columns.size() * kPanel)),
         last_panel(arena.take<uint8_t>(kPanel * row_bytes)) {}
 
-  WeightGroup* unpacked;
+  UnpackedChunk* unpacked;
   float* sums;          // [column][kPanel]
   uint8_t* last_panel;  // a copy, padded with zero rows, where the matrix ends inside a panel
 };
@@ -206,6 +238,7 @@ struct Buffers {
 template <class F>
 void multiply_panels(const ProductJob& job, int64_t first_row, const Worker& worker) {
   const int64_t groups = job.depth / kGroup;
+  const int64_t columns = std::ssize(job.columns);
   const size_t row_bytes = groups / F::kGroups * F::kBytes;
   const auto buffers = worker.local<Buffers>(job, row_bytes);
   // No earlier panel has asked for the first.
@@ -224,10 +257,11 @@ void multiply_panels(const ProductJob& job, int64_t first_row, const Worker& wor
     std::fill_n(buffers.sums, job.columns.size() * kPanel, 0.0f);
     for (int64_t chunk = 0; chunk * kChunkGroups < groups; ++chunk) {
       const int64_t count = std::min(kChunkGroups, groups - chunk * kChunkGroups);
-      unpack_chunk<F>(panel, chunk, count, buffers.unpacked);
       const size_t bytes = kPanel * count / F::kGroups * F::kBytes;
-      const Prefetcher prefetcher(ahead, bytes, count * std::max<int64_t>(1, std::ssize(job.columns) / kTileColumns));
-      multiply_chunk<typename F::Arithmetic>(job, chunk, count, buffers.unpacked, buffers.sums, 0, prefetcher);
+      const size_t early = round_up(bytes * kUnpackColumns / (kUnpackColumns + columns), kCacheLine);
+      unpack_chunk<F>(panel, chunk, count, *buffers.unpacked, {ahead, early, 2 * count});
+      const Prefetcher prefetcher(ahead + early, bytes - early, count * std::max<int64_t>(1, columns / kTileColumns));
+      multiply_chunk<typename F::Arithmetic>(job, chunk, count, *buffers.unpacked, buffers.sums, 0, prefetcher);
       ahead += bytes;
     }
     for (size_t c = 0; c < job.columns.size(); ++c) {
@@ -245,7 +279,7 @@ void multiply(const ProductJob& job, const Worker& worker) {
 }
 
 template <class F>
-constexpr Product kProduct{kChunkGroups * sizeof(InputGroup), pack<F::kZero, F::Arithmetic::kSpans>, multiply<F>};
+constexpr Product kProduct{kChunkGroups * sizeof(InputGroup), pack<typename F::Arithmetic, F::kZero>, multiply<F>};
 
 }  // namespace
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "kernels/compare.h"
+#include "kernels/product.h"
 
 namespace hearth::kernels {
 namespace {
@@ -86,6 +87,38 @@ TEST_P(MulMat, GivesATokenTheSameBitsInAnyBatch) {
     for (const int64_t tokens : {1, 2, 5}) {
       EXPECT_TRUE(first_tokens(tokens) == Floats(batch.begin(), batch.begin() + tokens * kRows)) << tokens;
     }
+  });
+}
+
+// A machine uses only one of the two, so this calls the product itself.
+TEST_P(MulMat, GivesTheSameBitsFromOneStreamAsFromMany) {
+  constexpr int64_t kRows = 173;
+  ggml_tensor *weights = nullptr, *input = nullptr;
+  const Graph owner([&](Graph& g) {
+    weights = uneven_weights(g, GetParam(), {depth(), kRows});
+    input = g.random(GGML_TYPE_F32, {depth()});
+    return ggml_mul_mat(g, weights, input);
+  });
+  const auto team = std::make_unique<Team>();
+  for_each_target([&] {
+    const Product& product = *(ggml_is_quantized(GetParam()) ? quant_product : float_product)(GetParam());
+    std::byte* packed = team->shared.reserve(ceil_div(depth(), kChunk) * product.chunk_bytes);
+    product.pack(static_cast<const float*>(input->data), depth(), packed, product.chunk_bytes);
+    const auto multiply = [&](bool in_one_stream) {
+      Floats out(kRows, NAN);
+      const Column column{packed, out.data()};
+      product.multiply({.weights = static_cast<const uint8_t*>(weights->data),
+                        .row_stride = weights->nb[1],
+                        .first_row = 0,
+                        .end_row = kRows,
+                        .depth = depth(),
+                        .columns = {&column, 1},
+                        .chunk_stride = product.chunk_bytes,
+                        .in_one_stream = in_one_stream},
+                       Worker(*team, 0, 1));
+      return out;
+    };
+    EXPECT_EQ(multiply(true), multiply(false));
   });
 }
 

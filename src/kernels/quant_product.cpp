@@ -56,8 +56,11 @@ HWY_INLINE void add_sums(InputGroup& group) {
 template <class S, int Zero>
 void pack(const float* in, int64_t depth, std::byte* out, size_t chunk_stride) {
   const hn::Rebind<int8_t, DF> d8;
+  const auto group_at = [&](int64_t g) -> InputGroup& {
+    return reinterpret_cast<InputGroup*>(out + g / kChunkGroups * chunk_stride)[g % kChunkGroups];
+  };
   for (int64_t g = 0; g < depth / kGroup; ++g, in += kGroup) {
-    InputGroup& group = reinterpret_cast<InputGroup*>(out + g / kChunkGroups * chunk_stride)[g % kChunkGroups];
+    InputGroup& group = group_at(g);
     VF peak = hn::Zero(df);
     HWY_UNROLL(8)
     for (int i = 0; i < kGroup; i += kLanes) peak = hn::Max(peak, hn::Abs(hn::LoadU(df, in + i)));
@@ -68,8 +71,9 @@ void pack(const float* in, int64_t depth, std::byte* out, size_t chunk_stride) {
     for (int i = 0; i < kGroup; i += kLanes) {
       hn::StoreU(hn::DemoteTo(d8, hn::NearestInt(hn::Mul(hn::LoadU(df, in + i), to_code))), d8, group.codes + i);
     }
-    add_sums<S, Zero>(group);
   }
+  // In a pass of its own, since a load must wait for the narrower stores just before it.
+  for (int64_t g = 0; g < depth / kGroup; ++g) add_sums<S, Zero>(group_at(g));
 }
 
 const InputGroup* chunk_of(const ProductJob& job, const Column& column, int64_t chunk) {
@@ -264,8 +268,11 @@ void multiply_panels(const ProductJob& job, int64_t first_row, const Worker& wor
       multiply_chunk<typename F::Arithmetic>(job, chunk, count, *buffers.unpacked, buffers.sums, 0, prefetcher);
       ahead += bytes;
     }
-    for (size_t c = 0; c < job.columns.size(); ++c) {
-      copy_panel(buffers.sums + c * kPanel, rows, job.columns[c].out + row);
+    for (int64_t c = 0; c < columns; ++c) {
+      float* out = job.columns[c].out + row;
+      copy_panel(buffers.sums + c * kPanel, rows, out);
+      // The next panel's place. There are too many columns for the hardware to follow.
+      prefetch(reinterpret_cast<uintptr_t>(out) + kPanel * sizeof(float), kPanel * sizeof(float));
     }
   }
 }

@@ -21,10 +21,10 @@ from serving import Server, serve
 
 CONTEXT = 8192
 GREEDY = {"temperature": 0, "presence_penalty": 0, "repetition_penalty": 1, "repeat_penalty": 1}
-# Drafts from the text so far. Other settings may be faster, and have not been tried.
+# Drafts from the text so far. For ik_llama.cpp these were faster than its suffix drafts.
 # Both peers keep other conversations in RAM by default.
 LLAMA_FLAGS = "-fa on --spec-type ngram-simple --spec-ngram-simple-size-n 4 --spec-ngram-simple-size-m 16"
-IK_FLAGS = "-rtr --spec-type suffix:n_max=16,n_min=2,suffix_min_match_len=4"
+IK_FLAGS = "-rtr --spec-type ngram-mod:n_max=16,n_min=2,ngram_size_n=8"
 
 
 @dataclass

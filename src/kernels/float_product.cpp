@@ -115,33 +115,33 @@ HWY_INLINE void add_word(VU left, VU right, const float* const (&inputs)[C], int
 #else
 HWY_INLINE
 #endif
-Quads load_weights(const uint8_t* first, size_t stride) {
-  return load_quads(first, stride);
+std::array<std::array<VU, 8>, 2> load_line(const uint8_t* first, size_t stride) {
+  return {load_eight_quads(first, stride), load_eight_quads(first + kCacheLine / 2, stride)};
 }
 
-// For kPanel rows. The length of each is a multiple of 16 bytes.
+// For kPanel rows, each a whole number of cache lines long. A pass takes a whole line of each: rows that are a multiple
+// of 4 KiB apart share a cache set, so the line would be gone before a second pass.
 template <class T, int C>
 void multiply_directly(const ProductJob& job, LaneRows rows) {
   const auto [row, step] = rows;
-  constexpr int64_t kQuadValues = 16 / sizeof(T);
+  constexpr int64_t kLineValues = kCacheLine / sizeof(T);
   const uint8_t* first = job.weights + row * job.row_stride;
   const size_t stride = step * job.row_stride;
   Lead lead(job, rows, kPanel, kCacheLine);
   VF sums[C][2];
   HWY_UNROLL(2)
   for (int c = 0; c < C; ++c) sums[c][0] = sums[c][1] = hn::Zero(df);
-  for (int64_t k = 0; k < job.depth; k += kQuadValues, first += 16) {
+  for (int64_t k = 0; k < job.depth; k += kLineValues, first += kCacheLine) {
     const float* inputs[C];
     HWY_UNROLL(2)
     for (int c = 0; c < C; ++c) inputs[c] = input_at(job, c, k);
-    // A line lasts for four passes, so each asks ahead for a quarter of the streams.
-    const int64_t pass = k / kQuadValues % 4;
-    HWY_UNROLL(8)
-    for (int64_t i = 0; i < kPanel / 4; ++i) prefetch(lead.address(pass * (kPanel / 4) + i), 1);
-    if (pass == 3) lead.next_piece();
-    const Quads left = load_weights(first, stride), right = load_weights(first + kLanes * stride, stride);
-    HWY_UNROLL(4)
-    for (int word = 0; word < 4; ++word) add_word<T>(left[word], right[word], inputs, word, sums);
+    HWY_UNROLL(32)
+    for (int64_t lane = 0; lane < kPanel; ++lane) prefetch(lead.address(lane), 1);
+    lead.next_piece();
+    const auto left = load_line(first, stride), right = load_line(first + kLanes * stride, stride);
+    HWY_UNROLL(16)
+    for (int word = 0; word < 16; ++word)
+      add_word<T>(left[word / 8][word % 8], right[word / 8][word % 8], inputs, word, sums);
   }
   HWY_UNROLL(2)
   for (int c = 0; c < C; ++c) {
@@ -184,7 +184,7 @@ void multiply_panels(const ProductJob& job, int64_t first_row, const Worker& wor
 template <class T>
 void multiply(const ProductJob& job, const Worker& worker) {
   int64_t row = job.first_row;
-  if (job.depth * sizeof(T) % 16 == 0) {
+  if (job.depth * sizeof(T) % kCacheLine == 0) {
     if (job.columns.size() == 1) row = multiply_streams(job, kPanel, multiply_directly<T, 1>);
     if (job.columns.size() == 2) row = multiply_streams(job, kPanel, multiply_directly<T, 2>);
   }

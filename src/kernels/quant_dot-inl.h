@@ -19,8 +19,7 @@ inline constexpr int kGroup = 32;
 // x86 with VNNI multiplies unsigned by signed bytes four at a time, and Arm signed by signed. Other x86 goes through
 // 16-bit sums of two products.
 inline constexpr bool kUnsignedQuadDot = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL;
-inline constexpr bool kSignedQuadDot = !HWY_ARCH_X86;
-inline constexpr bool kPairDot = !kUnsignedQuadDot && !kSignedQuadDot;
+inline constexpr bool kPairDot = HWY_ARCH_X86 && !kUnsignedQuadDot;
 
 // Signed bytes in the form that this target multiplies best, and the `zero` that goes with it.
 inline constexpr int kByteZero = kUnsignedQuadDot ? 128 : 0;

@@ -24,7 +24,7 @@ constexpr int kTileColumns = kHas32Registers ? 6 : 4;
 // To unpack weights takes about as long as to multiply them by this many columns.
 constexpr int64_t kUnpackColumns = 3;
 
-// Of each half of the lanes that pairs of products are summed in, for the codes from `first` on.
+// Two sums over that many quads of codes: of the first two codes of each, and of the last two.
 template <int Quads>
 HWY_INLINE std::array<int32_t, 2> sum_halves(const int8_t* first) {
   const hn::FixedTag<int8_t, 4 * std::min(Quads, 4)> d8;

@@ -123,14 +123,21 @@ def test_the_trace_is_bounded_across_restarts_and_leaves_other_files_alone(start
     assert prose(11, 500) in traces(folder)[-1]["request"] and (folder / "notes.json").exists()
 
 
-@pytest.mark.parametrize("way", ["server", "command", "clear"])
-def test_a_deletion_reaches_the_trace_without_being_told_of_it(start, tmp_path, way):
+@pytest.fixture
+def traced(start, tmp_path):
+    """Traces of a conversation to delete, of a request of no conversation that quotes it, and of another one."""
     folder = tmp_path / "trace"
     server = start("--trace", folder)
     deleted = server.chat(asking("swordfish")).hearth["conversation"]
     server.http.post("/v1/messages/count_tokens", json={"messages": asking("swordfish")})
     server.chat(asking("another"))
     traces(folder, 3)
+    return server, folder, deleted
+
+
+@pytest.mark.parametrize("way", ["server", "command", "clear"])
+def test_a_deletion_reaches_the_trace_without_being_told_of_it(traced, way):
+    server, folder, deleted = traced
     if way == "server":
         assert server.http.post(f"/v1/cache/conversations/{deleted}/delete").status_code == 200
     else:
@@ -141,13 +148,8 @@ def test_a_deletion_reaches_the_trace_without_being_told_of_it(start, tmp_path, 
 
 
 @pytest.mark.parametrize("way", ["server", "command"])
-def test_a_deletion_that_a_kill_cut_short_reaches_the_trace_at_the_next_start(start, tmp_path, way):
-    folder = tmp_path / "trace"
-    server = start("--trace", folder)
-    deleted = server.chat(asking("swordfish")).hearth["conversation"]
-    server.http.post("/v1/messages/count_tokens", json={"messages": asking("swordfish")})
-    server.chat(asking("another"))
-    traces(folder, 3)
+def test_a_deletion_that_a_kill_cut_short_reaches_the_trace_at_the_next_start(traced, tmp_path, way):
+    server, folder, deleted = traced
     server.restart()
     places = {folder: tmp_path / "traces-before", server.store: tmp_path / "store-before"}
     for place, copy in places.items():
